@@ -1,0 +1,21 @@
+# Every option and its default is in rgsn/settings.py; `rgsn train --cfg job` lists them.
+# Later entries win: the model, then the data set, then a table's row, then the command line.
+defaults:
+  - schema
+  - _self_
+  - model: rgsn
+  - dataset: mini-mag
+  - row: null
+  - override hydra/job_logging: none
+  - override hydra/hydra_logging: none
+
+# A run makes its own folder, named after what decides its result.
+hydra:
+  output_subdir: null
+  run:
+    dir: .
+  sweep:
+    dir: ${paths.runs}/sweeps/${now:%Y-%m-%d_%H-%M-%S}
+    subdir: .
+  job:
+    chdir: false

@@ -1,0 +1,6 @@
+# @package _global_
+defaults:
+  - override /model: rgcn
+model:
+  head: ${rgsn.not:${dataset.as_in_paper}}
+tricks: {norm: true, ft: true, flag: true}

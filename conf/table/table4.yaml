@@ -1,0 +1,40 @@
+# The published numbers are from Table 4 of Wu, Jiang and Liu, 2021.
+name: table4
+title: Ablation of R-GSN
+dataset: ogbn-mag
+seeds: 10
+figure: figure6
+marks:
+  SIM-ATTN: model.within
+  SIM: model.across
+  Norm: tricks.norm
+  FT: tricks.ft
+  FLAG: tricks.flag
+rows:
+  - name: rgcn
+    label: R-GCN
+    paper: {parameters: 154366772, valid: [47.61, 0.68], test: [46.78, 0.67]}
+  - name: rgcn1
+    label: R-GCN(1+)
+    marks: [Norm]
+    paper: {parameters: 154370340, valid: [49.86, 0.29], test: [48.83, 0.50]}
+  - name: rgcn2
+    label: R-GCN(2+)
+    marks: [Norm, FT]
+    paper: {parameters: 154370340, valid: [50.72, 0.27], test: [49.66, 0.37]}
+  - name: rgcn3
+    label: R-GCN(3+)
+    marks: [Norm, FT, FLAG]
+    paper: {parameters: 154370340, valid: [51.04, 0.48], test: [49.74, 0.47]}
+  - name: rgsn1
+    label: R-GSN(1+)
+    marks: [SIM-ATTN, SIM, Norm]
+    paper: {parameters: 154373028, valid: [50.43, 0.46], test: [49.26, 0.40]}
+  - name: rgsn2
+    label: R-GSN(2+)
+    marks: [SIM-ATTN, SIM, Norm, FT]
+    paper: {parameters: 154373028, valid: [51.33, 0.35], test: [50.10, 0.42]}
+  - name: rgsn3
+    label: R-GSN(3+)
+    marks: [SIM-ATTN, SIM, Norm, FT, FLAG]
+    paper: {parameters: 154373028, valid: [51.82, 0.41], test: [50.32, 0.37]}

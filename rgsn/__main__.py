@@ -1,0 +1,3 @@
+from rgsn.cli.main import main
+
+raise SystemExit(main())

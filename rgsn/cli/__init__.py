@@ -1,0 +1,1 @@
+"""The `rgsn` command: the only place that knows Hydra."""

@@ -1,0 +1,66 @@
+"""From Hydra's configuration to typed settings."""
+
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import cast
+
+from hydra import compose, initialize_config_dir
+from hydra.core.config_store import ConfigStore
+from omegaconf import MISSING, DictConfig, OmegaConf
+
+from rgsn.report.spec import TableSpec
+from rgsn.settings import Paths, Settings, WandbSettings, check_choice
+
+_PACKAGE = Path(__file__).resolve().parents[1]
+# A wheel carries conf/ inside the package; a checkout has it beside the package.
+CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
+
+
+@dataclass
+class DatasetChoice:
+    name: str = MISSING
+    url: str | None = None
+    check: bool = True
+    as_in_paper: bool = False  # table rows keep the paper's last layer and stopping rule
+
+
+@dataclass
+class Config(Settings):
+    dataset: DatasetChoice = field(default_factory=DatasetChoice)
+    paths: Paths = field(default_factory=Paths)
+    wandb: WandbSettings = field(default_factory=WandbSettings)
+    checkpoint: bool = True
+
+    @property
+    def settings(self) -> Settings:
+        return Settings(**{part.name: getattr(self, part.name) for part in fields(Settings)})
+
+
+def register() -> None:
+    """Called for each command, since some defaults come from the environment."""
+    ConfigStore.instance().store(name="schema", node=Config)
+    OmegaConf.register_new_resolver("rgsn.not", lambda value: not value, replace=True)
+
+
+def validate(composed: DictConfig) -> Config:
+    # Hydra lets `+name=value` add any key; merging into the schema refuses one that is not in it.
+    plain = OmegaConf.to_container(composed, resolve=True)
+    return cast(Config, OmegaConf.to_object(OmegaConf.merge(OmegaConf.structured(Config), plain)))
+
+
+def configure(overrides: list[str]) -> Config:
+    register()
+    with initialize_config_dir(str(CONF), version_base="1.3"):
+        return validate(compose("config", overrides))
+
+
+def table_names() -> list[str]:
+    return sorted(path.stem for path in CONF.glob("table/*.yaml"))
+
+
+def load_table(name: str) -> TableSpec:
+    check_choice("table", name, table_names())
+    stored = OmegaConf.load(CONF / "table" / f"{name}.yaml")
+    return cast(
+        TableSpec, OmegaConf.to_object(OmegaConf.merge(OmegaConf.structured(TableSpec), stored))
+    )

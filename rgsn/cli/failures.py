@@ -1,0 +1,44 @@
+"""Short messages for the errors that a user can put right."""
+
+import sys
+import traceback
+from dataclasses import fields, is_dataclass
+
+from hydra.errors import HydraException, MissingConfigException, OverrideParseException
+from omegaconf.errors import ConfigAttributeError, ConfigKeyError, OmegaConfBaseException
+
+from rgsn.errors import RgsnError
+
+GROUPS = ("row",)  # options that are not fields of the schema
+OUT_OF_MEMORY = ("out of memory", "can't allocate memory")  # torch's words on a GPU and on a CPU
+
+
+def show(error: Exception, prefix: str = "rgsn") -> None:
+    """Anything unforeseen is a bug, and keeps its traceback."""
+    message = _explain(error) or "".join(traceback.format_exception(error)).rstrip()
+    print(f"{prefix}: {message}", file=sys.stderr)
+
+
+def _explain(error: BaseException) -> str | None:
+    if isinstance(error, RgsnError | OSError):
+        return str(error)
+    if isinstance(error, MemoryError) or any(words in str(error) for words in OUT_OF_MEMORY):
+        return "Out of memory. Use sampler.name=neighbour with a smaller batch_size or fanouts, or a narrower model."
+    if isinstance(error, MissingConfigException) and error.missing_cfg_file and error.options:
+        group, _, name = error.missing_cfg_file.rpartition("/")
+        return f"{group}={name} is unknown. Choose from: {', '.join(error.options)}."
+    if isinstance(error, OverrideParseException):
+        return f"Cannot read {error.override!r}. Options look like name=value or name=[1,2]."
+    if isinstance(error, HydraException):
+        cause = error.__cause__
+        if isinstance(cause, OmegaConfBaseException):
+            return _explain(cause)
+        return str(error).partition("\nConfig search path")[0].strip()
+    if isinstance(error, OmegaConfBaseException):
+        section = error.object_type
+        if isinstance(error, ConfigAttributeError | ConfigKeyError) and is_dataclass(section):
+            names = [part.name for part in fields(section)]
+            names += [] if "." in str(error.full_key) else GROUPS
+            return f"There is no option {error.full_key}. Choose from: {', '.join(names)}."
+        return f"{error.full_key}: {str(error).splitlines()[0]}"
+    return None

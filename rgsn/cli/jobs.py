@@ -1,0 +1,28 @@
+"""What the commands do with a validated config."""
+
+from typing import TYPE_CHECKING
+
+import rgsn
+from rgsn.cli.config import Config
+
+if TYPE_CHECKING:
+    from rgsn.train.run import Run
+
+
+def load(config: Config) -> "rgsn.Dataset":
+    choice = config.dataset
+    return rgsn.load_dataset(choice.name, config.paths, choice.url, choice.check)
+
+
+def train(config: Config) -> "Run":
+    runs = config.paths.runs
+    return rgsn.run(lambda: load(config), config.settings, runs, config.wandb, config.checkpoint)
+
+
+def outcome(run: "Run") -> str:
+    record = run.record
+    effort = "reused" if run.reused else f"{record.seconds['total']:.1f} s"
+    return (
+        f"valid {record.metrics['valid_accuracy']:.2%}  test {record.metrics['test_accuracy']:.2%}"
+        f"  at epoch {record.best_epoch} of {len(record.history)}  ({effort})"
+    )

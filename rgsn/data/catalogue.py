@@ -1,0 +1,72 @@
+"""Every data set that has a name."""
+
+import functools
+from collections.abc import Callable
+from pathlib import Path
+
+from rgsn.data import magnn, standins
+from rgsn.data.cache import cached
+from rgsn.data.fetch import fetch
+from rgsn.data.source import Source
+from rgsn.errors import DataError
+from rgsn.graph import Dataset
+from rgsn.settings import Paths, check_choice
+
+
+def _ogb(name: str) -> Source:
+    from rgsn.data import ogb  # brings in pandas, which the other data sets do without
+
+    return ogb.source(name)
+
+
+PUBLISHED: dict[str, Callable[[], Source]] = {
+    "ogbn-mag": functools.partial(_ogb, "ogbn-mag"),
+    "ogbn-arxiv": functools.partial(_ogb, "ogbn-arxiv"),
+    "imdb": lambda: magnn.IMDB,
+    "dblp": lambda: magnn.DBLP,
+}
+NAMES = (*PUBLISHED, *standins.RECIPES)
+
+
+def load_dataset(
+    name: str, paths: Paths | None = None, url: str | None = None, check: bool = True
+) -> Dataset:
+    """Downloads or generates the data set if it has to.
+
+    Args:
+        name: one of `NAMES`.
+        paths: where data sets and their caches are kept.
+        url: a mirror of the publisher's archive.
+        check: refuse a copy whose counts are not the publisher's. Without it, such a copy is
+            loaded with the origin "unchecked".
+    """
+    check_choice("dataset", name, NAMES)
+    paths = paths or Paths()
+    cache = Path(paths.cache).expanduser()
+    if name in standins.RECIPES:
+        recipe = standins.RECIPES[name]
+        return cached(
+            name, [], cache, lambda: standins.generate(recipe).to_dataset(name, "stand-in")
+        )
+    source = PUBLISHED[name]()
+
+    def build(folder: Path) -> Dataset:
+        raw = source.read(folder)
+        found = raw.census()
+        differences = [
+            f"{found.get(what, 0):,} {what} instead of {count:,}"
+            for what, count in source.census.items()
+            if found.get(what) != count
+        ]
+        if differences and check:
+            raise DataError(
+                f"The files in {folder} are not {name}: they hold {'; '.join(differences)}. "
+                "Set dataset.check=false to use them anyway."
+            )
+        return raw.to_dataset(name, "unchecked" if differences else "published")
+
+    def load(folder: Path) -> Dataset:
+        entry = name if check else f"{name}-unchecked"
+        return cached(entry, source.files_in(folder), cache, lambda: build(folder))
+
+    return fetch(name, source._replace(url=url or source.url), Path(paths.data).expanduser(), load)

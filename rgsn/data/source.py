@@ -1,0 +1,34 @@
+"""A published data set: where it comes from, how it is read, and what it must contain."""
+
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+from zipfile import BadZipFile
+
+from rgsn.data.raw import RawGraph
+from rgsn.errors import DataError
+
+
+class Source(NamedTuple):
+    url: str
+    archive: str  # the download's file name
+    root: str  # the folder inside the archive; "" for none
+    files: tuple[str, ...]  # glob patterns below the root: all that is unpacked and read
+    read: Callable[[Path], RawGraph]
+    census: dict[str, int]
+
+    def files_in(self, folder: Path) -> list[Path]:
+        return sorted(path for pattern in self.files for path in folder.glob(pattern))
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[Path]:
+    """Names `path` in whatever goes wrong while it is parsed."""
+    try:
+        yield path
+    except FileNotFoundError as error:
+        raise DataError(f"{path} is missing.") from error
+    except (OSError, EOFError, ValueError, LookupError, BadZipFile, zlib.error) as error:
+        raise DataError(f"{path} cannot be read: {str(error).strip().rstrip('.')}.") from error

@@ -1,0 +1,60 @@
+"""What a layer and a network run on, however the nodes were chosen."""
+
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from dgl import DGLGraph
+from torch import Tensor
+
+from rgsn.graph.features import Features
+from rgsn.graph.schema import Relation
+from rgsn.ops import Adjacency
+
+
+class Block(NamedTuple):
+    """One layer's edges, from the rows of its input to its targets. Padding has no edges."""
+
+    sizes: dict[str, int]  # targets of each type, padding included
+    edges: dict[Relation, Adjacency]
+    own: dict[str, Adjacency] | None = None  # each target's input row; None: the first rows
+    real: dict[str, Tensor] | None = None  # targets that are not padding; None: all
+
+    @staticmethod
+    def of(graph: DGLGraph) -> "Block":
+        """From a DGL graph or block."""
+        sizes = {name: graph.num_dst_nodes(name) for name in graph.dsttypes}
+        if not graph.is_block:
+            sizes = {name: graph.num_nodes(name) for name in graph.ntypes}
+        edges = {}
+        for relation in graph.canonical_etypes:
+            sources, targets = graph.edges(etype=relation)
+            if (targets[1:] < targets[:-1]).any():
+                sources = sources[targets.argsort(stable=True)]
+            offsets = F.pad(targets.bincount(minlength=sizes[relation[2]]).cumsum(0), (1, 0))
+            # The last entry is in no target's range: samplers read it to fill an unused slot.
+            edges[relation] = Adjacency.of_offsets(offsets, F.pad(sources.int(), (0, 1), value=-1))
+        return Block(sizes, edges)
+
+    def to(self, device: torch.device) -> "Block":
+        return self._replace(edges={key: edges.to(device) for key, edges in self.edges.items()})
+
+    def restrict(self, node_types: list[str]) -> "Block":
+        """Only the targets of `node_types`."""
+        sizes = {name: self.sizes[name] for name in node_types}
+        edges = {key: edges for key, edges in self.edges.items() if key[2] in sizes}
+        return self._replace(sizes=sizes, edges=edges)
+
+    def select(self, node_type: str, targets: Tensor) -> "Block":
+        """Some targets of one type, from a block whose targets are its first input rows."""
+        edges = self.restrict([node_type]).edges
+        selected = {relation: edges[relation].select(targets) for relation in edges}
+        own = Adjacency.of_grid(targets[:, None])
+        return Block({node_type: len(targets)}, selected, {node_type: own})
+
+
+class Batch(NamedTuple):
+    features: dict[str, Features]  # of the whole graph
+    nodes: dict[str, Tensor | None]  # ids of the first block's input rows; None: all; -1: padding
+    blocks: list[Block]  # from the input to the output
+    seeds: Tensor | None  # ids of the last block's targets, likewise

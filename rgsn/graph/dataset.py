@@ -1,0 +1,120 @@
+"""A graph together with its node-classification task."""
+
+import hashlib
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import dgl
+import torch
+from torch import Tensor
+
+from rgsn.errors import DataError
+from rgsn.graph.build import check_ids
+from rgsn.graph.features import Features, SparseRows
+from rgsn.graph.schema import Schema
+from rgsn.ops import Adjacency
+
+SPLITS = ("train", "valid", "test")
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """Treat the tensors as constants: what is derived from them is computed once."""
+
+    name: str
+    graph: dgl.DGLGraph  # as models see it, reverse relations included
+    features: dict[str, Features]  # a type without an entry gets a learned table
+    target: str
+    classes: int
+    labels: Tensor  # int64, one for each target node; -1 where unknown
+    splits: dict[str, Tensor]  # int64 ids of target nodes, for each of SPLITS
+    origin: str = "user"  # or: published, unchecked (a copy whose counts differ), stand-in
+
+    def __post_init__(self) -> None:
+        counts = self.counts
+        for name, features in self.features.items():
+            if features.shape[0] != counts[name]:
+                self._refuse(
+                    f"{counts[name]:,} {name} nodes, but {features.shape[0]:,} feature rows"
+                )
+            values = features.entries.weights if isinstance(features, SparseRows) else features
+            if (
+                values is not None
+                and values.numel()
+                and not torch.stack(values.aminmax()).isfinite().all()
+            ):
+                self._refuse(f"the {name} features hold a blank or infinite value")
+        if self.labels.shape != (counts[self.target],):
+            self._refuse(
+                f"{counts[self.target]:,} {self.target} nodes, but {len(self.labels):,} labels"
+            )
+        for split in SPLITS:
+            ids = check_ids(
+                self.splits[split], counts[self.target], f"{self.name}: the {split} split"
+            )
+            if not len(ids):
+                self._refuse(f"the {split} split is empty")
+            check_ids(self.labels[ids], self.classes, f"{self.name}: the {split} split's labels")
+        uses = torch.cat([self.splits[split] for split in SPLITS]).bincount()
+        if uses.max() > 1:
+            self._refuse(
+                f"{self.target} {int(uses.argmax())} is listed in the splits more than once"
+            )
+
+    def _refuse(self, reason: str) -> None:
+        raise DataError(f"{self.name}: {reason}.")
+
+    @property
+    def schema(self) -> Schema:
+        return Schema.of(self.graph)
+
+    @property
+    def counts(self) -> dict[str, int]:
+        return {name: self.graph.num_nodes(name) for name in self.graph.ntypes}
+
+    def training_labels(self) -> Tensor:
+        """The labels with all but the training split's hidden: the only ones a step is given."""
+        train = self.splits["train"]
+        return torch.full_like(self.labels, -1).index_put((train,), self.labels[train])
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A hash of everything in the data that can affect a run."""
+        digest = hashlib.sha256()
+
+        def add(value: Any) -> None:
+            if isinstance(value, Tensor):
+                add(f"{value.dtype} {tuple(value.shape)}")
+                digest.update(value.contiguous().numpy())
+            elif isinstance(value, dict):
+                add(sorted(value.items()))
+            elif isinstance(value, list | tuple):
+                for item in value:
+                    add(item)
+            else:
+                digest.update(repr(value).encode())
+
+        add({key: part for key, part in self.to_plain().items() if key not in ("name", "origin")})
+        return digest.hexdigest()
+
+    def to_plain(self) -> dict[str, Any]:
+        """Tensors and plain containers only, which `torch.load` opens without running code."""
+        features = {
+            name: (tuple(rows.entries), rows.width) if isinstance(rows, SparseRows) else rows
+            for name, rows in self.features.items()
+        }
+        edges = {relation: self.graph.edges(etype=relation) for relation in self.schema.relations}
+        names = "name", "target", "classes", "labels", "splits", "origin"
+        task = {name: getattr(self, name) for name in names}
+        return task | {"counts": self.counts, "edges": edges, "features": features}
+
+    @staticmethod
+    def from_plain(plain: dict[str, Any]) -> "Dataset":
+        task = dict(plain)
+        graph = dgl.heterograph(task.pop("edges"), task.pop("counts"))
+        features = {
+            name: rows if isinstance(rows, Tensor) else SparseRows(Adjacency(*rows[0]), rows[1])
+            for name, rows in task.pop("features").items()
+        }
+        return Dataset(graph=graph, features=features, **task)

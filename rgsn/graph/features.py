@@ -1,0 +1,36 @@
+"""A node type's features: a dense matrix, or sparse rows such as word counts."""
+
+from typing import NamedTuple
+
+import torch
+from scipy import sparse
+from torch import Tensor
+
+from rgsn.ops import Adjacency
+
+
+class SparseRows(NamedTuple):
+    """Each row as weighted edges from its columns, so that a product with it is an `ops.pool`."""
+
+    entries: Adjacency
+    width: int
+
+    @staticmethod
+    def of(matrix: sparse.sparray | sparse.spmatrix) -> "SparseRows":
+        rows = sparse.csr_array(matrix)
+        parts = (
+            torch.tensor(rows.indptr),
+            torch.tensor(rows.indices),
+            torch.tensor(rows.data).float(),
+        )
+        return SparseRows(Adjacency.of_offsets(*parts), rows.shape[1])
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.entries.starts), self.width
+
+    def to(self, device: torch.device) -> "SparseRows":
+        return SparseRows(self.entries.to(device), self.width)
+
+
+Features = Tensor | SparseRows

@@ -1,0 +1,37 @@
+"""The authors' protocol: shuffled batches with full neighbourhoods, each with its own SIM weights."""
+
+from typing import cast
+
+import torch
+from torch import Tensor
+from tqdm.auto import tqdm
+
+from rgsn.graph import DeviceGraph
+from rgsn.infer.layerwise import evaluating
+from rgsn.nn import Network, RelationalLayer
+from rgsn.sampling import NeighbourSampler, Request
+from rgsn.settings import ALL_NEIGHBOURS
+
+
+def infer_batched(
+    network: Network, graph: DeviceGraph, nodes: Tensor, batch_size: int, seed: int
+) -> Tensor:
+    """The logits of `nodes`. With SIM a node's depend on the others in its batch."""
+    depth, first = len(network.layers), cast(RelationalLayer, network.layers[0])
+    order = torch.randperm(len(nodes), generator=torch.Generator().manual_seed(seed))
+    sampler = NeighbourSampler(graph, network.target, nodes, [ALL_NEIGHBOURS] * (depth - 1), 1)
+    no_key = torch.zeros(1, dtype=torch.int64, device=graph.device)
+    batches, logits = nodes.cpu()[order].int().to(graph.device).split(batch_size), []
+    with evaluating(network):
+        # The first layer's messages do not depend on the batch, and two hops can be the whole graph.
+        whole = graph.full_batch(network.target, depth)
+        x = network.inputs(whole.features, whole.nodes)
+        own, messages = first.aggregate(whole.blocks[0], first.send(whole.blocks[0], x))
+        for seeds in tqdm(batches, "evaluating", leave=False, disable=None):
+            batch, h = sampler.sample(Request(seeds, no_key)), {}
+            for name, ids in cast(dict[str, Tensor], batch.nodes).items():
+                received = [message[ids] for message in messages[name]]
+                weights = first.weigh(received, len(ids))
+                h[name] = first.update(name, own[name][ids], received, weights)
+            logits.append(network.finish(h, batch.blocks))
+    return torch.cat(logits)[order.argsort()]

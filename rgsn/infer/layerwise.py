@@ -1,0 +1,93 @@
+"""Exact inference, a layer at a time. Memory grows with the nodes, never with the edges."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import NamedTuple, cast
+
+import torch
+from torch import Tensor, nn
+
+from rgsn.graph import Block, DeviceGraph
+from rgsn.nn import Network, RelationalLayer, RelationWeights
+
+CHUNK_VALUES = 2**24  # in the matrices of one chunk of targets
+KEPT_VALUES = 2**28  # messages are kept between the two passes up to this many, else recomputed
+
+
+class Inference(NamedTuple):
+    logits: Tensor
+    weights: RelationWeights
+
+
+@contextmanager
+def evaluating(module: nn.Module) -> Iterator[None]:
+    """No dropout and no gradients; the module's mode is restored afterwards."""
+    training = module.training
+    try:
+        with torch.no_grad():
+            module.eval()
+            yield
+    finally:
+        module.train(training)
+
+
+def infer(
+    network: Network,
+    graph: DeviceGraph,
+    nodes: Tensor | None = None,
+    weights: RelationWeights | None = None,
+) -> Inference:
+    """The logits of the target type's `nodes` (by default all).
+
+    Unless they are given, relation weights come from all nodes of a type, whichever are asked for.
+    """
+    inputs, *levels = graph.schema.reach(network.target, len(network.layers))
+    found: RelationWeights = []
+    with evaluating(network):
+        x = network.inputs(graph.features, dict.fromkeys(inputs))
+        for index, node_types in enumerate(levels):
+            wanted = nodes if index == len(levels) - 1 else None
+            found.append({} if weights is None else dict(weights[index]))
+            x = {
+                name: _update_type(network, index, graph.whole, x, name, wanted, found[index])
+                for name in node_types
+            }
+        return Inference(network.classify(x[network.target]), found)
+
+
+def _update_type(
+    network: Network,
+    index: int,
+    whole: Block,
+    x: Mapping[str, Tensor],
+    name: str,
+    wanted: Tensor | None,
+    weights: dict[str, Tensor],
+) -> Tensor:
+    """One layer's output for one node type. Adds the type's relation weights to `weights`."""
+    layer = cast(RelationalLayer, network.layers[index])
+    block, size = whole.restrict([name]), whole.sizes[name]
+    sent = layer.send(block, x)
+    chunk = max(CHUNK_VALUES // (max(layer.in_width, layer.out_width) * (len(block.edges) + 1)), 1)
+    everyone = torch.arange(size, device=x[name].device)
+    targets = everyone if wanted is None else wanted.to(everyone)
+
+    def messages_to(ids: Tensor) -> list[Tensor]:
+        return layer.aggregate(block.select(name, ids), sent)[1][name]
+
+    kept = []
+    if block.edges and layer.across.weighted and name not in weights:
+        keep = wanted is None and size * layer.out_width * len(block.edges) <= KEPT_VALUES
+        statistics = []
+        for ids in everyone.split(chunk):
+            messages = messages_to(ids)
+            statistics.append(layer.across.statistics(messages))
+            kept += [messages] if keep else []
+        weights[name] = layer.across(torch.stack(statistics).sum(0) / max(size, 1))
+
+    out = x[name].new_empty(len(targets), layer.out_width)
+    for ids, rows in zip(targets.split(chunk), out.split(chunk), strict=True):
+        messages = kept.pop(0) if kept else messages_to(ids)
+        h = layer.update(name, x[name].index_select(0, ids), messages, weights.get(name))
+        rows.copy_(network.activate(index, h))
+    return out

@@ -1,0 +1,18 @@
+"""The four-step layer, its parts, and the network made of it."""
+
+from rgsn.nn.across import Across, Sim, Sum
+from rgsn.nn.layer import RelationalLayer
+from rgsn.nn.network import Network, RelationWeights
+from rgsn.nn.within import Mean, SimAttention, Within
+
+__all__ = [
+    "Across",
+    "Mean",
+    "Network",
+    "RelationWeights",
+    "RelationalLayer",
+    "Sim",
+    "SimAttention",
+    "Sum",
+    "Within",
+]

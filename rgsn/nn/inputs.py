@@ -1,0 +1,105 @@
+"""The network's input: one vector of one width for every node, with or without features."""
+
+import math
+from collections.abc import Mapping
+
+import torch
+from torch import Tensor, nn
+
+from rgsn import ops
+from rgsn.graph import DeviceGraph, Features, SparseRows
+
+
+class Projection(nn.Module):
+    """An affine map of dense or sparse features."""
+
+    def __init__(self, in_width: int, out_width: int) -> None:
+        super().__init__()
+        bound = 1 / math.sqrt(in_width)
+        self.weight = nn.Parameter(torch.empty(in_width, out_width).uniform_(-bound, bound))
+        self.bias = nn.Parameter(torch.empty(out_width).uniform_(-bound, bound))
+
+    def forward(self, features: Features, ids: Tensor | None) -> Tensor:
+        if isinstance(features, SparseRows):
+            entries = features.entries if ids is None else features.entries.select(ids)
+            return ops.pool(self.weight, [entries], mean=False)[0] + self.bias
+        return torch.addmm(self.bias, ops.read_rows(features, ids), self.weight)
+
+
+class Inputs(nn.Module):
+    """Look up or project, add FLAG's perturbation, dropout, then one LayerNorm for all types.
+
+    Features are never trained. A type without any has a learned table.
+    """
+
+    def __init__(
+        self,
+        table_rows: Mapping[str, int],
+        projected_widths: Mapping[str, int],
+        width: int,
+        dropout: float,
+        norm: bool,
+    ) -> None:
+        super().__init__()
+        self.width, self.dropout = width, dropout
+        self.table_types, self.projected_types = list(table_rows), list(projected_widths)
+        self.table_list = nn.ParameterList(
+            nn.init.xavier_uniform_(torch.empty(rows, width)) for rows in table_rows.values()
+        )
+        self.projections = nn.ModuleList(Projection(w, width) for w in projected_widths.values())
+        self.norm = nn.LayerNorm(width) if norm else None
+
+    @property
+    def tables(self) -> dict[str, Tensor]:
+        return dict(zip(self.table_types, self.table_list, strict=True))
+
+    def forward(
+        self,
+        features: Mapping[str, Features],
+        nodes: Mapping[str, Tensor | None],
+        table_rows: Mapping[str, Tensor] | None = None,
+        shifts: Mapping[str, Tensor] | None = None,
+    ) -> dict[str, Tensor]:
+        """`table_rows` stands in for the tables' rows at `nodes`, and so receives their gradient."""
+        drop, x = self.dropout if self.training else 0.0, {}
+        for name, ids in nodes.items():
+            if table_rows is not None and name in table_rows:
+                matrix, rows = table_rows[name], None
+            else:
+                matrix, rows = self._locate(features, name, ids)
+            shift = None if shifts is None else shifts.get(name)
+            x[name] = ops.read_rows(matrix, rows, shift, drop, self.norm)
+        return x
+
+    @torch.no_grad()
+    def fill_tables(self, graph: DeviceGraph) -> None:
+        """FT: working outwards from the types with features, a row starts as its neighbours' mean."""
+        known = {name: self._locate(graph.features, name, None)[0] for name in graph.features}
+        while True:
+            filled = {}
+            for name, table in self.tables.items():
+                relations = [r for r in graph.schema.into(name) if r[0] in known]
+                if name in known or not relations:
+                    continue
+                degrees = table.new_full((len(table),), 1e-5)
+                table.zero_()
+                for relation in relations:
+                    edges = graph.whole.edges[relation]
+                    table += ops.pool(known[relation[0]], [edges], mean=False)[0]
+                    degrees += edges.degrees
+                filled[name] = table.div_(degrees[:, None])
+            if not filled:
+                return
+            known |= filled
+
+    def _locate(
+        self, features: Mapping[str, Features], name: str, ids: Tensor | None
+    ) -> tuple[Tensor, Tensor | None]:
+        """A matrix, and the rows of it that hold these nodes' vectors."""
+        if name in self.table_types:
+            return self.table_list[self.table_types.index(name)], ids
+        rows = features[name]
+        if name in self.projected_types:
+            return self.projections[self.projected_types.index(name)](rows, ids), None
+        assert isinstance(rows, Tensor)  # sparse features are always projected
+        return rows, ids

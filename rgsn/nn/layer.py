@@ -1,0 +1,142 @@
+"""The paper's four steps as one layer. R-GCN and R-GSN differ only in its parts."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import torch
+from dgl import DGLGraph
+from torch import Tensor, nn
+
+from rgsn import ops
+from rgsn.graph import Block, Relation, Schema
+from rgsn.nn.across import Across, Sim
+from rgsn.nn.update import Update
+from rgsn.nn.within import SimAttention, Within
+
+# Roughly how many multiply-adds of a matrix product cost as much as one value read along an edge.
+EDGE_COST = 16
+
+
+class Sent(NamedTuple):
+    """What the sources offer, computed once however many chunks of targets then read it."""
+
+    x: Mapping[str, Tensor]
+    scores: dict[str, Tensor | None]
+    transformed: dict[Relation, Tensor]  # for relations that are cheaper transformed first
+
+
+class RelationalLayer(nn.Module):
+    """Transform, aggregate within each relation, combine across relations, update.
+
+    The defaults make an R-GSN layer; `within=Mean, across=Sum, norm=False` makes R-GCN's. There
+    is no activation at the end. Parts are held in the schema's order, so names can be any text.
+    """
+
+    def __init__(
+        self,
+        schema: Schema,
+        in_width: int,
+        out_width: int,
+        within: type[Within] = SimAttention,
+        across: type[Across] = Sim,
+        norm: bool = True,
+    ) -> None:
+        super().__init__()
+        self.schema, self.in_width, self.out_width = schema, in_width, out_width
+        self.unit_length = norm or within.unit_length
+        types, relations = schema.node_types, schema.relations
+        self.transforms = nn.ModuleList(
+            nn.Linear(in_width, out_width, bias=False) for _ in relations
+        )
+        self.within = nn.ModuleList(within(in_width, len(schema.out_of(name))) for name in types)
+        self.across = across(out_width, len(relations))
+        self.updates = nn.ModuleList(Update(in_width, out_width, norm) for _ in types)
+        self._type_index = {name: index for index, name in enumerate(types)}
+        self._relation_index = {relation: index for index, relation in enumerate(relations)}
+        self._score_row = {r: row for name in types for row, r in enumerate(schema.out_of(name))}
+
+    def forward(
+        self,
+        block: Block | DGLGraph,
+        x: Mapping[str, Tensor],
+        weights: Mapping[str, Tensor] | None = None,
+    ) -> dict[str, Tensor]:
+        """(inputs, in_width) for each type → (targets, out_width) for each type.
+
+        `weights` fixes each type's relation weights; otherwise this block's targets decide them.
+        """
+        if not isinstance(block, Block):
+            block = Block.of(block).to(next(self.parameters()).device)
+        own, messages = self.aggregate(block, self.send(block, x))
+        out = {}
+        for name, size in block.sizes.items():
+            if weights is not None:
+                chosen = weights.get(name)
+            else:
+                chosen = self.weigh(
+                    messages[name], size if block.real is None else block.real[name]
+                )
+            out[name] = self.update(name, own[name], messages[name], chosen)
+        return out
+
+    def send(self, block: Block, x: Mapping[str, Tensor]) -> Sent:
+        """Step 1. A transform commutes with a weighted mean, so it waits if that is cheaper."""
+        scores, transformed = dict[str, Tensor | None](), {}
+        for relation, edges in block.edges.items():
+            source, _, target = relation
+            if source not in scores:
+                scores[source] = self.within[self._type_index[source]](x[source])
+            extra_rows = len(x[source]) - block.sizes[target]
+            saved_reads = len(edges.sources) * (self.in_width - self.out_width)
+            if extra_rows * self.in_width * self.out_width < saved_reads * EDGE_COST:
+                transformed[relation] = self._transform(relation, x[source])
+        return Sent(x, scores, transformed)
+
+    def aggregate(
+        self, block: Block, sent: Sent
+    ) -> tuple[dict[str, Tensor], dict[str, list[Tensor]]]:
+        """Step 2. For each type: the targets' own rows, and a message from each relation."""
+        own, messages = {}, {}
+        for name in self.schema.inputs_of(block.sizes):
+            x, scores = sent.x[name], sent.scores.get(name)
+            waiting = [r for r in block.edges if r[0] == name and r not in sent.transformed]
+            edges, rows = [block.edges[r] for r in waiting], [self._score_row[r] for r in waiting]
+            # Own rows are read by the same call, so that `x` gets one gradient and not two.
+            if block.own is not None and name in block.sizes:
+                *pooled, own[name] = ops.pool(x, [*edges, block.own[name]], scores, [*rows, -1])
+            else:
+                pooled = list(ops.pool(x, edges, scores, rows)) if edges else []
+                size = block.sizes.get(name, 0)
+                own[name] = x if size == len(x) else x[:size]
+            for relation, mean in zip(waiting, pooled, strict=True):
+                messages[relation] = self._transform(relation, mean)
+        for relation, values in sent.transformed.items():
+            scores, row = sent.scores[relation[0]], self._score_row[relation]
+            (messages[relation],) = ops.pool(values, [block.edges[relation]], scores, [row])
+        if self.unit_length:
+            messages = {relation: ops.unit(message) for relation, message in messages.items()}
+        return own, {name: [messages[r] for r in self.schema.into(name)] for name in block.sizes}
+
+    def weigh(self, messages: list[Tensor], targets: int | Tensor) -> Tensor | None:
+        """The relation weights that these messages, to this many real targets, give."""
+        if not (messages and self.across.weighted):
+            return None
+        targets = targets.clamp(min=1) if isinstance(targets, Tensor) else max(targets, 1)
+        return self.across(self.across.statistics(messages) / targets)
+
+    def update(
+        self, name: str, own: Tensor, messages: list[Tensor], weights: Tensor | None
+    ) -> Tensor:
+        """Steps 3 and 4: combine the messages, with equal weights by default, and update."""
+        total = None
+        for index, message in enumerate(messages):
+            if weights is None:
+                total = message if total is None else total + message
+            elif total is None:
+                total = message * weights[index]
+            else:
+                total = torch.addcmul(total, message, weights[index])
+        return self.updates[self._type_index[name]](own, total)
+
+    def _transform(self, relation: Relation, x: Tensor) -> Tensor:
+        return self.transforms[self._relation_index[relation]](x)

@@ -1,0 +1,23 @@
+"""The update: a node's own term joins what its neighbours sent."""
+
+import torch
+from torch import Tensor, nn
+
+from rgsn import ops
+
+
+class Update(nn.Module):
+    """With z = S h + c: z + g, or with `norm` LN(z + γ ‖z‖ n(g)) (Wu et al., 2021, eq. 20)."""
+
+    def __init__(self, in_width: int, out_width: int, norm: bool) -> None:
+        super().__init__()
+        self.own = nn.Linear(in_width, out_width)
+        self.scale = nn.Parameter(torch.ones(())) if norm else None
+        self.norm = nn.LayerNorm(out_width) if norm else None
+
+    def forward(self, own: Tensor, message: Tensor | None) -> Tensor:
+        """`message` is None for a type that no relation reaches."""
+        z = self.own(own)
+        if message is not None:
+            z = z + message if self.scale is None else ops.add_message(z, message, self.scale)
+        return ops.read_rows(z, norm=self.norm)

@@ -1,0 +1,21 @@
+"""The tuned primitives. Each is one function, with Numba behind it on a CPU and Triton on a GPU."""
+
+from rgsn.ops.adamw import ReplayedAdamW
+from rgsn.ops.distinct import distinct
+from rgsn.ops.draw import draw
+from rgsn.ops.rowwise import add_message, cosines, dropout, read_rows, uniform, unit
+from rgsn.ops.sparse import Adjacency, pool
+
+__all__ = [
+    "Adjacency",
+    "ReplayedAdamW",
+    "add_message",
+    "cosines",
+    "distinct",
+    "draw",
+    "dropout",
+    "pool",
+    "read_rows",
+    "uniform",
+    "unit",
+]

@@ -1,0 +1,221 @@
+"""Kernels behind `ops.rowwise`, each one pass over memory. An empty array is an absent argument.
+
+A sum over rows is made in a fixed number of parts, so that it is the same with any threads.
+"""
+
+from typing import Any
+
+import numpy as np
+from numba import prange
+
+from rgsn.ops.cpu.launch import Array, helper, kernel, prefetch
+from rgsn.ops.cpu.random import bits, splitmix
+
+PARTS = 64
+LOOK_AHEAD = 6  # rows
+
+
+@helper
+def _part(part: int, rows: int) -> range:
+    return range(rows * np.int64(part) // PARTS, rows * (np.int64(part) + 1) // PARTS)
+
+
+@helper
+def _dot(a: Array, row_a: int, b: Array, row_b: int) -> Any:
+    total = a.dtype.type(0)
+    for column in range(a.shape[1]):
+        total += a[row_a, column] * b[row_b, column]
+    return total
+
+
+@helper
+def _inverse_length(x: Array, row: int, shortest: float) -> Any:
+    real, length = x.dtype.type, np.sqrt(_dot(x, row, x, row))
+    return real(0) if length == 0 else real(1) / max(length, real(shortest))
+
+
+@kernel
+def unit(x: Array, shortest: float, out: Array, inverse: Array) -> None:
+    for row in prange(len(x)):
+        scale = inverse[row] = _inverse_length(x, row, shortest)
+        for column in range(x.shape[1]):
+            out[row, column] = x[row, column] * scale
+
+
+@kernel
+def unit_gradient(grad: Array, out: Array, inverse: Array, x_grad: Array) -> None:
+    for row in prange(len(out)):
+        along, scale = _dot(grad, row, out, row), inverse[row]
+        for column in range(out.shape[1]):
+            x_grad[row, column] = (grad[row, column] - along * out[row, column]) * scale
+
+
+@kernel
+def cosines(x: Array, directions: Array, shortest: float, out: Array, inverse: Array) -> None:
+    for row in prange(len(x)):
+        scale = inverse[row] = _inverse_length(x, row, shortest)
+        for k in range(len(directions)):
+            out[k, row] = _dot(x, row, directions, k) * scale
+
+
+@kernel
+def cosines_gradient(
+    grad: Array, x: Array, directions: Array, out: Array, inverse: Array, x_grad: Array, sums: Array
+) -> None:
+    for part in prange(PARTS):
+        for row in _part(part, len(x)):
+            if len(x_grad):
+                along = x.dtype.type(0)
+                for k in range(len(directions)):
+                    along += grad[k, row] * out[k, row]
+                along = along * inverse[row] * inverse[row]
+                for column in range(x.shape[1]):
+                    x_grad[row, column] = -along * x[row, column]
+            for k in range(len(directions)):
+                pull = grad[k, row] * inverse[row]
+                if pull == 0:  # most sources of a batch feed one relation only
+                    continue
+                for column in range(x.shape[1]):
+                    sums[part, k, column] += pull * x[row, column]
+                if len(x_grad):
+                    for column in range(x.shape[1]):
+                        x_grad[row, column] += pull * directions[k, column]
+
+
+@kernel
+def add_message(own: Array, message: Array, scale: float, shortest: float, out: Array) -> None:
+    for row in prange(len(own)):
+        length = np.sqrt(_dot(own, row, own, row))
+        factor = own.dtype.type(scale) * length * _inverse_length(message, row, shortest)
+        for column in range(own.shape[1]):
+            out[row, column] = own[row, column] + factor * message[row, column]
+
+
+@kernel
+def add_message_gradient(
+    grad: Array,
+    own: Array,
+    message: Array,
+    scale: float,
+    shortest: float,
+    own_grad: Array,
+    message_grad: Array,
+    scale_grads: Array,
+) -> None:
+    real = own.dtype.type
+    for row in prange(len(own)):
+        length, inverse = np.sqrt(_dot(own, row, own, row)), _inverse_length(message, row, shortest)
+        along = _dot(grad, row, message, row) * inverse
+        stretch = real(scale) * along / length if length > 0 else real(0)
+        factor, back = real(scale) * length * inverse, along * inverse
+        scale_grads[row] = along * length
+        for column in range(own.shape[1]):
+            own_grad[row, column] = grad[row, column] + stretch * own[row, column]
+            message_grad[row, column] = factor * (grad[row, column] - back * message[row, column])
+
+
+@helper
+def _drop(values: Array, at: int, seed: int, row: int, drop: float) -> None:
+    """Dropout on `values[at]`, with the mask that `seed` and `row` stand for."""
+    real, stream = values.dtype.type, splitmix(seed, row)
+    threshold, boost = np.uint32(drop * 2**32), real(1 / (1 - drop))
+    for column in range(values.shape[1]):
+        values[at, column] *= boost if bits(stream, column) >= threshold else real(0)
+
+
+@helper
+def _read(x: Array, rows: Array, shift: Array, row: int, into: Array, at: int) -> None:
+    source = row
+    if len(rows):
+        prefetch(x, rows[min(row + LOOK_AHEAD, len(rows) - 1)])
+        source = max(rows[row], 0)
+    for column in range(x.shape[1]):
+        into[at, column] = x[source, column]
+    if len(shift):
+        for column in range(x.shape[1]):
+            into[at, column] += shift[row, column]
+
+
+@kernel
+def read_rows(
+    x: Array,
+    rows: Array,
+    shift: Array,
+    gain: Array,
+    seed: int,
+    drop: float,
+    bias: Array,
+    eps: float,
+    out: Array,
+    moments: Array,
+) -> None:
+    real, width = x.dtype.type, x.shape[1]
+    for part in prange(PARTS):
+        for row in _part(part, len(out)):
+            _read(x, rows, shift, row, out, row)
+            if drop:
+                _drop(out, row, seed, row, drop)
+            if len(gain):
+                total, squares = real(0), real(0)
+                for column in range(width):
+                    total += out[row, column]
+                centre = total / real(width)
+                for column in range(width):
+                    squares += (out[row, column] - centre) * (out[row, column] - centre)
+                scale = real(1) / np.sqrt(squares / real(width) + real(eps))
+                moments[row, 0], moments[row, 1] = centre, scale
+                for column in range(width):
+                    standard = (out[row, column] - centre) * scale
+                    out[row, column] = standard * gain[column] + bias[column]
+
+
+@kernel
+def read_rows_gradient(
+    x: Array,
+    rows: Array,
+    shift: Array,
+    gain: Array,
+    seed: int,
+    drop: float,
+    grad: Array,
+    moments: Array,
+    x_grad: Array,
+    sums: Array,
+) -> None:
+    """Reads and masks each row again, which is cheaper than having stored it."""
+    real, width = x.dtype.type, x.shape[1]
+    for part in prange(PARTS):
+        standard = np.empty((1, width), x.dtype)
+        for row in _part(part, len(grad)):
+            if len(gain):
+                _read(x, rows, shift, row, standard, 0)
+                if drop:
+                    _drop(standard, 0, seed, row, drop)
+                centre, scale = moments[row, 0], moments[row, 1]
+                for column in range(width):
+                    standard[0, column] = (standard[0, column] - centre) * scale
+                    sums[part, 0, column] += grad[row, column] * standard[0, column]
+                    sums[part, 1, column] += grad[row, column]
+                if len(x_grad):
+                    level, along = real(0), real(0)
+                    for column in range(width):
+                        level += grad[row, column] * gain[column]
+                        along += grad[row, column] * gain[column] * standard[0, column]
+                    level, along = level / real(width), along / real(width)
+                    for column in range(width):
+                        lost = level + along * standard[0, column]
+                        x_grad[row, column] = (grad[row, column] * gain[column] - lost) * scale
+            else:
+                for column in range(width):
+                    x_grad[row, column] = grad[row, column]
+            if drop and len(x_grad):
+                _drop(x_grad, row, seed, row, drop)
+
+
+@kernel
+def uniform(seed: int, bound: float, out: Array) -> None:
+    real = out.dtype.type
+    for row in prange(len(out)):
+        stream, step = splitmix(seed, np.int64(row)), real(bound / 2**31)
+        for column in range(out.shape[1]):
+            out[row, column] = real(np.int32(bits(stream, column))) * step

@@ -1,0 +1,63 @@
+"""Kernels behind `ops.draw` and `ops.distinct`."""
+
+import numpy as np
+import torch
+from numba import prange
+from torch import Tensor
+
+from rgsn.ops.cpu.launch import Array, helper, kernel
+from rgsn.ops.cpu.random import splitmix
+
+
+@kernel
+def draw(degrees: Array, streams: Array, key: Array, picks: Array) -> None:
+    count = picks.shape[1]
+    for row in prange(len(degrees)):
+        degree, state = degrees[row], splitmix(key[0], streams[row])
+        for slot in range(count):
+            if degree <= count:
+                picks[row, slot] = slot if slot < degree else -1
+                continue
+            top = degree - count + slot
+            pick = np.int64(splitmix(state, slot) >> np.uint64(32)) * (top + 1) >> 32
+            taken = False
+            for earlier in range(slot):
+                taken |= picks[row, earlier] == pick
+            picks[row, slot] = top if taken else pick
+
+
+def distinct(ids: Tensor, bound: int) -> tuple[Tensor, Tensor, Tensor]:
+    places = torch.empty_like(ids)
+    found = torch.from_numpy(_number(ids.contiguous(), bound, places))
+    return found, places, torch.tensor(len(found))
+
+
+@helper
+def _ones_in(word: np.uint64) -> int:
+    count = 0
+    while word:  # compiles to one instruction
+        word &= word - np.uint64(1)
+        count += 1
+    return count
+
+
+@kernel
+def _number(ids: Array, bound: int, places: Array) -> Array:
+    """Marks the ids in a bit set; an id's place is the number of bits set before its own."""
+    one = np.uint64(1)
+    words = np.zeros(bound // 64 + 1, np.uint64)
+    for node in ids:
+        if node >= 0:
+            words[node >> 6] |= one << np.uint64(node & 63)
+    before, total = np.empty(len(words), np.int32), 0
+    for word in range(len(words)):
+        before[word] = total
+        total += _ones_in(words[word])
+    found = np.empty(total, np.int32)
+    for at, node in enumerate(ids):
+        places[at] = -1
+        if node >= 0:
+            lower = words[node >> 6] & ((one << np.uint64(node & 63)) - one)
+            places[at] = before[node >> 6] + _ones_in(lower)
+            found[places[at]] = node
+    return found

@@ -1,0 +1,100 @@
+"""Kernels behind `ops.pool`. An empty array stands for an absent argument."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from numba import prange
+
+from rgsn.ops.cpu.launch import Array, helper, kernel, prefetch
+
+LOOK_AHEAD = 12  # edges
+
+
+@helper
+def _weight(scores: Array, weights: Array, edge: int, source: int, top: Any) -> Any:
+    weight = weights[edge] if len(weights) else weights.dtype.type(1)
+    return weight * np.exp(scores[source] - top) if len(scores) else weight
+
+
+@kernel
+def pool(
+    x: Array,
+    scores: Array,
+    starts: Array,
+    ends: Array,
+    sources: Array,
+    weights: Array,
+    mean: bool,
+    out: Array,
+    softmax: Array,
+) -> None:
+    real, width = x.dtype.type, x.shape[1]
+    for target in prange(len(starts)):
+        top, total = real(-np.inf), 0.0
+        if len(scores):
+            for edge in range(starts[target], ends[target]):
+                if sources[edge] >= 0:
+                    top = max(top, scores[sources[edge]])
+        for column in range(width):
+            out[target, column] = 0
+        for edge in range(starts[target], ends[target]):
+            ahead = sources[min(edge + LOOK_AHEAD, len(sources) - 1)]
+            if ahead >= 0:
+                prefetch(x, ahead)
+            source = sources[edge]
+            if source >= 0:
+                weight = _weight(scores, weights, edge, source, top)
+                total += weight
+                for column in range(width):
+                    out[target, column] += weight * x[source, column]
+        scale = real(1 / total if mean and total > 0 else 1)
+        for column in range(width):
+            out[target, column] *= scale
+        softmax[target, 0], softmax[target, 1] = top, scale
+
+
+def pool_gradient(*arguments: Any) -> None:
+    _pool_gradient(torch.get_num_threads(), *arguments)
+
+
+@kernel
+def _pool_gradient(
+    threads: int,
+    x: Array,
+    scores: Array,
+    starts: Array,
+    ends: Array,
+    sources: Array,
+    weights: Array,
+    grad: Array,
+    out: Array,
+    softmax: Array,
+    x_grad: Array,
+    scores_grad: Array,
+) -> None:
+    """Each thread owns a range of sources and adds to them in edge order: no atomics, same bits."""
+    real, width = x.dtype.type, x.shape[1]
+    for thread in prange(threads):
+        low, high = len(x) * thread // threads, len(x) * (thread + 1) // threads
+        for target in range(len(starts)):
+            for edge in range(starts[target], ends[target]):
+                ahead = sources[min(edge + LOOK_AHEAD, len(sources) - 1)]
+                if low <= ahead < high:
+                    if len(x_grad):
+                        prefetch(x_grad, ahead)
+                    if len(scores):
+                        prefetch(x, ahead)
+                source = sources[edge]
+                if not low <= source < high:
+                    continue
+                top, scale = softmax[target, 0], softmax[target, 1]
+                share = _weight(scores, weights, edge, source, top) * scale
+                if len(x_grad):
+                    for column in range(width):
+                        x_grad[source, column] += share * grad[target, column]
+                if len(scores):
+                    pull = real(0)
+                    for column in range(width):
+                        pull += grad[target, column] * (x[source, column] - out[target, column])
+                    scores_grad[source] += share * pull

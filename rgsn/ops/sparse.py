@@ -1,0 +1,179 @@
+"""The one graph operation: a weighted sum, or mean, of each target's neighbours."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from rgsn.ops import backend
+
+
+class Adjacency(NamedTuple):
+    """Target t's neighbours are `sources[starts[t]:ends[t]]`; a source of -1 is padding.
+
+    Separate starts and ends let any choice of targets share one array of sources.
+    """
+
+    starts: Tensor  # int64 (targets,)
+    ends: Tensor  # int64 (targets,)
+    sources: Tensor  # int32 (edges,)
+    weights: Tensor | None = None  # (edges,), constants
+
+    @staticmethod
+    def of_offsets(offsets: Tensor, sources: Tensor, weights: Tensor | None = None) -> "Adjacency":
+        offsets = offsets.long()
+        return Adjacency(offsets[:-1], offsets[1:], sources.int(), weights)
+
+    @staticmethod
+    def of_grid(sources: Tensor) -> "Adjacency":
+        """From a (targets, slots) grid of sources."""
+        offsets = torch.arange(len(sources) + 1, device=sources.device) * sources.shape[1]
+        return Adjacency.of_offsets(offsets, sources.flatten())
+
+    @property
+    def degrees(self) -> Tensor:
+        return self.ends - self.starts
+
+    def select(self, targets: Tensor) -> "Adjacency":
+        """The same edges for some of the targets. A target of -1 has none."""
+        rows = targets.clamp(min=0)
+        starts = self.starts.index_select(0, rows)
+        ends = torch.where(targets >= 0, self.ends.index_select(0, rows), starts)
+        return Adjacency(starts, ends, self.sources, self.weights)
+
+    def to(self, device: torch.device) -> "Adjacency":
+        weights = None if self.weights is None else self.weights.to(device)
+        return Adjacency(
+            self.starts.to(device), self.ends.to(device), self.sources.to(device), weights
+        )
+
+
+def pool(
+    x: Tensor,
+    adjacencies: Sequence[Adjacency],
+    scores: Tensor | None = None,
+    score_rows: Sequence[int] | None = None,
+    *,
+    mean: bool = True,
+) -> tuple[Tensor, ...]:
+    """For each adjacency and target t, `Σ a(s,t) x[s]` over t's neighbours s.
+
+    a(s,t) is the edge's weight (1 if it has none) times `exp(scores[row, s])`; with `mean` each
+    target's a(s,t) are scaled to sum to 1. A target without neighbours gets zeros. No vector is
+    stored per edge, and all the adjacencies add into one gradient for `x`.
+
+    Args:
+        x: (sources, width).
+        adjacencies: edges out of the rows of `x`.
+        scores: (any, sources). Needs `mean`: the softmax is what keeps the exponent in range.
+        score_rows: the row of `scores` for each adjacency, -1 for none; by default 0, 1, 2…
+    """
+    if scores is None:
+        score_rows = [-1] * len(adjacencies)
+    elif not mean:
+        raise ValueError("scores need mean=True")
+    elif score_rows is None:
+        score_rows = range(len(adjacencies))
+    dtype = torch.promote_types(x.dtype, torch.float32)  # the kernels do not sum in half precision
+    no_values = x.new_empty(0, dtype=dtype)
+    pooled, _ = _pool(
+        x.to(dtype),
+        no_values if scores is None else scores.to(dtype),
+        [a.starts for a in adjacencies],
+        [a.ends for a in adjacencies],
+        [a.sources for a in adjacencies],
+        [no_values if a.weights is None else a.weights.to(dtype) for a in adjacencies],
+        list(score_rows),
+        mean,
+    )
+    pooled = pooled.to(x.dtype)
+    return (
+        (pooled,) if len(adjacencies) == 1 else pooled.split([len(a.starts) for a in adjacencies])
+    )
+
+
+def _parts(*columns: list[Tensor]) -> Iterator[tuple[slice, tuple[Tensor, ...]]]:
+    """Each adjacency's rows in the joint output, and its tensors."""
+    first = 0
+    for edges in zip(*columns, strict=True):
+        yield slice(first, first + len(edges[0])), tuple(part.contiguous() for part in edges)
+        first += len(edges[0])
+
+
+def _row(scores: Tensor, row: int) -> Tensor:
+    return scores[row] if row >= 0 else scores.new_empty(0)
+
+
+@torch.library.custom_op("rgsn::pool", mutates_args=())
+def _pool(
+    x: Tensor,
+    scores: Tensor,
+    starts: list[Tensor],
+    ends: list[Tensor],
+    sources: list[Tensor],
+    weights: list[Tensor],
+    score_rows: list[int],
+    mean: bool,
+) -> tuple[Tensor, Tensor]:
+    """Also returns each target's (largest score, scale), from which the gradient rebuilds a(s,t)."""
+    kernels, targets = backend.kernels(x), sum(map(len, starts))
+    x, scores = x.contiguous(), scores.contiguous()
+    out, softmax = kernels.empty(x, targets, x.shape[1]), x.new_empty(targets, 2)
+    for (rows, edges), row in zip(_parts(starts, ends, sources, weights), score_rows, strict=True):
+        kernels.pool(x, _row(scores, row), *edges, mean, out[rows], softmax[rows])
+    return out, softmax
+
+
+@torch.library.custom_op("rgsn::pool_gradient", mutates_args=())
+def _pool_gradient(
+    grad: Tensor,
+    out: Tensor,
+    softmax: Tensor,
+    x: Tensor,
+    scores: Tensor,
+    starts: list[Tensor],
+    ends: list[Tensor],
+    sources: list[Tensor],
+    weights: list[Tensor],
+    score_rows: list[int],
+    for_x: bool,
+) -> tuple[Tensor, Tensor]:
+    kernels = backend.kernels(x)
+    grad, x, scores = grad.contiguous(), x.contiguous(), scores.contiguous()
+    x_grad = kernels.zeros(x, len(x) if for_x else 0, x.shape[1])
+    scores_grad = torch.zeros_like(scores)
+    for (rows, edges), row in zip(_parts(starts, ends, sources, weights), score_rows, strict=True):
+        saved = grad[rows], out[rows], softmax[rows]
+        kernels.pool_gradient(x, _row(scores, row), *edges, *saved, x_grad, _row(scores_grad, row))
+    return x_grad, scores_grad
+
+
+@_pool.register_fake
+def _(x: Tensor, scores: Tensor, starts: list[Tensor], *_: Any) -> tuple[Tensor, Tensor]:
+    targets = sum(part.shape[0] for part in starts)
+    return x.new_empty(targets, x.shape[1]), x.new_empty(targets, 2)
+
+
+@_pool_gradient.register_fake
+def _(grad: Tensor, out: Tensor, softmax: Tensor, x: Tensor, scores: Tensor, *rest: Any) -> Any:
+    for_x = rest[-1]
+    return x.new_empty(x.shape[0] if for_x else 0, x.shape[1]), scores.new_empty(scores.shape)
+
+
+def _save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> None:
+    x, scores, starts, ends, sources, weights, ctx.score_rows, _ = inputs
+    ctx.save_for_backward(*output, x, scores, *starts, *ends, *sources, *weights)
+
+
+def _backward(ctx: Any, grad: Tensor, _: Tensor) -> tuple[Any, ...]:
+    out, softmax, x, scores, *flat = ctx.saved_tensors
+    count, for_x = len(ctx.score_rows), ctx.needs_input_grad[0]
+    edges = [flat[first : first + count] for first in range(0, len(flat), count)]
+    x_grad, scores_grad = _pool_gradient(
+        grad, out, softmax, x, scores, *edges, ctx.score_rows, for_x
+    )
+    return x_grad if for_x else None, scores_grad, *([None] * count for _ in edges), None, None
+
+
+_pool.register_autograd(_backward, setup_context=_save)

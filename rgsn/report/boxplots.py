@@ -1,0 +1,89 @@
+"""Test and validation accuracy of each row over its seeds, side by side."""
+
+from pathlib import Path
+
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from rgsn.files import atomic_write
+from rgsn.report.results import Results
+
+FORMATS = ("pdf", "png")
+COLOURS = ("#56B4E9", "#E69F00", "#009E73", "#CC79A7")  # Okabe and Ito's, one for each model
+PAPER_COLOUR = "#B2182B"
+STYLE = {
+    "font.size": 8,
+    "axes.titlesize": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.axisbelow": True,
+    "pdf.fonttype": 42,  # publishers refuse Type 3 fonts
+    "text.parse_math": False,
+}
+
+
+def draw(results: Results, stem: Path) -> None:
+    with matplotlib.rc_context(STYLE):
+        figure = Figure(figsize=(7, 3), layout="constrained")
+        test, valid = figure.subplots(1, 2)
+        _panel(test, results, "test", "Test")
+        _panel(valid, results, "valid", "Validation")
+        if results.beside_paper:
+            test.legend(frameon=False, loc="best")
+        figure.suptitle(f"{results.spec.title} on {results.data_title}", fontsize=10)
+        for suffix in FORMATS:
+            with atomic_write(stem.with_suffix(f".{suffix}")) as file:
+                undated = {"CreationDate": None} if suffix == "pdf" else {}
+                figure.savefig(file, format=suffix, dpi=200, metadata=undated)
+
+
+def _panel(axes: Axes, results: Results, split: str, title: str) -> None:
+    rows = results.spec.rows
+    models = list(dict.fromkeys(record.config["model"]["name"] for record in results.records))
+    for position, row in enumerate(rows):
+        values = results.accuracies(row, split)
+        if not values:
+            axes.text(
+                position,
+                0.5,
+                "not run",
+                rotation=90,
+                ha="center",
+                va="center",
+                color="grey",
+                transform=axes.get_xaxis_transform(),
+            )
+            continue
+        model = results.runs[row.name][0].config["model"]["name"]
+        axes.boxplot(
+            values,
+            positions=[position],
+            widths=0.55,
+            showfliers=False,  # every seed is drawn as a dot
+            patch_artist=True,
+            boxprops={"facecolor": COLOURS[models.index(model) % len(COLOURS)], "linewidth": 0.7},
+            medianprops={"color": "black", "linewidth": 1.2},
+            whiskerprops={"linewidth": 0.7},
+            capprops={"linewidth": 0.7},
+        )
+        offsets = np.linspace(-0.18, 0.18, len(values) + 2)[1:-1]
+        axes.scatter(
+            position + offsets, values, s=5, color="black", alpha=0.6, linewidths=0, zorder=3
+        )
+    if results.beside_paper:
+        means, deviations = zip(*(getattr(row.paper, split) for row in rows), strict=True)
+        style = {"fmt": "D", "markersize": 2.5, "linewidth": 0.8, "color": PAPER_COLOUR}
+        axes.errorbar(
+            np.arange(len(rows)) + 0.4, means, deviations, label="paper: mean ± s.d.", **style
+        )
+    axes.set_xticks(
+        range(len(rows)),
+        [row.label for row in rows],
+        rotation=30,
+        ha="right",
+        rotation_mode="anchor",
+    )
+    axes.set(title=title, ylabel="Accuracy (%)", xlim=(-0.6, len(rows) - 0.4))
+    axes.grid(axis="y", color="0.9", linewidth=0.6)

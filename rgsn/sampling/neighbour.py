@@ -1,0 +1,152 @@
+"""Neighbour sampling, on the graph's own device."""
+
+import functools
+import math
+from collections.abc import Sequence
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from rgsn import ops
+from rgsn.graph import Batch, Block, DeviceGraph, Relation
+from rgsn.ops import Adjacency
+from rgsn.sampling.base import PaddedSample, Request
+from rgsn.settings import ALL_NEIGHBOURS
+
+Rooms = list[dict[str, int]]  # for each hop, the rows kept for each node type
+
+TRIAL_BATCHES = 16
+HEADROOM = 1.05
+ROOM_MULTIPLE = 64
+
+
+class NeighbourSampler:
+    """Each hop's nodes, the earlier hops' included, draw afresh from their in-edges.
+
+    A draw is uniform and without replacement, from all of a node's relations together or, with
+    `per_relation`, from each. `fanouts` runs from the seeds outwards (DGL's runs inwards).
+    """
+
+    def __init__(
+        self,
+        graph: DeviceGraph,
+        target: str,
+        seeds: Tensor,
+        fanouts: Sequence[int],
+        batch_size: int,
+        per_relation: bool = False,
+    ) -> None:
+        self.graph, self.target, self.seeds = graph, target, seeds.int().cpu()
+        self.fanouts, self.batch_size = list(fanouts), batch_size
+        schema, edges = graph.schema, graph.whole.edges
+        # Relations that share one draw, with the most in-edges that any node has among them.
+        self.pools: list[tuple[list[Relation], int]] = []
+        for node_type in schema.node_types:
+            incoming = schema.into(node_type)
+            for pool in [[r] for r in incoming] if per_relation else filter(None, [incoming]):
+                degrees = torch.stack([edges[relation].degrees for relation in pool]).sum(0)
+                self.pools.append((pool, int(F.pad(degrees, (0, 1), value=1).max())))
+
+    def epoch(self, generator: torch.Generator) -> list[Request]:
+        order = torch.randperm(len(self.seeds), generator=generator)
+        batches = self.seeds[order].to(self.graph.device).split(self.batch_size)
+        keys = torch.randint(2**62, (len(batches), 1), generator=generator).to(self.graph.device)
+        return [Request(*pair) for pair in zip(batches, keys, strict=True)]
+
+    def sample(self, request: Request) -> Batch:
+        return self.sample_into(None, request)[0]
+
+    def padded(self) -> PaddedSample | None:
+        if ALL_NEIGHBOURS in self.fanouts:
+            return None
+        return functools.partial(self.sample_into, self.measure_rooms())
+
+    def measure_rooms(self) -> Rooms:
+        """Padding that few batches outgrow. Any seed gets the same, and so one compiled step."""
+        generator, trials = torch.Generator().manual_seed(0), list[Request]()
+        while len(trials) < TRIAL_BATCHES:
+            requests = self.epoch(generator)
+            trials += [r for r in requests if len(r.seeds) == len(requests[0].seeds)]
+        sizes = []
+        for request in trials[:TRIAL_BATCHES]:
+            batch = self.sample(request)
+            outermost = {name: len(ids) for name, ids in batch.nodes.items() if ids is not None}
+            sizes.append([*(block.sizes for block in reversed(batch.blocks[:-1])), outermost])
+        return [
+            {name: _room([size[name] for size in hop]) for name in hop[0]}
+            for hop in zip(*sizes, strict=True)
+        ]
+
+    def sample_into(self, rooms: Rooms | None, request: Request) -> tuple[Batch, Tensor]:
+        """The batch, padded to `rooms` if they are given, and whether it fitted."""
+        nodes, blocks = {self.target: request.seeds}, list[Block]()
+        fits = request.key.new_ones((), dtype=torch.bool)
+        for hop in range(len(self.fanouts)):
+            edges = self._draw(hop, nodes, request.key)
+            sizes = {name: len(ids) for name, ids in nodes.items()}
+            real = (
+                None if rooms is None else {name: (ids >= 0).sum() for name, ids in nodes.items()}
+            )
+            own, reached = {}, {}
+            for name in self.graph.schema.inputs_of(nodes):
+                outgoing = [relation for relation in edges if relation[0] == name]
+                ids = [edges[relation].sources for relation in outgoing]
+                ids += [nodes[name]] if name in nodes else []
+                room = None if rooms is None else rooms[hop][name]
+                reached[name], places, count = ops.distinct(
+                    torch.cat(ids), self.graph.whole.sizes[name], room
+                )
+                rows = places.split([len(part) for part in ids])
+                for index, relation in enumerate(outgoing):
+                    edges[relation] = edges[relation]._replace(sources=rows[index])
+                if name in nodes:
+                    own[name] = Adjacency.of_grid(rows[-1][:, None])
+                if room is not None:
+                    fits = fits & (count <= room)
+            blocks.insert(0, Block(sizes, edges, own, real))
+            nodes = reached
+        return Batch(self.graph.features, dict(nodes), blocks, request.seeds), fits
+
+    def _draw(self, hop: int, nodes: dict[str, Tensor], key: Tensor) -> dict[Relation, Adjacency]:
+        """The drawn in-edges of `nodes`, whose sources are still the graph's ids."""
+        drawn, fanout = {}, self.fanouts[hop]
+        for index, (pool, most) in enumerate(self.pools):
+            if pool[0][2] not in nodes:
+                continue
+            ids = nodes[pool[0][2]]
+            in_edges = [self.graph.whole.edges[relation].select(ids) for relation in pool]
+            if fanout == ALL_NEIGHBOURS:
+                chosen = [_take_all(edges) for edges in in_edges]
+            else:
+                streams = (ids.long() * len(self.fanouts) + hop) * len(self.pools) + index
+                chosen = _take_some(in_edges, streams, key, min(fanout, most))
+            drawn.update(dict(zip(pool, chosen, strict=True)))
+        return drawn
+
+
+def _take_all(edges: Adjacency) -> Adjacency:
+    offsets = F.pad(edges.degrees.cumsum(0), (1, 0))
+    jumps = (edges.starts - offsets[:-1]).repeat_interleave(edges.degrees)
+    positions = jumps + torch.arange(len(jumps), device=jumps.device)
+    return Adjacency.of_offsets(offsets, edges.sources[positions])
+
+
+def _take_some(pool: list[Adjacency], streams: Tensor, key: Tensor, count: int) -> list[Adjacency]:
+    """Draws positions among a node's in-edges laid end to end, relation after relation."""
+    degrees = torch.stack([edges.degrees for edges in pool])
+    picks = ops.draw(degrees.sum(0), streams, key, count)
+    taken = []
+    for edges, degree in zip(pool, degrees[:, :, None].int(), strict=True):
+        mine, unused = (picks >= 0) & (picks < degree), len(edges.sources) - 1
+        positions = torch.where(mine, edges.starts[:, None] + picks, unused)
+        sources = edges.sources.index_select(0, positions.flatten())
+        taken.append(Adjacency.of_grid(sources.view(picks.shape)))
+        picks = picks - degree
+    return taken
+
+
+def _room(sizes: list[int]) -> int:
+    """The largest size seen and half their range again, for the tail that a few trials miss."""
+    needed = max(max(sizes) * HEADROOM, max(sizes) + (max(sizes) - min(sizes)) / 2, 1)
+    return math.ceil(needed / ROOM_MULTIPLE) * ROOM_MULTIPLE

@@ -1,0 +1,169 @@
+"""Every option, with its default and the values that are allowed."""
+
+import math
+import os
+import re
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+from platformdirs import user_cache_path
+
+from rgsn.errors import SettingError
+
+ALL_NEIGHBOURS = -1
+MOST_NEIGHBOURS = 1024
+MOST_LAYERS = 64
+WIDEST = 16_384
+
+
+def check_choice(option: str, value: object, choices: Collection[str]) -> None:
+    if value not in choices:
+        raise SettingError(f"{option}={value} is unknown. Choose from: {', '.join(choices)}.")
+
+
+def check_range(option: str, value: float, low: float, high: float = math.inf) -> None:
+    if not (low <= value <= high and math.isfinite(value)):
+        allowed = f"at least {low}" if high == math.inf else f"from {low} to {high}"
+        raise SettingError(f"{option} must be {allowed}, not {value}.")
+
+
+def check_name(option: str, value: str) -> None:
+    """Names become folders."""
+    if not re.fullmatch(r"\w[\w.+-]*", value):
+        raise SettingError(f"{option} may hold only letters, digits and . + - _, not {value!r}.")
+
+
+@dataclass
+class ModelSettings:
+    name: str = "rgsn"
+    within: str = "sim_attn"
+    across: str = "sim"
+    depth: int = 2
+    input_width: int = 128
+    width: int = 64
+    dropout: float = 0.5
+    head: bool = True  # False: the last layer's output is the logits, as in the paper
+
+    def __post_init__(self) -> None:
+        check_name("model.name", self.name)
+        check_range("model.depth", self.depth, 1, MOST_LAYERS)
+        check_range("model.input_width", self.input_width, 1, WIDEST)
+        check_range("model.width", self.width, 1, WIDEST)
+        check_range("model.dropout", self.dropout, 0, 0.99)
+
+
+@dataclass
+class Tricks:
+    norm: bool = True
+    ft: bool = True
+    flag: bool = False
+    ft_dropout: float = 0.5
+    flag_passes: int = 3
+    flag_step: float = 1e-4
+
+    def __post_init__(self) -> None:
+        check_range("tricks.ft_dropout", self.ft_dropout, 0, 0.99)
+        check_range("tricks.flag_passes", self.flag_passes, 1, 100)
+        check_range("tricks.flag_step", self.flag_step, 0)
+
+
+@dataclass
+class SamplerSettings:
+    name: str = "neighbour"
+    batch_size: int = 1024
+    fanouts: list[int] = field(default_factory=lambda: [25, 20])  # from the seeds outwards
+    per_relation: bool = False
+
+    def __post_init__(self) -> None:
+        check_choice("sampler.name", self.name, ("neighbour", "full"))
+        check_range("sampler.batch_size", self.batch_size, 1)
+        if not self.fanouts:
+            raise SettingError("sampler.fanouts needs at least one number, as in [25,20].")
+        for fanout in self.fanouts:
+            if fanout != ALL_NEIGHBOURS and fanout not in range(1, MOST_NEIGHBOURS + 1):
+                raise SettingError(
+                    f"Each of sampler.fanouts must be from 1 to {MOST_NEIGHBOURS}, "
+                    f"or {ALL_NEIGHBOURS} for all neighbours, not {fanout}."
+                )
+
+    def fanouts_for(self, depth: int) -> list[int]:
+        """One fan-out for each layer; the last one given serves all deeper hops."""
+        return [*self.fanouts, *self.fanouts[-1:] * depth][:depth]
+
+
+@dataclass
+class OptimizerSettings:
+    lr: float = 0.004
+    eps: float = 1e-6
+    weight_decay: float = 0.01
+
+    def __post_init__(self) -> None:
+        check_range("optimizer.lr", self.lr, 0)
+        check_range("optimizer.eps", self.eps, 1e-30)
+        check_range("optimizer.weight_decay", self.weight_decay, 0)
+        if self.lr * self.weight_decay >= 1:
+            raise SettingError("optimizer.lr times optimizer.weight_decay must be below 1.")
+
+
+@dataclass
+class TrainSettings:
+    epochs: int = 100
+    early_stopping: bool = True
+    patience: int = 10
+    capture: bool = True  # on a GPU: replay the step as a CUDA graph
+    compile: bool | None = None  # on a GPU: compile the captured step; None does so for long jobs
+
+    def __post_init__(self) -> None:
+        check_range("train.epochs", self.epochs, 1)
+        check_range("train.patience", self.patience, 1)
+
+
+@dataclass
+class EvaluationSettings:
+    protocol: str = "global"
+    batch_size: int = 64  # of the batched protocol
+
+    def __post_init__(self) -> None:
+        check_choice("evaluation.protocol", self.protocol, ("global", "batched"))
+        check_range("evaluation.batch_size", self.batch_size, 1)
+
+
+@dataclass
+class Settings:
+    """With the data, these decide a run's result."""
+
+    model: ModelSettings = field(default_factory=ModelSettings)
+    tricks: Tricks = field(default_factory=Tricks)
+    sampler: SamplerSettings = field(default_factory=SamplerSettings)
+    optimizer: OptimizerSettings = field(default_factory=OptimizerSettings)
+    train: TrainSettings = field(default_factory=TrainSettings)
+    evaluation: EvaluationSettings = field(default_factory=EvaluationSettings)
+    seed: int = 0
+    device: str = "auto"
+
+    def __post_init__(self) -> None:
+        check_range("seed", self.seed, 0, 2**32 - 1)
+
+
+def _folder(variable: str, name: str) -> str:
+    return os.environ.get(variable) or str(user_cache_path("rgsn") / name)
+
+
+@dataclass
+class Paths:
+    data: str = field(default_factory=lambda: _folder("RGSN_DATA", "data"))
+    cache: str = field(default_factory=lambda: _folder("RGSN_CACHE", "built"))
+    runs: str = "runs"
+    results: str = "results"
+
+
+@dataclass
+class WandbSettings:
+    mode: str = field(default_factory=lambda: os.environ.get("WANDB_MODE", "offline"))
+    project: str = "rgsn"
+    entity: str | None = None
+    group: str | None = None
+    job_type: str | None = None
+
+    def __post_init__(self) -> None:
+        check_choice("wandb.mode", self.mode, ("offline", "online", "disabled"))

@@ -1,0 +1,46 @@
+"""A trained network on disk: tensors and plain data only, so opening one runs no code."""
+
+import pickle
+from pathlib import Path
+from typing import Any, NamedTuple
+from zipfile import BadZipFile, ZipFile
+
+import torch
+
+from rgsn.errors import DataError
+from rgsn.files import atomic_write
+from rgsn.nn import Network, RelationWeights
+from rgsn.records import check_format
+
+FORMAT = 1
+
+
+class Checkpoint(NamedTuple):
+    network: Network
+    weights: RelationWeights  # over the whole graph that it was trained on
+
+
+def save_checkpoint(path: Path, arguments: dict[str, Any], checkpoint: Checkpoint) -> None:
+    """`arguments` are those that built the network."""
+    state, weights = checkpoint.network.state_dict(), checkpoint.weights
+    with atomic_write(path) as file:
+        torch.save(
+            {"format": FORMAT, "network": arguments, "state": state, "weights": weights}, file
+        )
+
+
+def load_checkpoint(path: Path | str, device: torch.device | str = "cpu") -> Checkpoint:
+    """The network comes in evaluation mode."""
+    path = Path(path)
+    try:
+        with ZipFile(path) as archive:
+            if archive.testzip():  # torch.load does not look at the checksums
+                raise BadZipFile
+        stored = torch.load(path, map_location=device, weights_only=True)
+        check_format(path, stored["format"], FORMAT)
+        with torch.device("meta"):
+            network = Network(**stored["network"])
+        network.load_state_dict(stored["state"], assign=True)
+        return Checkpoint(network.eval(), stored["weights"])
+    except (BadZipFile, pickle.UnpicklingError, RuntimeError, LookupError, TypeError) as error:
+        raise DataError(f"{path} is damaged, or is not a checkpoint of rgsn.") from error

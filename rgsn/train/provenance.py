@@ -1,0 +1,77 @@
+"""What made a run: code, libraries and hardware."""
+
+import functools
+import json
+import platform
+import resource
+import subprocess
+import sys
+from importlib.metadata import distribution
+from pathlib import Path
+from typing import Any
+
+import dgl
+import numba
+import numpy
+import torch
+
+from rgsn.files import digest_files
+
+PACKAGE = Path(__file__).parents[1]
+# Loaders are left out: the data's fingerprint stands for them.
+TRAINING_CODE = (
+    "settings.py",
+    "ops/**/*.py",
+    "graph/*.py",
+    "sampling/*.py",
+    "nn/**/*.py",
+    "infer/*.py",
+    "train/*.py",
+)
+# Taken on import, so that a file edited during a sweep is not credited with what the old code did.
+SOURCE_HASH = digest_files(path for files in TRAINING_CODE for path in sorted(PACKAGE.glob(files)))
+
+
+def describe(device: torch.device) -> dict[str, Any]:
+    versions = {module.__name__: str(module.__version__) for module in (torch, dgl, numba, numpy)}
+    return {
+        "commit": _commit(),
+        "source": SOURCE_HASH,
+        "versions": {"python": platform.python_version()} | versions,
+        "device": device_name(device),
+        "threads": torch.get_num_threads(),
+    }
+
+
+def device_name(device: torch.device) -> str:
+    if device.type == "cuda":
+        return torch.cuda.get_device_name(device)
+    return f"{torch.cpu.get_capabilities().get('cpu_name') or platform.machine()} (CPU)"
+
+
+def peak_memory(device: torch.device) -> dict[str, int]:
+    """Bytes. The host's is the whole process's so far; the GPU's is since its last reset."""
+    unit = 1 if sys.platform == "darwin" else 1024
+    peaks = {"host": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit}
+    if device.type == "cuda":
+        peaks["gpu"] = torch.cuda.max_memory_allocated(device)
+    return peaks
+
+
+@functools.cache
+def _commit() -> str | None:
+    """Of rgsn itself: its checkout's (with + if it has edits), or the one it was installed from."""
+    try:
+        if (PACKAGE.parent / ".git").exists():
+            edited = _git("status", "--porcelain", "--", "rgsn", "conf")
+            return _git("rev-parse", "HEAD") + ("+" if edited else "")
+        return json.loads(distribution("rgsn").read_text("direct_url.json") or "{}")["vcs_info"][
+            "commit_id"
+        ]
+    except (OSError, subprocess.CalledProcessError, ImportError, KeyError):
+        return None
+
+
+def _git(*arguments: str) -> str:
+    command = ["git", "-C", str(PACKAGE.parent), *arguments]
+    return subprocess.run(command, capture_output=True, text=True, check=True).stdout.strip()
