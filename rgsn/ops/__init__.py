@@ -1,6 +1,7 @@
 """The tuned primitives. Each is one function, with Numba behind it on a CPU and Triton on a GPU."""
 
 from rgsn.ops.adamw import ReplayedAdamW
+from rgsn.ops.cpu.memory import release_memory
 from rgsn.ops.distinct import distinct
 from rgsn.ops.draw import draw
 from rgsn.ops.rowwise import add_message, cosines, dropout, read_rows, uniform, unit
@@ -16,6 +17,7 @@ __all__ = [
     "dropout",
     "pool",
     "read_rows",
+    "release_memory",
     "uniform",
     "unit",
 ]

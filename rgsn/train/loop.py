@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 from tqdm.auto import tqdm
 
+from rgsn import ops
 from rgsn.errors import DivergenceError
 from rgsn.graph import Dataset, DeviceGraph
 from rgsn.infer import Inference, infer, infer_batched
@@ -44,7 +45,7 @@ def fit(
     """Trains one network. Writes nothing, and leaves torch's generators and settings as they were."""
     settings = settings or Settings()
     device = choose_device(settings.device)
-    with _torch_state(device, settings.seed):
+    with torch_state(device, settings.seed):
         return _fit(dataset, DeviceGraph.of(dataset, device), settings, on_epoch)
 
 
@@ -122,12 +123,15 @@ def _evaluate(network: Network, graph: DeviceGraph, nodes: Tensor, settings: Set
 
 
 @contextmanager
-def _torch_state(device: torch.device, seed: int) -> Iterator[None]:
+def torch_state(device: torch.device, seed: int) -> Iterator[None]:
     """Seeds the generators; on a GPU, also selects the card and allows TF32 products."""
     if device.type == "cpu":
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(seed)
-            yield
+            try:
+                yield
+            finally:
+                ops.release_memory()
         return
     precision = torch.get_float32_matmul_precision()
     with torch.cuda.device(device), torch.random.fork_rng(devices=[torch.cuda.current_device()]):

@@ -1,7 +1,7 @@
 """Numba kernels. Their results do not depend on the number of threads."""
 
 from rgsn.ops.cpu.adamw import adamw
-from rgsn.ops.cpu.launch import empty, zeros
+from rgsn.ops.cpu.memory import empty, zeros
 from rgsn.ops.cpu.sampling import distinct, draw
 from rgsn.ops.cpu.sparse import pool, pool_gradient
 

@@ -8,7 +8,7 @@ from torch.autograd import Function
 from torch.autograd.function import once_differentiable
 
 from rgsn.ops.cpu import rowwise
-from rgsn.ops.cpu.launch import empty
+from rgsn.ops.cpu.memory import empty
 
 
 def _seed() -> int:

@@ -35,19 +35,6 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     return launch
 
 
-def empty(like: Tensor, *shape: int) -> Tensor:
-    """NumPy asks for huge pages and torch does not; small ones cost more to touch than to fill."""
-    return torch.from_numpy(np.empty(shape, _numpy_type(like)))
-
-
-def zeros(like: Tensor, *shape: int) -> Tensor:
-    return torch.from_numpy(np.zeros(shape, _numpy_type(like)))
-
-
-def _numpy_type(like: Tensor) -> str:
-    return str(like.dtype).removeprefix("torch.")
-
-
 @intrinsic
 def _prefetch(_: Any, address: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:

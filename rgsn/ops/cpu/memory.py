@@ -1,0 +1,67 @@
+"""Large outputs in recycled memory.
+
+The system allocator hands a large block back as soon as it is freed, and touching fresh pages
+takes several times as long as filling them. A step asks for much the same sizes as the last one.
+"""
+
+import math
+import weakref
+from collections import deque
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+SMALLEST = 2**20  # bytes; the allocator keeps smaller blocks itself
+MOST_SPARE = 2**30  # bytes held for later
+ALIGNMENT = 64  # as torch aligns: a row then spans the fewest cache lines
+SLACK = 1.125  # a new block is this much too large, so that the next batch fits too
+
+_spare: deque[NDArray] = deque()
+
+
+def empty(like: Tensor, *shape: int) -> Tensor:
+    size = math.prod(shape) * like.element_size()
+    if size < SMALLEST:
+        return like.new_empty(shape)
+    block = _take(size)
+    values = block[:size].view(str(like.dtype).removeprefix("torch.")).reshape(shape)
+    # torch holds `values` for as long as any tensor uses the memory.
+    weakref.finalize(values, _give_back, block).atexit = False
+    return torch.from_numpy(values)
+
+
+def zeros(like: Tensor, *shape: int) -> Tensor:
+    return empty(like, *shape).zero_()
+
+
+def release_memory() -> None:
+    """Hands the spare memory back to the system."""
+    _spare.clear()
+
+
+def _take(size: int) -> NDArray:
+    # A block is popped before it is looked at, so two threads never get the same one.
+    for _ in range(len(_spare)):
+        if (block := _pop()) is not None:
+            if size <= len(block) <= size * SLACK**3:
+                return block
+            _spare.append(block)
+    block = np.empty(
+        int(size * SLACK) + ALIGNMENT, np.uint8
+    )  # NumPy, unlike torch, asks for huge pages
+    return block[-block.ctypes.data % ALIGNMENT :]
+
+
+def _give_back(block: NDArray) -> None:
+    _spare.append(block)
+    while sum(map(len, _spare.copy())) > MOST_SPARE:
+        _pop()
+
+
+def _pop() -> NDArray | None:
+    try:
+        return _spare.popleft()
+    except IndexError:
+        return None

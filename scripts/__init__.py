@@ -1,0 +1,1 @@
+"""Benchmarks against peers. Not part of the installed package."""
