@@ -51,7 +51,7 @@ class Record:
             float(record.metrics["valid_accuracy"]), float(record.metrics["test_accuracy"])
         except (ValueError, TypeError, KeyError, AttributeError) as error:
             raise DataError(
-                f"{path} is damaged ({type(error).__name__}: {error}). Delete it to train that run again."
+                f"{path} is damaged ({error!r}). Delete it to train that run again."
             ) from error
         return record
 

@@ -22,6 +22,7 @@ from rgsn.cli.config import Config, configure
 from rgsn.files import write_text
 from rgsn.graph import Dataset, DeviceGraph
 from rgsn.infer import infer
+from rgsn.report.results import ORIGINS
 from rgsn.train import provenance
 from rgsn.train.build import build_network, build_sampler, choose_device
 from rgsn.train.capture import make_runner
@@ -115,15 +116,18 @@ def measure(contender: Contender, overrides: list[str], steps: int | None) -> di
 
 
 def markdown(title: str, rows: list[dict[str, Any]], about: dict[str, Any]) -> str:
+    peer = rows[0]["system"].partition(",")[0]
     lines = [
         f"# {title}\n",
-        f"| System | ms a step | Speed against {rows[0]['system'].partition(',')[0]} | Edges a batch | Exact evaluation (s) | Peak memory (GB) |",
+        f"| System | ms a step | Speed against {peer} | Edges a batch "
+        "| Exact evaluation (s) | Peak memory (GB) |",
         "| :-- | --: | --: | --: | --: | --: |",
     ]
     for row in rows:
         evaluation = f"{row['evaluation_s']:.2f}" if "evaluation_s" in row else ""
+        speed = rows[0]["step_ms"] / row["step_ms"]
         lines.append(
-            f"| {row['system']} | {row['step_ms']:.1f} | {rows[0]['step_ms'] / row['step_ms']:.2f}× "
+            f"| {row['system']} | {row['step_ms']:.1f} | {speed:.2f}× "
             f"| {row['edges']:,} | {evaluation} | {row['peak_gb']:.1f} |"
         )
     versions = ", ".join(f"{name} {number}" for name, number in about["versions"].items())
@@ -155,7 +159,7 @@ def main(argv: list[str] | None = None) -> None:
 
     about = provenance.describe(device)
     about["versions"]["torch_geometric"] = version("torch_geometric")
-    title = f"A training step on {arguments.dataset}{' (a generated stand-in)' * (origin == 'stand-in')}"
+    title = f"A training step on {arguments.dataset}{ORIGINS.get(origin, '')}"
     folder, text = (
         Path(config.paths.results, "benchmark", arguments.dataset),
         markdown(title, rows, about),

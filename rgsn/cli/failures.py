@@ -7,6 +7,7 @@ from dataclasses import fields, is_dataclass
 from hydra.errors import HydraException, MissingConfigException, OverrideParseException
 from omegaconf.errors import ConfigAttributeError, ConfigKeyError, OmegaConfBaseException
 
+from rgsn.cli.config import CONF
 from rgsn.errors import RgsnError
 
 GROUPS = ("row",)  # options that are not fields of the schema
@@ -20,13 +21,14 @@ def show(error: Exception, prefix: str = "rgsn") -> None:
 
 
 def _explain(error: BaseException) -> str | None:
-    if isinstance(error, RgsnError | OSError):
-        return str(error)
+    if isinstance(error, MissingConfigException) and error.missing_cfg_file:
+        group, _, name = error.missing_cfg_file.partition("/")
+        files = sorted((CONF / group).rglob("*.yaml"))
+        names = [path.relative_to(CONF / group).with_suffix("").as_posix() for path in files]
+        if names:
+            return f"{group}={name} is unknown. Choose from: {', '.join(names)}."
     if isinstance(error, MemoryError) or any(words in str(error) for words in OUT_OF_MEMORY):
-        return "Out of memory. Use sampler.name=neighbour with a smaller batch_size or fanouts, or a narrower model."
-    if isinstance(error, MissingConfigException) and error.missing_cfg_file and error.options:
-        group, _, name = error.missing_cfg_file.rpartition("/")
-        return f"{group}={name} is unknown. Choose from: {', '.join(error.options)}."
+        return "Out of memory. Try sampler.name=neighbour, a smaller batch or a narrower model."
     if isinstance(error, OverrideParseException):
         return f"Cannot read {error.override!r}. Options look like name=value or name=[1,2]."
     if isinstance(error, HydraException):
@@ -41,4 +43,4 @@ def _explain(error: BaseException) -> str | None:
             names += [] if "." in str(error.full_key) else GROUPS
             return f"There is no option {error.full_key}. Choose from: {', '.join(names)}."
         return f"{error.full_key}: {str(error).splitlines()[0]}"
-    return None
+    return str(error) if isinstance(error, RgsnError | OSError) else None

@@ -35,6 +35,8 @@ def main(arguments: list[str]) -> None:
         label = f"[{number}/{len(plan)}] {row.label} seed {seed}"
         try:
             run = jobs.train(replace(configs[row.name], seed=seed, checkpoint=keep))
+        except SettingError:
+            raise  # as would every other run
         except Exception as error:
             failures.show(error, label)
         else:

@@ -13,7 +13,7 @@ from rgsn.errors import RgsnError
 
 
 def main(arguments: list[str]) -> None:
-    failed = []
+    failed: list[Exception] = []
 
     @hydra.main(str(config.CONF), "config", version_base="1.3")
     def job(composed: DictConfig) -> None:
@@ -23,9 +23,10 @@ def main(arguments: list[str]) -> None:
         try:
             run = jobs.train(config.validate(composed))
         except Exception as error:
-            if sweeping:  # Hydra goes on to the next job, but would show the first error alone
-                failures.show(error, label)
-                failed.append(label)
+            failed.append(error)
+            if not sweeping:
+                return  # raised below, where Hydra adds no words of its own
+            failures.show(error, label)  # Hydra goes on to the next job, but shows one error alone
             raise
         origin = ", a generated stand-in" if run.record.data["origin"] == "stand-in" else ""
         title = label or f"{run.record.config['model']['name']} on {run.record.data['name']}"
@@ -40,3 +41,5 @@ def main(arguments: list[str]) -> None:
         if failed:
             raise RgsnError(f"{len(failed)} of the sweep's jobs failed.") from error
         raise
+    if failed:
+        raise failed[0]

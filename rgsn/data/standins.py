@@ -117,9 +117,9 @@ def _scholar_edges(
     def nodes(count: int, sigma: float) -> Nodes:
         return Nodes(rng.choice(len(shares), count, p=shares), lognormal(rng, count, sigma))
 
-    authors, institutions = nodes(sizes.authors, 1.6), nodes(sizes.institutions, 1.7)
+    authors, institutions = nodes(sizes.authors, 1.6), nodes(sizes.institutions, 1.9)
     written = degrees(authors.weights, sizes.writes, 1, min(1_046, papers // 20))
-    bylines = Nodes(labels, lognormal(rng, papers, 1.4) + 0.5)
+    bylines = Nodes(labels, lognormal(rng, papers, 1.7) + 0.6)
     posts = degrees(lognormal(rng, sizes.authors, 0.5), sizes.affiliated_with, 0, 10)
 
     # The last field is linked to every paper, as one of ogbn-mag's is.

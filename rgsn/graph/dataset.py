@@ -86,7 +86,7 @@ class Dataset:
         def add(value: Any) -> None:
             if isinstance(value, Tensor):
                 add(f"{value.dtype} {tuple(value.shape)}")
-                digest.update(value.contiguous().numpy())
+                digest.update(value.contiguous().numpy().data)
             elif isinstance(value, dict):
                 add(sorted(value.items()))
             elif isinstance(value, list | tuple):

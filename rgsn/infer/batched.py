@@ -1,4 +1,4 @@
-"""The authors' protocol: shuffled batches with full neighbourhoods, each with its own SIM weights."""
+"""The authors' protocol: shuffled batches of full neighbourhoods, each with its SIM weights."""
 
 from typing import cast
 
@@ -23,7 +23,7 @@ def infer_batched(
     no_key = torch.zeros(1, dtype=torch.int64, device=graph.device)
     batches, logits = nodes.cpu()[order].int().to(graph.device).split(batch_size), []
     with evaluating(network):
-        # The first layer's messages do not depend on the batch, and two hops can be the whole graph.
+        # The first layer's messages are shared: two hops from a batch can be the whole graph.
         whole = graph.full_batch(network.target, depth)
         x = network.inputs(whole.features, whole.nodes)
         own, messages = first.aggregate(whole.blocks[0], first.send(whole.blocks[0], x))

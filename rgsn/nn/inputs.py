@@ -60,7 +60,7 @@ class Inputs(nn.Module):
         table_rows: Mapping[str, Tensor] | None = None,
         shifts: Mapping[str, Tensor] | None = None,
     ) -> dict[str, Tensor]:
-        """`table_rows` stands in for the tables' rows at `nodes`, and so receives their gradient."""
+        """`table_rows` stands in for the tables' rows at `nodes`, and gets their gradient."""
         drop, x = self.dropout if self.training else 0.0, {}
         for name, ids in nodes.items():
             if table_rows is not None and name in table_rows:
@@ -73,7 +73,7 @@ class Inputs(nn.Module):
 
     @torch.no_grad()
     def fill_tables(self, graph: DeviceGraph) -> None:
-        """FT: working outwards from the types with features, a row starts as its neighbours' mean."""
+        """FT: outwards from the types with features, a row starts as its neighbours' mean."""
         known = {name: self._locate(graph.features, name, None)[0] for name in graph.features}
         while True:
             filled = {}

@@ -81,7 +81,8 @@ class RelationalLayer(nn.Module):
 
     def send(self, block: Block, x: Mapping[str, Tensor]) -> Sent:
         """Step 1. A transform commutes with a weighted mean, so it waits if that is cheaper."""
-        scores, transformed = dict[str, Tensor | None](), {}
+        scores: dict[str, Tensor | None] = {}
+        transformed = {}
         for relation, edges in block.edges.items():
             source, _, target = relation
             if source not in scores:

@@ -1,6 +1,7 @@
 """Inputs, a stack of four-step layers and, by default, a linear head."""
 
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 
 from torch import Tensor, nn
 
@@ -44,8 +45,8 @@ class Network(nn.Module):
         widths = [input_width, *[width] * (depth - 1), width if head else classes]
         self.inputs = Inputs(table_rows, projected_widths, input_width, input_dropout, norm)
         self.layers = nn.ModuleList(
-            RelationalLayer(self.schema, *widths[at : at + 2], WITHIN[within], ACROSS[across], norm)
-            for at in range(depth)
+            RelationalLayer(self.schema, before, after, WITHIN[within], ACROSS[across], norm)
+            for before, after in pairwise(widths)
         )
         self.head = nn.Linear(width, classes) if head else None
 

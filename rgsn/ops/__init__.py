@@ -3,7 +3,7 @@
 from rgsn.ops.adamw import ReplayedAdamW
 from rgsn.ops.cpu.memory import release_memory
 from rgsn.ops.distinct import distinct
-from rgsn.ops.draw import draw
+from rgsn.ops.draw import draw, take
 from rgsn.ops.rowwise import add_message, cosines, dropout, read_rows, uniform, unit
 from rgsn.ops.sparse import Adjacency, pool
 
@@ -18,6 +18,7 @@ __all__ = [
     "pool",
     "read_rows",
     "release_memory",
+    "take",
     "uniform",
     "unit",
 ]

@@ -3,7 +3,8 @@
 import torch
 from torch import Tensor
 
-from rgsn.ops import backend
+from rgsn.ops import backend, cpu
+from rgsn.ops.sparse import Adjacency
 
 
 @torch.library.custom_op("rgsn::draw", mutates_args=())
@@ -30,3 +31,21 @@ def draw(degrees: Tensor, streams: Tensor, key: Tensor, count: int) -> Tensor:
 @draw.register_fake
 def _(degrees: Tensor, streams: Tensor, key: Tensor, count: int) -> Tensor:
     return degrees.new_empty(degrees.shape[0], count, dtype=torch.int32)
+
+
+def take(edges: Adjacency, picks: Tensor, skipped: Tensor, padded: bool) -> Adjacency:
+    """Each target's edges at the positions `picks - skipped`, where it has such an edge.
+
+    Args:
+        edges: its last source must be -1.
+        picks: int32 (targets, count), as from `draw`.
+        skipped: int64 (targets,).
+        padded: keep a slot for every pick, so that no shape depends on the data.
+    """
+    if picks.is_cpu and not padded:
+        return Adjacency.of_offsets(*cpu.take(*edges[:3], picks, skipped))
+    positions = picks - skipped[:, None]
+    exists = (positions >= 0) & (positions < edges.degrees[:, None])
+    return Adjacency.of_grid(
+        edges.sources[torch.where(exists, edges.starts[:, None] + positions, -1)]
+    )

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from rgsn.ops.cpu import fused
 
 SHORTEST = 1e-12
+FEW_DIRECTIONS = 8
 
 
 def _fuses(x: Tensor) -> bool:
@@ -39,6 +40,9 @@ def cosines(x: Tensor, directions: Tensor) -> Tensor:
     """⟨directions[k], n(x[i])⟩ as a (directions, rows) matrix."""
     if _fuses(x):
         return fused.Cosines.apply(x, directions, SHORTEST)
+    if torch.compiler.is_compiling() and len(directions) <= FEW_DIRECTIONS:
+        # Unlike a matrix product, these sums fuse with the passes that make `x` and its gradient.
+        return torch.stack([(x * u).sum(-1) for u in directions.unbind()]) * _inverse_length(x).T
     return (directions @ x.T) * _inverse_length(x).T
 
 

@@ -116,7 +116,7 @@ def _pool(
     score_rows: list[int],
     mean: bool,
 ) -> tuple[Tensor, Tensor]:
-    """Also returns each target's (largest score, scale), from which the gradient rebuilds a(s,t)."""
+    """Also returns each target's (largest score, scale), from which a(s,t) is rebuilt."""
     kernels, targets = backend.kernels(x), sum(map(len, starts))
     x, scores = x.contiguous(), scores.contiguous()
     out, softmax = kernels.empty(x, targets, x.shape[1]), x.new_empty(targets, 2)

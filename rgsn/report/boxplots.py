@@ -1,6 +1,7 @@
 """Test and validation accuracy of each row over its seeds, side by side."""
 
 from pathlib import Path
+from typing import Any
 
 import matplotlib
 import numpy as np
@@ -13,7 +14,7 @@ from rgsn.report.results import Results
 FORMATS = ("pdf", "png")
 COLOURS = ("#56B4E9", "#E69F00", "#009E73", "#CC79A7")  # Okabe and Ito's, one for each model
 PAPER_COLOUR = "#B2182B"
-STYLE = {
+STYLE: dict[Any, Any] = {
     "font.size": 8,
     "axes.titlesize": 9,
     "axes.spines.top": False,
@@ -27,9 +28,10 @@ STYLE = {
 def draw(results: Results, stem: Path) -> None:
     with matplotlib.rc_context(STYLE):
         figure = Figure(figsize=(7, 3), layout="constrained")
-        test, valid = figure.subplots(1, 2)
+        test, valid = figure.subplots(1, 2, sharey=True)
         _panel(test, results, "test", "Test")
         _panel(valid, results, "valid", "Validation")
+        test.set_ylabel("Accuracy (%)")
         if results.beside_paper:
             test.legend(frameon=False, loc="best")
         figure.suptitle(f"{results.spec.title} on {results.data_title}", fontsize=10)
@@ -74,7 +76,12 @@ def _panel(axes: Axes, results: Results, split: str, title: str) -> None:
         )
     if results.beside_paper:
         means, deviations = zip(*(getattr(row.paper, split) for row in rows), strict=True)
-        style = {"fmt": "D", "markersize": 2.5, "linewidth": 0.8, "color": PAPER_COLOUR}
+        style: dict[str, Any] = {
+            "fmt": "D",
+            "markersize": 2.5,
+            "linewidth": 0.8,
+            "color": PAPER_COLOUR,
+        }
         axes.errorbar(
             np.arange(len(rows)) + 0.4, means, deviations, label="paper: mean ± s.d.", **style
         )
@@ -85,5 +92,5 @@ def _panel(axes: Axes, results: Results, split: str, title: str) -> None:
         ha="right",
         rotation_mode="anchor",
     )
-    axes.set(title=title, ylabel="Accuracy (%)", xlim=(-0.6, len(rows) - 0.4))
+    axes.set(title=title, xlim=(-0.6, len(rows) - 0.4))
     axes.grid(axis="y", color="0.9", linewidth=0.6)

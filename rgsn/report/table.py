@@ -128,7 +128,10 @@ def _title(results: Results) -> str:
 
 
 def _caption(results: Results) -> str:
-    caption = "Accuracy in percent at the best validation epoch: mean ± sample standard deviation over seeds."
+    caption = (
+        "Accuracy in percent at the best validation epoch: "
+        "mean ± sample standard deviation over seeds."
+    )
     setups = dict.fromkeys(_setup(record.config) for record in results.records)
     return " ".join([caption, *setups])
 

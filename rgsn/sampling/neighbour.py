@@ -80,10 +80,11 @@ class NeighbourSampler:
 
     def sample_into(self, rooms: Rooms | None, request: Request) -> tuple[Batch, Tensor]:
         """The batch, padded to `rooms` if they are given, and whether it fitted."""
-        nodes, blocks = {self.target: request.seeds}, list[Block]()
+        nodes = {self.target: request.seeds}
+        blocks: list[Block] = []
         fits = request.key.new_ones((), dtype=torch.bool)
         for hop in range(len(self.fanouts)):
-            edges = self._draw(hop, nodes, request.key)
+            edges = self._draw(hop, nodes, request.key, padded=rooms is not None)
             sizes = {name: len(ids) for name, ids in nodes.items()}
             real = (
                 None if rooms is None else {name: (ids >= 0).sum() for name, ids in nodes.items()}
@@ -108,7 +109,9 @@ class NeighbourSampler:
             nodes = reached
         return Batch(self.graph.features, dict(nodes), blocks, request.seeds), fits
 
-    def _draw(self, hop: int, nodes: dict[str, Tensor], key: Tensor) -> dict[Relation, Adjacency]:
+    def _draw(
+        self, hop: int, nodes: dict[str, Tensor], key: Tensor, padded: bool
+    ) -> dict[Relation, Adjacency]:
         """The drawn in-edges of `nodes`, whose sources are still the graph's ids."""
         drawn, fanout = {}, self.fanouts[hop]
         for index, (pool, most) in enumerate(self.pools):
@@ -120,7 +123,7 @@ class NeighbourSampler:
                 chosen = [_take_all(edges) for edges in in_edges]
             else:
                 streams = (ids.long() * len(self.fanouts) + hop) * len(self.pools) + index
-                chosen = _take_some(in_edges, streams, key, min(fanout, most))
+                chosen = _take_some(in_edges, streams, key, min(fanout, most), padded)
             drawn.update(dict(zip(pool, chosen, strict=True)))
         return drawn
 
@@ -132,18 +135,15 @@ def _take_all(edges: Adjacency) -> Adjacency:
     return Adjacency.of_offsets(offsets, edges.sources[positions])
 
 
-def _take_some(pool: list[Adjacency], streams: Tensor, key: Tensor, count: int) -> list[Adjacency]:
+def _take_some(
+    pool: list[Adjacency], streams: Tensor, key: Tensor, count: int, padded: bool
+) -> list[Adjacency]:
     """Draws positions among a node's in-edges laid end to end, relation after relation."""
-    degrees = torch.stack([edges.degrees for edges in pool])
-    picks = ops.draw(degrees.sum(0), streams, key, count)
-    taken = []
-    for edges, degree in zip(pool, degrees[:, :, None].int(), strict=True):
-        mine, unused = (picks >= 0) & (picks < degree), len(edges.sources) - 1
-        positions = torch.where(mine, edges.starts[:, None] + picks, unused)
-        sources = edges.sources.index_select(0, positions.flatten())
-        taken.append(Adjacency.of_grid(sources.view(picks.shape)))
-        picks = picks - degree
-    return taken
+    passed = [torch.zeros_like(streams)]
+    for edges in pool:
+        passed.append(passed[-1] + edges.degrees)
+    picks = ops.draw(passed.pop(), streams, key, count)
+    return [ops.take(e, picks, skipped, padded) for e, skipped in zip(pool, passed, strict=True)]
 
 
 def _room(sizes: list[int]) -> int:

@@ -48,7 +48,7 @@ class Replay(Generic[Result]):
 
 
 class PaddedStep:
-    """Samples into fixed shapes and steps on them. A batch that does not fit runs whole, unpadded."""
+    """Samples into fixed shapes and steps on them. A batch that does not fit runs unpadded."""
 
     def __init__(
         self, step: Step, sampler: Sampler, sample: PaddedSample, longest: Request, compiled: bool

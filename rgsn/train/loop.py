@@ -42,7 +42,7 @@ def fit(
     settings: Settings | None = None,
     on_epoch: Callable[[Epoch], None] = lambda epoch: None,
 ) -> Fit:
-    """Trains one network. Writes nothing, and leaves torch's generators and settings as they were."""
+    """Trains one network. Writes nothing, and leaves torch's random state and settings alone."""
     settings = settings or Settings()
     device = choose_device(settings.device)
     with torch_state(device, settings.seed):
@@ -97,7 +97,7 @@ def _fit(
                 break
 
     network.eval().load_state_dict(best_state)
-    metrics = {}
+    metrics: dict[str, float] = {}
     for split, logits in zip(
         ("valid", "test"), best.logits.split([len(valid), len(test)]), strict=True
     ):

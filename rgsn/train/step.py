@@ -1,5 +1,6 @@
 """One optimiser step on one batch, with or without FLAG."""
 
+import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import asdict
 
@@ -51,7 +52,9 @@ class Step:
 
         self.optimizer.zero_grad()
         loss = self._flag(batch, backward) if self.tricks.flag else backward(None, 1.0)
-        self.optimizer.step()
+        with warnings.catch_warnings():  # warm-up steps and overflowing batches run uncaptured
+            warnings.filterwarnings("ignore", "This instance was constructed with capturable")
+            self.optimizer.step()
         for name, ids in read.items():
             self.tables[name].step(ids, _gradient(rows[name]))
         return loss

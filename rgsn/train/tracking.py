@@ -37,5 +37,10 @@ def tracking(
         raise RgsnError(
             f"W&B did not start: {error} To train without it, set wandb.mode=offline."
         ) from error
-    with run:
+    # Not `with run`, which would print a traceback for an error that has a short message.
+    exit_code = 1
+    try:
         yield run
+        exit_code = 0
+    finally:
+        run.finish(exit_code)

@@ -2,7 +2,7 @@
 
 from rgsn.ops.cpu.adamw import adamw
 from rgsn.ops.cpu.memory import empty, zeros
-from rgsn.ops.cpu.sampling import distinct, draw
+from rgsn.ops.cpu.sampling import distinct, draw, take
 from rgsn.ops.cpu.sparse import pool, pool_gradient
 
-__all__ = ["adamw", "distinct", "draw", "empty", "pool", "pool_gradient", "zeros"]
+__all__ = ["adamw", "distinct", "draw", "empty", "pool", "pool_gradient", "take", "zeros"]

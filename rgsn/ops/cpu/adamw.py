@@ -3,7 +3,8 @@
 import numpy as np
 from numba import prange
 
-from rgsn.ops.cpu.launch import Array, kernel, prefetch
+from rgsn.ops.cpu.intrinsics import prefetch
+from rgsn.ops.cpu.launch import Array, kernel
 
 LOOK_AHEAD = 3  # rows
 

@@ -96,7 +96,7 @@ class ReadRows(Function):
         ctx.mask = _seed() if drop else 0, float(drop)
         out, moments = empty(x, count, width), empty(x, count, 2)
         bias = x.new_empty(0) if bias is None else bias
-        rowwise.read_rows(*inputs, *ctx.mask, bias, eps, out, moments)
+        rowwise.read_rows(*inputs, *ctx.mask, bias, eps, out, moments, x.new_ones(1, width))
         ctx.save_for_backward(*inputs, moments)
         return out
 
@@ -106,8 +106,13 @@ class ReadRows(Function):
         *inputs, moments = ctx.saved_tensors
         wanted = ctx.needs_input_grad
         x_grad = _gradient_for(grad, wanted[0] or wanted[2])
-        sums = grad.new_zeros(rowwise.PARTS, 2, grad.shape[1])
-        rowwise.read_rows_gradient(*inputs, *ctx.mask, grad.contiguous(), moments, x_grad, sums)
+        sums, ones = (
+            grad.new_zeros(rowwise.PARTS, 2, grad.shape[1]),
+            grad.new_ones(1, grad.shape[1]),
+        )
+        rowwise.read_rows_gradient(
+            *inputs, *ctx.mask, grad.contiguous(), moments, x_grad, sums, ones
+        )
         grads = x_grad, None, x_grad, *sums.sum(0), None, None
         return tuple(g if needed else None for g, needed in zip(grads, wanted, strict=True))
 

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from numba import prange
 
-from rgsn.ops.cpu.launch import Array, helper, kernel, prefetch
+from rgsn.ops.cpu.intrinsics import dot, prefetch
+from rgsn.ops.cpu.launch import Array, helper, kernel
 from rgsn.ops.cpu.random import bits, splitmix
 
 PARTS = 64
@@ -21,16 +22,8 @@ def _part(part: int, rows: int) -> range:
 
 
 @helper
-def _dot(a: Array, row_a: int, b: Array, row_b: int) -> Any:
-    total = a.dtype.type(0)
-    for column in range(a.shape[1]):
-        total += a[row_a, column] * b[row_b, column]
-    return total
-
-
-@helper
 def _inverse_length(x: Array, row: int, shortest: float) -> Any:
-    real, length = x.dtype.type, np.sqrt(_dot(x, row, x, row))
+    real, length = x.dtype.type, np.sqrt(dot(x, row, x, row))
     return real(0) if length == 0 else real(1) / max(length, real(shortest))
 
 
@@ -45,7 +38,7 @@ def unit(x: Array, shortest: float, out: Array, inverse: Array) -> None:
 @kernel
 def unit_gradient(grad: Array, out: Array, inverse: Array, x_grad: Array) -> None:
     for row in prange(len(out)):
-        along, scale = _dot(grad, row, out, row), inverse[row]
+        along, scale = dot(grad, row, out, row), inverse[row]
         for column in range(out.shape[1]):
             x_grad[row, column] = (grad[row, column] - along * out[row, column]) * scale
 
@@ -55,7 +48,7 @@ def cosines(x: Array, directions: Array, shortest: float, out: Array, inverse: A
     for row in prange(len(x)):
         scale = inverse[row] = _inverse_length(x, row, shortest)
         for k in range(len(directions)):
-            out[k, row] = _dot(x, row, directions, k) * scale
+            out[k, row] = dot(x, row, directions, k) * scale
 
 
 @kernel
@@ -85,7 +78,7 @@ def cosines_gradient(
 @kernel
 def add_message(own: Array, message: Array, scale: float, shortest: float, out: Array) -> None:
     for row in prange(len(own)):
-        length = np.sqrt(_dot(own, row, own, row))
+        length = np.sqrt(dot(own, row, own, row))
         factor = own.dtype.type(scale) * length * _inverse_length(message, row, shortest)
         for column in range(own.shape[1]):
             out[row, column] = own[row, column] + factor * message[row, column]
@@ -104,8 +97,8 @@ def add_message_gradient(
 ) -> None:
     real = own.dtype.type
     for row in prange(len(own)):
-        length, inverse = np.sqrt(_dot(own, row, own, row)), _inverse_length(message, row, shortest)
-        along = _dot(grad, row, message, row) * inverse
+        length, inverse = np.sqrt(dot(own, row, own, row)), _inverse_length(message, row, shortest)
+        along = dot(grad, row, message, row) * inverse
         stretch = real(scale) * along / length if length > 0 else real(0)
         factor, back = real(scale) * length * inverse, along * inverse
         scale_grads[row] = along * length
@@ -148,6 +141,7 @@ def read_rows(
     eps: float,
     out: Array,
     moments: Array,
+    ones: Array,
 ) -> None:
     real, width = x.dtype.type, x.shape[1]
     for part in prange(PARTS):
@@ -156,17 +150,13 @@ def read_rows(
             if drop:
                 _drop(out, row, seed, row, drop)
             if len(gain):
-                total, squares = real(0), real(0)
+                centre = dot(out, row, ones, 0) / real(width)
                 for column in range(width):
-                    total += out[row, column]
-                centre = total / real(width)
-                for column in range(width):
-                    squares += (out[row, column] - centre) * (out[row, column] - centre)
-                scale = real(1) / np.sqrt(squares / real(width) + real(eps))
+                    out[row, column] -= centre
+                scale = real(1) / np.sqrt(dot(out, row, out, row) / real(width) + real(eps))
                 moments[row, 0], moments[row, 1] = centre, scale
                 for column in range(width):
-                    standard = (out[row, column] - centre) * scale
-                    out[row, column] = standard * gain[column] + bias[column]
+                    out[row, column] = out[row, column] * scale * gain[column] + bias[column]
 
 
 @kernel
@@ -181,6 +171,7 @@ def read_rows_gradient(
     moments: Array,
     x_grad: Array,
     sums: Array,
+    ones: Array,
 ) -> None:
     """Reads and masks each row again, which is cheaper than having stored it."""
     real, width = x.dtype.type, x.shape[1]
@@ -197,14 +188,13 @@ def read_rows_gradient(
                     sums[part, 0, column] += grad[row, column] * standard[0, column]
                     sums[part, 1, column] += grad[row, column]
                 if len(x_grad):
-                    level, along = real(0), real(0)
                     for column in range(width):
-                        level += grad[row, column] * gain[column]
-                        along += grad[row, column] * gain[column] * standard[0, column]
-                    level, along = level / real(width), along / real(width)
+                        x_grad[row, column] = grad[row, column] * gain[column]
+                    level = dot(x_grad, row, ones, 0) / real(width)
+                    along = dot(x_grad, row, standard, 0) / real(width)
                     for column in range(width):
                         lost = level + along * standard[0, column]
-                        x_grad[row, column] = (grad[row, column] * gain[column] - lost) * scale
+                        x_grad[row, column] = (x_grad[row, column] - lost) * scale
             else:
                 for column in range(width):
                     x_grad[row, column] = grad[row, column]

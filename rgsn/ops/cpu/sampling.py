@@ -1,4 +1,4 @@
-"""Kernels behind `ops.draw` and `ops.distinct`."""
+"""Kernels behind `ops.draw`, `ops.take` and `ops.distinct`."""
 
 import numpy as np
 import torch
@@ -24,6 +24,29 @@ def draw(degrees: Array, streams: Array, key: Array, picks: Array) -> None:
             for earlier in range(slot):
                 taken |= picks[row, earlier] == pick
             picks[row, slot] = top if taken else pick
+
+
+def take(
+    starts: Tensor, ends: Tensor, sources: Tensor, picks: Tensor, skipped: Tensor
+) -> tuple[Tensor, Tensor]:
+    offsets = starts.new_zeros(len(starts) + 1)
+    return offsets, torch.from_numpy(_take(starts, ends, sources, picks, skipped, offsets))
+
+
+@kernel
+def _take(
+    starts: Array, ends: Array, sources: Array, picks: Array, skipped: Array, offsets: Array
+) -> Array:
+    positions, count = np.empty(picks.size + 1, np.int64), 0
+    for row in range(len(starts)):
+        for slot in range(picks.shape[1]):  # without a branch, which could not be predicted
+            positions[count] = starts[row] + picks[row, slot] - skipped[row]
+            count += (positions[count] >= starts[row]) & (positions[count] < ends[row])
+        offsets[row + 1] = count
+    taken = np.empty(count, np.int32)
+    for at in prange(count):
+        taken[at] = sources[positions[at]]
+    return taken
 
 
 def distinct(ids: Tensor, bound: int) -> tuple[Tensor, Tensor, Tensor]:

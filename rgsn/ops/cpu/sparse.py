@@ -6,7 +6,8 @@ import numpy as np
 import torch
 from numba import prange
 
-from rgsn.ops.cpu.launch import Array, helper, kernel, prefetch
+from rgsn.ops.cpu.intrinsics import dot, prefetch
+from rgsn.ops.cpu.launch import Array, helper, kernel
 
 LOOK_AHEAD = 12  # edges
 
@@ -78,6 +79,8 @@ def _pool_gradient(
     for thread in prange(threads):
         low, high = len(x) * thread // threads, len(x) * (thread + 1) // threads
         for target in range(len(starts)):
+            top, scale = softmax[target, 0], softmax[target, 1]
+            level = dot(grad, target, out, target) if len(scores) else real(0)
             for edge in range(starts[target], ends[target]):
                 ahead = sources[min(edge + LOOK_AHEAD, len(sources) - 1)]
                 if low <= ahead < high:
@@ -88,13 +91,9 @@ def _pool_gradient(
                 source = sources[edge]
                 if not low <= source < high:
                     continue
-                top, scale = softmax[target, 0], softmax[target, 1]
                 share = _weight(scores, weights, edge, source, top) * scale
                 if len(x_grad):
                     for column in range(width):
                         x_grad[source, column] += share * grad[target, column]
                 if len(scores):
-                    pull = real(0)
-                    for column in range(width):
-                        pull += grad[target, column] * (x[source, column] - out[target, column])
-                    scores_grad[source] += share * pull
+                    scores_grad[source] += share * (dot(grad, target, x, source) - level)

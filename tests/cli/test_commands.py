@@ -1,0 +1,150 @@
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from rgsn.cli.main import main
+from rgsn.data import ogb
+from rgsn.errors import DataError
+from rgsn.train import run
+from tests import archives
+
+
+def records(folder="runs"):
+    return {path: path.read_bytes() for path in Path(folder).rglob("record.json")}
+
+
+def fail_from(monkeypatch, call, error):
+    calls, fit = [], run.fit
+
+    def failing(*arguments):
+        calls.append(None)
+        if len(calls) >= call:
+            raise error
+        return fit(*arguments)
+
+    monkeypatch.setattr(run, "fit", failing)
+
+
+def offline_runs(*arguments):
+    """Runs the command in a process of its own. Returns it, and the entries of each W&B run."""
+    environment = {name: value for name, value in os.environ.items() if name != "WANDB_MODE"}
+    command = [sys.executable, "-m", "rgsn", *arguments]
+    done = subprocess.run(
+        command, env=environment, stdin=subprocess.DEVNULL, capture_output=True, text=True
+    )
+    inspect = [sys.executable, "-m", "wandb", "leet", "inspect", "--json"]
+    logs = [
+        subprocess.check_output([*inspect, path])
+        for path in Path("runs/wandb").glob("offline-run-*/*.wandb")
+    ]
+    return done, [[json.loads(line) for line in log.splitlines()] for log in logs]
+
+
+def of_type(entries, kind):
+    return [entry[kind] for entry in entries if entry["type"] == kind]
+
+
+def exit_codes(entries):
+    return [ending.get("exit_code", 0) for ending in of_type(entries, "exit")]
+
+
+def test_from_an_archive_in_ogb_s_layout_to_the_table(server, tmp_path, monkeypatch, capsys):
+    monkeypatch.setitem(ogb.CENSUS, "ogbn-mag", archives.MAG.census())
+    archives.zip_up(archives.write_mag(tmp_path / "mag"), server.folder / "mag.zip")
+    command = [
+        "table",
+        "table4",
+        f"dataset.url={server.url}/mag.zip",
+        "sampler.batch_size=16",
+        "device=cpu",
+    ]
+    assert main([*command, "seeds=2"]) == 0
+
+    folder, first = Path("results/table4/ogbn-mag"), records()
+    table = pd.read_csv(folder / "table4.csv", index_col="method")
+    assert table.seeds.tolist() == [2] * 7
+    assert table.test_mean.min() > 50  # four classes among 349 logits
+    # The tables' rows aside, these are the paper's networks.
+    assert (table.paper_parameters - table.parameters == (1_203_354 - 202) * 128).all()
+    assert {path.name for path in folder.glob("*.*")} == {
+        "table4.md",
+        "table4.tex",
+        "table4.csv",
+        "figure6.pdf",
+        "figure6.png",
+    }
+    assert (len(first), len(list(Path("runs").rglob("checkpoint.pt")))) == (14, 7)
+    assert not any(b"127.0.0.1" in text for text in first.values())
+
+    capsys.readouterr()
+    assert main([*command, "seeds=1"]) == 0
+    assert capsys.readouterr().out.count("(reused)") == 7
+    assert records() == first
+    assert len(list(folder.glob("records/*/*"))) == 7
+
+
+def test_a_table_with_failures_shows_them_and_keeps_the_rest(monkeypatch, capsys):
+    command = ["table", "table4", "dataset=mini-arxiv", "seeds=1", "train.epochs=1"]
+    fail_from(monkeypatch, 3, DataError("planted"))
+    assert main(command) == 1
+    assert capsys.readouterr().err.count("planted") == 5
+    table = Path("results/table4/mini-arxiv/table4.md").read_text()
+    assert table.count("| not run | 0 |") == 5
+    assert main([*command, "model.width=8"]) == 1  # nothing finishes, so nothing is replaced
+    assert Path("results/table4/mini-arxiv/table4.md").read_text() == table
+
+
+def test_a_sweep_that_is_stopped_and_started_again_keeps_finished_jobs(monkeypatch, capsys):
+    command = ["train", "-m", "dataset=mini-arxiv", "train.epochs=1", "model=rgcn,rgsn", "seed=0,1"]
+    with monkeypatch.context() as patch:
+        fail_from(patch, 3, KeyboardInterrupt())
+        assert main(command) == 130
+    kept = records()
+    assert main(command) == 0
+    assert (len(kept), len(records()), capsys.readouterr().out.count("(reused)")) == (2, 4, 2)
+    assert kept.items() <= records().items()
+    assert {path.name for path in Path().iterdir()} <= {"runs", "cache"}
+
+
+def test_a_run_logs_to_wandb_offline_by_default():
+    done, (entries,) = offline_runs("train", "dataset=mini-arxiv", "train.epochs=3")
+    assert done.returncode == 0, done.stderr
+    assert "a generated stand-in" in done.stdout
+    (record,) = map(json.loads, records().values())
+    assert exit_codes(entries) == [0]
+    assert of_type(entries, "run")[0]["config"]["update"]["train"]["epochs"] == 3
+    logged = [row["item"]["valid_accuracy"] for row in of_type(entries, "history")]
+    assert logged == pytest.approx([epoch["valid_accuracy"] for epoch in record["history"]])
+    summary = {k: v for row in of_type(entries, "summary") for k, v in row["update"].items()}
+    assert summary["test_accuracy"] == record["metrics"]["test_accuracy"]
+
+
+def test_three_failing_jobs_show_three_errors_and_three_failed_wandb_runs():
+    done, logs = offline_runs("train", "-m", "model.within=max", "seed=0,1,2")
+    assert done.returncode == 1
+    assert done.stderr.count("model.within=max is unknown") == 3
+    assert "Traceback" not in done.stderr
+    assert [exit_codes(entries) for entries in logs] == [[1]] * 3
+
+
+def test_data_describes_the_graph(capsys):
+    assert main(["data", "dataset=mini-mag"]) == 0
+    printed = capsys.readouterr().out
+    for line in (
+        "mini-mag (stand-in)",
+        "4,000  paper: 128 features",
+        "16,000  paper rev_writes author",
+    ):
+        assert line in printed
+
+
+@pytest.mark.parametrize("arguments", [[], ["--help"], ["table", "--help"], ["train", "-h"]])
+def test_help_needs_no_heavy_import(arguments):
+    blocked = "import sys; sys.modules.update(torch=None, hydra=None)"
+    program = f"{blocked}; from rgsn.cli.main import main; main({arguments})"
+    assert "rgsn" in subprocess.check_output([sys.executable, "-c", program], text=True)

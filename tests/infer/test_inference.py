@@ -1,0 +1,92 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+from torch.testing import assert_close
+
+from rgsn.infer import infer, infer_batched, layerwise
+from rgsn.sampling import NeighbourSampler, Request
+from tests.graphs import RGCN, network_on, random_dataset, small_settings
+
+MODELS = {
+    "rgcn": {"norm": False, **RGCN},
+    "rgsn": {},
+    "sim-attn": {"across": "sum", "head": False},
+    "sim without norm": {"within": "mean", "norm": False},
+}
+CLOSE = {"atol": 1e-10, "rtol": 0}
+
+
+def all_neighbours(network, graph, nodes, fanout=-1):
+    sampler = NeighbourSampler(graph, "paper", nodes, [fanout] * len(network.layers), len(nodes))
+    return sampler.sample(
+        Request(nodes.int().to(graph.device), torch.tensor([0], device=graph.device))
+    )
+
+
+@pytest.mark.parametrize("depth", [1, 2, 3])
+@pytest.mark.parametrize("model", MODELS)
+def test_layerwise_full_batch_and_all_neighbours_agree(model, depth, device):
+    network, graph = network_on(
+        random_dataset(), small_settings(depth=depth, **MODELS[model]), device
+    )
+    nodes, exact = torch.tensor([31, 2, 17, 5]), infer(network, graph)
+    assert_close(network(graph.full_batch("paper", depth)), exact.logits, **CLOSE)
+    for fanout in (-1, 200):
+        batch = all_neighbours(network, graph, nodes, fanout)
+        assert_close(network(batch, weights=exact.weights), exact.logits[nodes], **CLOSE)
+        # Left to itself a batch finds its own SIM weights, and only those can make it differ.
+        same = torch.allclose(network(batch), exact.logits[nodes], **CLOSE)
+        assert same == (MODELS[model].get("across") == "sum")
+
+
+@pytest.mark.parametrize("kept", [0, 10**9])
+def test_neither_chunks_nor_the_nodes_asked_for_change_a_prediction(kept, device, monkeypatch):
+    network, graph = network_on(random_dataset(), small_settings(dropout=0.5), device)
+    whole = infer(network, graph)
+    monkeypatch.setattr(layerwise, "CHUNK_VALUES", 100)
+    monkeypatch.setattr(layerwise, "KEPT_VALUES", kept)
+    assert_close(infer(network, graph), whole, **CLOSE)
+    assert_close(infer(network, graph, torch.tensor([9])).logits, whole.logits[[9]], **CLOSE)
+    assert_close(infer(network, graph, weights=whole.weights), whole, **CLOSE)
+
+
+@pytest.mark.parametrize("depth", [1, 2, 3])
+def test_the_batched_protocol_is_the_network_on_shuffled_full_neighbourhoods(depth, device):
+    network, graph = network_on(random_dataset(), small_settings(depth=depth), device)
+    nodes = torch.arange(10, 30)
+    logits = infer_batched(network, graph, nodes, batch_size=6, seed=3)
+    for places in torch.randperm(20, generator=torch.Generator().manual_seed(3)).split(6):
+        assert_close(
+            logits[places], network(all_neighbours(network, graph, nodes[places])), **CLOSE
+        )
+
+
+HUB = """
+import numpy as np, torch
+from rgsn.infer import infer
+from rgsn.train.provenance import peak_memory
+from tests.graphs import dataset_of, network_on, small_settings, with_reverses
+
+def peak_after(papers):
+    ends = np.arange(papers).repeat(40), np.tile(np.arange(40), papers)
+    edges = with_reverses({("paper", "about", "field"): ends})
+    dataset = dataset_of({"paper": papers, "field": 40}, edges, {})
+    settings = small_settings(input_width=64, width=64)
+    network, graph = network_on(dataset, settings, dtype=torch.float32)
+    before = peak_memory(graph.device)["host"]
+    assert infer(network, graph).logits.isfinite().all()
+    return peak_memory(graph.device)["host"] - before
+
+peak_after(10)
+print(peak_after(100_000))
+"""
+
+
+def test_memory_stays_bounded_with_hubs_of_100_000_neighbours():
+    root = Path(__file__).parents[2]
+    growth = int(subprocess.check_output([sys.executable, "-c", HUB], cwd=root))
+    one_vector_an_edge = 100_000 * 40 * 64 * 4
+    assert growth < one_vector_an_edge / 3

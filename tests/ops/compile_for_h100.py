@@ -1,0 +1,56 @@
+"""Compiles, for sm_90, each variant of a Triton kernel that some training steps would launch.
+
+Run by test_triton.py in a process without the interpreter, which accepts more than the compiler.
+"""
+
+import torch
+import triton
+from triton.backends.compiler import GPUTarget
+from triton.compiler import ASTSource
+
+from rgsn import ops
+from rgsn.ops import backend, cuda
+
+TYPES = {torch.float32: "*fp32", torch.float64: "*fp64", torch.int32: "*i32", torch.int64: "*i64"}
+
+
+def compile_instead(kernel, grid, warmup, num_warps=4, **constants):
+    def compile_for(*arguments):
+        named = dict(zip(kernel.arg_names, arguments, strict=False))
+        fixed = constants | {name: None for name, value in named.items() if value is None}
+        signature = {
+            name: "constexpr"
+            if name in fixed
+            else TYPES.get(getattr(named[name], "dtype", None), "i32")
+            for name in kernel.arg_names
+        }
+        source, target = ASTSource(kernel, signature, fixed), GPUTarget("cuda", 90, 32)
+        assert triton.compile(source, target=target, options={"num_warps": num_warps}).asm["cubin"]
+        print(kernel.__name__)
+
+    return compile_for
+
+
+def launch_variants():
+    for count in (1, 25, 1024):
+        ops.draw(*torch.zeros(2, 3, dtype=torch.int64), torch.zeros(1, dtype=torch.int64), count)
+    grid = ops.Adjacency.of_grid(torch.zeros(3, 2))
+    for dtype, width in [(torch.float32, 128), (torch.float32, 349), (torch.float64, 1)]:
+        x, scores = (
+            torch.ones(shape, dtype=dtype, requires_grad=True) for shape in [(2, width), (1, 2)]
+        )
+        weighted = grid._replace(weights=torch.ones(6))
+        torch.cat(ops.pool(x, [grid, grid], scores, [0, -1])).sum().backward()
+        ops.pool(x.detach(), [weighted], scores)[0].sum().backward()
+        ops.pool(x, [weighted], mean=False)[0].sum().backward()
+        table = ops.ReplayedAdamW(x, lr=0.004, eps=1e-6, weight_decay=0.01 * (width > 1))
+        table.step(None, table.read(torch.arange(2, dtype=torch.int32)))
+        table.catch_up()
+
+
+if __name__ == "__main__":
+    backend.kernels = lambda tensor: cuda
+    triton.JITFunction.run = lambda kernel, *arguments, **options: compile_instead(
+        kernel, **options
+    )(*arguments)
+    launch_variants()

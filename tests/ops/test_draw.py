@@ -1,0 +1,65 @@
+import math
+
+import pytest
+import torch
+from scipy.stats import chisquare
+
+from rgsn.ops import cpu, distinct, draw
+
+
+def draws(degrees, count, key=1, device="cpu"):
+    degrees = torch.as_tensor(degrees, device=device)
+    streams = torch.arange(len(degrees), device=device)
+    return draw(degrees, streams, torch.tensor([key], device=device), count).cpu()
+
+
+@pytest.mark.parametrize("count", [1, 3, 25, 40])
+def test_picks_are_distinct_and_in_range(kernel_device, count):
+    degrees = [0, 1, 2, count - 1, count, count + 1, 1000, 2**31 - 1] * 5
+    for degree, row in zip(
+        degrees, draws(degrees, count, device=kernel_device).tolist(), strict=True
+    ):
+        picks = [pick for pick in row if pick != -1]
+        assert len(set(picks)) == len(picks) == min(degree, count)
+        assert all(0 <= pick < degree for pick in picks)
+
+
+def test_every_subset_is_equally_likely(device):
+    subsets = (1 << draws([7] * 70_000, 3, device=device)).sum(1).unique(return_counts=True)[1]
+    assert len(subsets) == math.comb(7, 3)
+    assert chisquare(subsets).pvalue > 0.001
+
+
+def test_a_hub_s_edges_are_equally_likely(device):
+    picks = draws([700_000] * 8_000, 25, device=device)
+    assert chisquare((picks // 7_000).flatten().bincount()).pvalue > 0.001
+    assert chisquare((picks % 100).flatten().bincount()).pvalue > 0.001
+
+
+def test_successive_keys_draw_independently():
+    pairs = draws([10] * 50_000, 1, key=5) * 10 + draws([10] * 50_000, 1, key=6)
+    assert chisquare(pairs.flatten().bincount()).pvalue > 0.001
+
+
+def test_all_kernels_pick_the_same(kernel_device):
+    degrees, key = torch.randint(200, (70,)), 2**62 - 12345
+    expected = torch.empty(70, 20, dtype=torch.int32)
+    cpu.draw(degrees, torch.arange(70), torch.tensor([key]), expected)
+    assert torch.equal(draws(degrees, 20, key, kernel_device), expected)
+
+
+@pytest.mark.parametrize("spare", [None, 0, 7])
+def test_distinct_matches_unique(device, spare):
+    ids = torch.randint(-1, 200, (300,), dtype=torch.int32, device=device)
+    ids[:3] = torch.tensor([-1, 0, 199])
+    expected, inverse = ids.unique(return_inverse=True)
+    room = None if spare is None else len(expected) - 1 + spare
+    found, places, count = distinct(ids, 200, room)
+    assert found.tolist() == expected[1:].tolist() + [-1] * (spare or 0)
+    assert places.tolist() == (inverse - 1).tolist()
+    assert count == len(expected) - 1
+
+
+def test_distinct_reports_an_overflow_and_stays_in_bounds(device):
+    found, places, count = distinct(torch.arange(10, dtype=torch.int32, device=device), 10, 4)
+    assert (len(found), int(places.max()), int(count)) == (4, 3, 10)

@@ -1,0 +1,98 @@
+import pytest
+import torch
+import torch.nn.functional as F
+from scipy.stats import chisquare, kstest
+from torch.testing import assert_close
+
+from rgsn import ops
+from rgsn.ops import rowwise
+from rgsn.ops.cpu import memory
+
+
+@pytest.fixture(params=["kernel", "formula"], autouse=True)
+def either_form(request, monkeypatch):
+    """The formula is what a GPU runs."""
+    if request.param == "formula":
+        monkeypatch.setattr(rowwise, "_fuses", lambda x: False)
+
+
+def leaf(*shape):
+    return torch.randn(shape, dtype=torch.float64, requires_grad=True)
+
+
+def assert_same(ours, expected, leaves):
+    push = torch.randn_like(ours)
+    assert_close(ours, expected, atol=1e-12, rtol=0)
+    assert_close(
+        *(torch.autograd.grad(y, leaves, push) for y in (ours, expected)), atol=1e-10, rtol=0
+    )
+
+
+def test_unit():
+    x = leaf(100, 7)
+    assert_same(ops.unit(x), F.normalize(x), x)
+
+
+def test_cosines():
+    x, u = leaf(100, 7), leaf(3, 7)
+    assert_same(ops.cosines(x, u), u @ F.normalize(x).T, (x, u))
+    assert_same(ops.cosines(x.detach(), u), u @ F.normalize(x).T, u)
+
+
+def test_add_message():
+    z, g, scale = leaf(100, 7), leaf(100, 7), leaf()
+    expected = z + scale * z.norm(dim=1, keepdim=True) * F.normalize(g)
+    assert_same(ops.add_message(z, g, scale), expected, (z, g, scale))
+
+
+def test_a_zero_row_gives_zero_and_no_flood_of_gradient():
+    x = torch.zeros(2, 3, requires_grad=True)
+    total = ops.unit(x).sum() + ops.cosines(x, torch.ones(1, 3)).sum()
+    total = total + (ops.add_message(x, x, torch.tensor(1.0)) - x).sum()
+    total.backward()
+    assert total == 0
+    assert not x.grad.any()
+
+
+@pytest.mark.parametrize("drop", [0.0, 0.4])
+@pytest.mark.parametrize("normed", [False, True])
+@pytest.mark.parametrize("source", ["features", "table", "rows"])
+def test_read_rows_is_look_up_shift_dropout_norm(drop, normed, source):
+    x, shift = leaf(80, 7).requires_grad_(source != "features"), leaf(80, 7)
+    rows = None if source == "rows" else torch.randint(80, (80,), dtype=torch.int32)
+    norm = torch.nn.LayerNorm(7, dtype=torch.float64)
+    norm.load_state_dict({"weight": torch.randn(7), "bias": torch.randn(7)})
+
+    torch.manual_seed(1)
+    mask = ops.dropout(torch.ones_like(shift), drop)
+    torch.manual_seed(1)
+    ours = ops.read_rows(x, rows, shift, drop, norm if normed else None)
+
+    expected = ((x if rows is None else x[rows]) + shift) * mask
+    leaves = [shift, *([x] if x.requires_grad else []), *(norm.parameters() if normed else [])]
+    assert_same(ours, norm(expected) if normed else expected, leaves)
+
+
+def test_dropout_masks_are_independent_and_unbiased():
+    out = ops.dropout(torch.ones(4000, 128), 0.3)
+    assert_close(out.unique(), torch.tensor([0, 1 / 0.7]))
+    kept, again = (out > 0).long(), (ops.dropout(torch.ones(4000, 128), 0.3) > 0).long()
+    for a, b in [(kept[::2], kept[1::2]), (kept[:, ::2], kept[:, 1::2]), (kept, again)]:
+        expected = [a.numel() * share for share in (0.09, 0.21, 0.21, 0.49)]
+        assert chisquare((2 * a + b).flatten().bincount(), expected).pvalue > 0.001
+
+
+def test_uniform():
+    values = ops.uniform(torch.empty(0), 500, 128, 1e-4)
+    assert kstest(values.flatten(), "uniform", (-1e-4, 2e-4)).pvalue > 0.001
+
+
+def test_memory_is_recycled_only_when_no_view_of_it_is_left():
+    ops.release_memory()
+    first = memory.empty(torch.empty(0), 1000, 1000)
+    address, view = first.data_ptr(), first[5:].detach()
+    del first
+    second = memory.empty(view, 1000, 1000)
+    assert second.data_ptr() != address
+    del view
+    assert memory.empty(second, 990, 1000).data_ptr() == address

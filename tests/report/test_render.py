@@ -1,0 +1,115 @@
+import subprocess
+import sys
+from dataclasses import asdict
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib.figure import Figure
+
+from rgsn.cli.config import load_table
+from rgsn.records import Record
+from rgsn.report.render import render
+from rgsn.report.results import store
+from rgsn.settings import Settings
+
+SPEC = load_table("table4")
+
+
+def record(seed, test, origin="published", recipe="a", finished="2027-01-01T00:00:00+00:00"):
+    metrics = {"valid_accuracy": test + 0.1, "test_accuracy": test}
+    config, data = asdict(Settings(seed=seed)), {"name": "any", "origin": origin}
+    return Record(recipe, finished, config, data, 1234, metrics, 1, {}, {}, {}, [])
+
+
+def rendered(runs, dataset="ogbn-mag", spec=SPEC):
+    folder = Path("results/table4", dataset)
+    store(folder, runs)
+    render(spec, folder)
+    markdown, latex = ((folder / f"table4.{suffix}").read_text() for suffix in ("md", "tex"))
+    return markdown, latex, pd.read_csv(folder / "table4.csv", index_col="method", dtype=str)
+
+
+def test_cells_hold_the_mean_and_sample_deviation_beside_the_paper_s():
+    scores = [0.41, 0.47, 0.42]
+    runs = {"rgsn3": [record(*pair) for pair in enumerate(scores)], "rgcn": [record(0, 0.3)]}
+    markdown, latex, csv = rendered(runs)
+    assert (
+        "| R-GSN(3+) | ✓ | ✓ | ✓ | ✓ | ✓ | 1,234 | 53.33 ± 3.21 | 43.33 ± 3.21 | 3 "
+        "| 154,373,028 | 51.82 ± 0.41 | 50.32 ± 0.37 |" in markdown
+    )
+    assert "| 1,234 | 40.00 | 30.00 | 1 |" in markdown
+    assert markdown.count("| not run | not run | not run | 0 |") == 5
+    assert r"43.33 $\pm$ 3.21 & 3 & 154,373,028" in latex
+    assert latex.isascii()
+    assert float(csv.test_std["R-GSN(3+)"]) == pytest.approx(100 * np.std(scores, ddof=1), abs=1e-4)
+    assert (csv.test_mean["R-GCN(1+)"], csv.paper_test_mean["R-GCN(1+)"]) == ("not run", "48.83")
+
+
+@pytest.mark.parametrize(
+    ("dataset", "origin", "words"),
+    [
+        ("mini-mag", "stand-in", "generated stand-in"),
+        ("ogbn-mag", "unchecked", "differs"),
+        ("imdb", "published", "imdb"),
+    ],
+)
+def test_other_data_is_named_and_never_beside_the_paper(dataset, origin, words):
+    markdown, latex, csv = rendered({"rgcn": [record(0, 0.3, origin)]}, dataset)
+    for text in (markdown, latex, csv.to_csv()):
+        assert words in text
+        assert "46.78" not in text
+
+
+def test_a_cell_never_mixes_recipes():
+    newer = record(1, 0.9, recipe="b", finished="2027-02-01T00:00:00+00:00")
+    _, _, csv = rendered({"rgcn": [record(0, 0.3), newer, record(2, 0.3)]})
+    assert csv.loc["R-GCN", ["seeds", "test_mean"]].tolist() == ["1", "90.0000"]
+
+
+def test_the_figure_shows_every_seed_with_test_on_the_left(monkeypatch):
+    figures, save = [], Figure.savefig
+    monkeypatch.setattr(
+        Figure, "savefig", lambda self, *a, **k: figures.append(self) or save(self, *a, **k)
+    )
+    rendered({"rgcn": [record(0, 0.3), record(1, 0.5)]}, "imdb")
+    dots = {
+        axes.get_title(): axes.collections[0].get_offsets()[:, 1].tolist()
+        for axes in figures[0].axes
+    }
+    assert list(dots.items()) == [("Test", [30, 50]), ("Validation", [40, 60])]
+    assert Path("results/table4/imdb/figure6.pdf").read_bytes().startswith(b"%PDF")
+
+
+def test_names_stay_text():
+    spec = load_table("table4")
+    spec.rows[0].label = r"=a|b_c$\x<i>$"
+    markdown, latex, csv = rendered({"rgcn": [record(0, 0.3)]}, "my_data", spec)
+    assert r"| =a\|b\_c$\\x\<i\>$ |" in markdown
+    assert r"=a\textbar{}b\_c\$\textbackslash{}x\textless{}i\textgreater{}\$ &" in latex
+    assert r"my\_data" in latex
+    assert csv.index[0].startswith("'=")
+
+
+def test_report_renders_the_same_files_again_without_torch():
+    rendered({"rgcn": [record(0, 0.3), record(1, 0.5)]}, "imdb")
+    files = {path: path.read_bytes() for path in Path("results/table4/imdb").glob("*.*")}
+    for path in files:
+        path.unlink()
+    program = "import sys; sys.modules['torch'] = None; import rgsn.__main__"
+    subprocess.run([sys.executable, "-c", program, "report"], check=True)
+    assert {path: path.read_bytes() for path in files} == files
+    assert len(files) == 5
+    assert Path("results/table4/ogbn-mag/table4.md").read_text().count("not run") == 21
+
+
+@pytest.mark.parametrize(
+    "folder", sorted(Path(__file__).parents[2].glob("results/table4/*")), ids=lambda p: p.name
+)
+def test_the_committed_tables_follow_from_their_records(folder):
+    runs = {
+        row.name: [Record.read(p) for p in folder.glob(f"records/{row.name}/*.json")]
+        for row in SPEC.rows
+    }
+    assert rendered(runs, folder.name)[0] == (folder / "table4.md").read_text()

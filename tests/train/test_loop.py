@@ -1,0 +1,217 @@
+import itertools
+import os
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from sklearn.metrics import accuracy_score, f1_score, log_loss
+from torch.testing import assert_close
+
+import rgsn
+from rgsn.errors import DivergenceError
+from rgsn.graph import DeviceGraph, with_reverses
+from rgsn.infer import infer
+from rgsn.nn import Network
+from rgsn.settings import SamplerSettings, Settings, TrainSettings
+from rgsn.train.metrics import score
+from rgsn.train.stopping import EarlyStopping
+from tests.graphs import EDGES, WIDTH, dataset_of, random_dataset, small_settings
+
+SAMPLERS = {"neighbour": None, "full": SamplerSettings("full")}
+EVERYTHING = {"ft": True, "flag": True, "dropout": 0.5}
+
+
+def toy(**options):
+    return random_dataset(dtype=torch.float32, **options)
+
+
+def losses(fit):
+    return [epoch["train_loss"] for epoch in fit.history]
+
+
+@pytest.mark.parametrize("sampler", SAMPLERS)
+def test_validation_and_test_labels_change_no_weight(sampler):
+    dataset, settings = toy(), small_settings(sampler=SAMPLERS[sampler], **EVERYTHING)
+
+    def relabelled(*splits):
+        labels = dataset.labels.clone()
+        for split in splits:
+            labels[dataset.splits[split]] = (labels[dataset.splits[split]] + 1) % 3
+        return replace(dataset, labels=labels)
+
+    def weights(data, epochs):
+        settings.train.epochs = epochs
+        return rgsn.fit(data, settings).network.state_dict()
+
+    assert_close(weights(relabelled("valid", "test"), 1), weights(dataset, 1), atol=0, rtol=0)
+    # Over several epochs validation labels choose one, and test labels do not even do that.
+    assert_close(weights(relabelled("test"), 6), weights(dataset, 6), atol=0, rtol=0)
+    assert losses(rgsn.fit(relabelled("valid"), settings)) == losses(rgsn.fit(dataset, settings))
+    assert losses(rgsn.fit(relabelled("train"), settings)) != losses(rgsn.fit(dataset, settings))
+
+
+SAME_BITS = """
+import hashlib, torch, rgsn
+from tests.graphs import random_dataset, small_settings
+dataset = random_dataset(dtype=torch.float32, widths={"paper": 70, "field": -9})
+settings = small_settings(ft=True, flag=True, dropout=0.5, input_width=100, width=50)
+for settings.seed in (0, 0, 1):
+    state = rgsn.fit(dataset, settings).network.state_dict()
+    print(hashlib.sha256(b"".join(v.numpy().tobytes() for v in state.values())).hexdigest())
+"""
+
+
+def test_one_seed_gives_the_same_bits_with_fresh_and_with_cached_kernels(tmp_path):
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    command, root = [sys.executable, "-c", SAME_BITS], Path(__file__).parents[2]
+    fresh, cached = (
+        subprocess.check_output(command, cwd=root, env=environment).split() for _ in range(2)
+    )
+    assert fresh == cached
+    assert fresh[0] == fresh[1] != fresh[2]
+
+
+def test_dropout_is_on_again_after_validation(monkeypatch):
+    modes, forward = [], Network.forward
+    monkeypatch.setattr(
+        Network, "forward", lambda self, *a: modes.append(self.training) or forward(self, *a)
+    )
+    rgsn.fit(toy(), small_settings(epochs=3, sampler=SAMPLERS["full"], dropout=0.5))
+    assert modes == [True] * 3
+
+
+def test_the_result_is_the_best_validation_epoch_s(device):
+    dataset, settings = toy(), small_settings(device=device)
+    settings.train, settings.optimizer.lr = TrainSettings(epochs=60, patience=4), 0.05
+    fit = rgsn.fit(dataset, settings)
+    assert fit.best_epoch < len(fit.history) < 60
+    assert fit.metrics["valid_accuracy"] == max(epoch["valid_accuracy"] for epoch in fit.history)
+    again = infer(fit.network, DeviceGraph.of(dataset, device))
+    assert_close(again.weights, fit.weights, atol=1e-2 if device.type == "cuda" else 0, rtol=0)
+    for split in ("valid", "test"):
+        ids = dataset.splits[split]
+        loss = score(again.logits.cpu()[ids], dataset.labels[ids])["loss"]
+        assert loss == pytest.approx(
+            fit.metrics[f"{split}_loss"], rel=1e-2 if device.type == "cuda" else 1e-5
+        )
+
+
+@pytest.mark.parametrize(
+    ("patience", "accuracies", "epochs"),
+    [(1, [5, 4, 9], 2), (1, [5, 5, 6, 7], 4), (2, [5, 4, 6, 5, 5, 9], 5), (None, [5, 4, 3], 3)],
+)
+def test_early_stopping_counts_strict_falls(patience, accuracies, epochs):
+    stopping, seen = EarlyStopping(patience), 0
+    while seen < len(accuracies) and not stopping.exhausted:
+        stopping.is_best(accuracies[seen], loss=1.0)
+        seen += 1
+    assert seen == epochs
+
+
+def test_scores_match_scikit_learn():
+    logits, labels = (
+        torch.randn(60, 7).double() - 50 * (torch.arange(7) == 6),
+        torch.randint(5, (60,)),
+    )
+    predicted = logits.argmax(1)
+    assert score(logits, labels) == pytest.approx(
+        {
+            "accuracy": accuracy_score(labels, predicted),
+            "macro_f1": f1_score(labels, predicted, average="macro"),
+            "loss": log_loss(labels, logits.softmax(1), labels=range(7)),
+        }
+    )
+
+
+def test_every_toggle_changes_training_whatever_the_others_are():
+    dataset, seen = toy(), set()
+    toggles = [("mean", "sim_attn"), ("sum", "sim"), *[(False, True)] * 3]
+    for within, across, norm, ft, flag in itertools.product(*toggles):
+        fit = rgsn.fit(dataset, small_settings(norm, ft, flag, 1, within=within, across=across))
+        seen.add(sum(float(p.detach().double().square().sum()) for p in fit.network.parameters()))
+    assert len(seen) == 32
+
+
+AWKWARD = {
+    "seeds without edges": {"edges": {("author", "writes", "paper"): 2}},
+    "a relation with no edges": {"edges": EDGES | {("field", "part_of", "paper"): 0}},
+    "no edges at all": {"edges": dict.fromkeys(EDGES, 0)},
+    "a type with no nodes": {
+        "counts": {"paper": 20, "author": 0},
+        "edges": {("author", "writes", "paper"): 0},
+    },
+    "types that only send": {"reverse": False},
+    "a target that only sends": {"edges": {("paper", "about", "field"): 30}, "reverse": False},
+    "one type and one relation": {
+        "counts": {"paper": 30},
+        "edges": {("paper", "cites", "paper"): 60},
+    },
+    "no features": {"widths": {}},
+}
+
+
+@pytest.mark.parametrize("batch_size", [1, None], ids=["one seed a batch", "full"])
+@pytest.mark.parametrize("shape", AWKWARD)
+def test_awkward_graphs_train_to_finite_weights(shape, batch_size, device):
+    sampler = SamplerSettings(batch_size=1) if batch_size else SAMPLERS["full"]
+    fit = rgsn.fit(
+        toy(**AWKWARD[shape]), small_settings(sampler=sampler, device=device, **EVERYTHING)
+    )
+    assert all(parameter.isfinite().all() for parameter in fit.network.parameters())
+    assert all(weights.isfinite().all() for layer in fit.weights for weights in layer.values())
+
+
+def test_a_seed_without_edges_gets_its_own_term_alone():
+    dataset = toy(edges={("author", "writes", "paper"): 0})
+    network = rgsn.fit(dataset, small_settings(depth=1, head=False)).network
+    update = network.layers[0].updates[dataset.schema.node_types.index("paper")]
+    expected = update.norm(update.own(network.inputs.norm(dataset.features["paper"])))
+    assert_close(infer(network, DeviceGraph.of(dataset)).logits, expected)
+
+
+def test_the_default_model_uses_the_target_s_own_features_on_a_bipartite_graph(device):
+    rng, labels = np.random.default_rng(0), torch.arange(800) % 2
+    features = torch.randn(800, WIDTH) * 0.3 + torch.eye(WIDTH)[labels] * 2
+    edges = with_reverses(
+        {("user", "reads", "paper"): (rng.integers(200, size=2000), rng.integers(800, size=2000))}
+    )
+    dataset = dataset_of(
+        {"paper": 800, "user": 200}, edges, {"paper": features}, labels=labels, classes=2
+    )
+    assert rgsn.fit(dataset, Settings(device=str(device))).metrics["test_accuracy"] > 0.95
+
+
+def test_a_diverging_run_is_an_error():
+    settings = small_settings(norm=False, within="mean", epochs=5)
+    settings.optimizer.lr, settings.optimizer.weight_decay = 1e30, 0.0
+    with pytest.raises(DivergenceError, match=r"optimizer\.lr"):
+        rgsn.fit(toy(), settings)
+
+
+UNTOUCHED = """
+import os, torch
+torch.set_num_threads(1)
+state = lambda: (
+    torch.get_num_threads(), torch.get_num_interop_threads(), torch.get_default_dtype(),
+    torch.get_float32_matmul_precision(), torch.is_grad_enabled(), torch.get_rng_state().tolist(),
+    torch.are_deterministic_algorithms_enabled(), os.environ.get("OMP_NUM_THREADS"))
+before = state()
+import rgsn
+from tests.graphs import random_dataset, small_settings
+assert state() == before
+rgsn.fit(random_dataset(dtype=torch.float32), small_settings())
+assert state() == before
+"""
+
+
+def test_importing_and_fitting_leave_torch_s_settings_and_the_home_folder_alone(tmp_path):
+    environment = {k: v for k, v in os.environ.items() if k != "DGLBACKEND"} | {
+        "HOME": str(tmp_path)
+    }
+    command, root = [sys.executable, "-c", UNTOUCHED], Path(__file__).parents[2]
+    assert subprocess.check_output(command, cwd=root, env=environment) == b""
+    assert not (tmp_path / ".dgl").exists()
