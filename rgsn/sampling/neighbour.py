@@ -100,7 +100,8 @@ class NeighbourSampler:
                 )
                 rows = places.split([len(part) for part in ids])
                 for index, relation in enumerate(outgoing):
-                    edges[relation] = edges[relation]._replace(sources=rows[index])
+                    starts, ends, _, weights = edges[relation]  # torch 2.11 cannot compile _replace
+                    edges[relation] = Adjacency(starts, ends, rows[index], weights)
                 if name in nodes:
                     own[name] = Adjacency.of_grid(rows[-1][:, None])
                 if room is not None:
