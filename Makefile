@@ -6,23 +6,42 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 OPTIONS = $(if $(DATASET),dataset=$(DATASET)) $(if $(SEEDS),seeds=$(SEEDS)) $(ARGS)
 
-.PHONY: help setup quickstart table4 report benchmark test lint format constraints
+TABLES := table1 table2 table3 table4 table5 table6
+
+.PHONY: help setup quickstart $(TABLES) figures all report benchmark benchmark-baselines \
+	test lint format constraints
 
 help: ## List these targets
-	@sed -n 's/^\([a-z0-9]*\):.*## /\1\t/p' Makefile | expand -t 13
+	@sed -n 's/^\([a-z0-9-]*\):.*## /\1\t/p' Makefile | expand -t 21
 
 quickstart: DATASET ?= mini-mag
 quickstart: SEEDS ?= 3
 quickstart: table4 ## Table 4 and Figure 6 on a small generated graph
 
-table4: $(VENV)/.installed ## Table 4 and Figure 6: 7 rows, 10 seeds, on ogbn-mag
-	$(BIN)/rgsn table table4 $(OPTIONS)
+table1: ## Nodes of ogbn-mag
+table2: ## Edges of ogbn-mag
+table3: ## Ten models on ogbn-mag
+table4: ## The ablation of R-GSN on ogbn-mag, and Figure 6
+table5: ## Six models on ogbn-arxiv, and Figure 7
+table6: ## Eight models on IMDB and DBLP, scored by an SVM
+$(TABLES): $(VENV)/.installed
+	$(BIN)/rgsn table $@ $(OPTIONS)
+
+figures: $(VENV)/.installed ## Figures 5 to 8
+	$(BIN)/rgsn figures $(OPTIONS)
+
+all: $(VENV)/.installed ## Every table and figure; goes on where it stopped
+	$(BIN)/rgsn all $(OPTIONS)
 
 report: $(VENV)/.installed ## Render every table again from its records
 	$(BIN)/rgsn report $(ARGS)
 
 benchmark: $(VENV)/.installed-dev ## Time a training step beside stock DGL and PyG
 	$(BIN)/python -m scripts.benchmark $(if $(DATASET),--dataset $(DATASET)) $(ARGS)
+
+benchmark-baselines: $(VENV)/.installed ## Time Table 6's models beside DGL's HAN, and size Table 3's
+	$(BIN)/python -m scripts.baselines table6 $(ARGS)
+	$(BIN)/python -m scripts.baselines table3 $(ARGS)
 
 test: lint ## Lint, types and tests
 	$(BIN)/pytest $(ARGS)

@@ -1,10 +1,11 @@
 # Every option and its default is in rgsn/settings.py; `rgsn train --cfg job` lists them.
-# Later entries win: the model, then the data set, then a table's row, then the command line.
+# Later entries win: the data set, then the model, then a table's row, then the command line.
+# ${rgsn.on:imdb,A,B} is A on that data set and B on any other.
 defaults:
   - schema
   - _self_
-  - model: rgsn
   - dataset: mini-mag
+  - model: rgsn
   - row: null
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none

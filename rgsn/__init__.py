@@ -4,9 +4,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from rgsn.api import Dataset, DeviceGraph, Settings, fit, load_checkpoint, load_dataset, run
+    from rgsn.api import Dataset, Settings, build_graph, fit, load_checkpoint, load_dataset, run
 
-__all__ = ["Dataset", "DeviceGraph", "Settings", "fit", "load_checkpoint", "load_dataset", "run"]
+__all__ = ["Dataset", "Settings", "build_graph", "fit", "load_checkpoint", "load_dataset", "run"]
 
 
 def __getattr__(name: str) -> Any:

@@ -1,9 +1,11 @@
-"""The record of a finished run. Tables and figures are made from records alone.
+"""Records of finished runs and of data sets. Tables and figures are made from these alone.
 
 Records get published, so they hold no path, user name or host name.
 """
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -12,6 +14,7 @@ from rgsn.errors import DataError
 from rgsn.files import write_text
 
 FORMAT = 1
+STATISTICS = "statistics.json"
 
 
 @dataclass(frozen=True)
@@ -33,27 +36,60 @@ class Record:
         return self.config["seed"]
 
     def write(self, path: Path) -> None:
-        """A line for each field and for each epoch, which keeps diffs of results readable."""
-        fields = {"format": FORMAT} | asdict(self)
+        values = {name: json.dumps(value) for name, value in asdict(self).items()}
         epochs = ",\n".join(f"    {json.dumps(epoch)}" for epoch in self.history)
-        values = {name: json.dumps(value) for name, value in fields.items()}
-        values["history"] = f"[\n{epochs}\n  ]"
-        lines = ",\n".join(f'  "{name}": {value}' for name, value in values.items())
-        write_text(path, f"{{\n{lines}\n}}\n")
+        _write(path, values | {"history": f"[\n{epochs}\n  ]"})
 
     @staticmethod
     def read(path: Path) -> "Record":
-        try:
-            fields = json.loads(path.read_bytes())
-            check_format(path, fields.pop("format"), FORMAT)
+        with _reading(path, "Delete it to train that run again.") as fields:
             record = Record(**fields)
+            # What every table reads: better to fail here, where the file can be named.
             int(record.seed), record.data["name"], record.data["origin"]
             float(record.metrics["valid_accuracy"]), float(record.metrics["test_accuracy"])
-        except (ValueError, TypeError, KeyError, AttributeError) as error:
-            raise DataError(
-                f"{path} is damaged ({error!r}). Delete it to train that run again."
-            ) from error
-        return record
+            return record
+
+
+@dataclass(frozen=True)
+class Statistics:
+    """A data set's counts."""
+
+    name: str
+    origin: str
+    fingerprint: str
+    nodes: dict[str, int]
+    features: dict[str, int]
+    edges: list[tuple[str, str, str, int]]  # as published: source type, name, target type, count
+    metapaths: list[tuple[list[str], int]]  # node types, instances
+    target: str
+    classes: int
+    splits: dict[str, int]
+
+    def write(self, path: Path) -> None:
+        _write(path, {name: json.dumps(value) for name, value in asdict(self).items()})
+
+    @staticmethod
+    def read(path: Path) -> "Statistics":
+        with _reading(path, "Run the command that made it again.") as fields:
+            return Statistics(**fields)
+
+
+def _write(path: Path, values: dict[str, str]) -> None:
+    """A line for each field, which keeps diffs of results readable."""
+    lines = ",\n".join(
+        f'  "{name}": {value}' for name, value in ({"format": FORMAT} | values).items()
+    )
+    write_text(path, f"{{\n{lines}\n}}\n")
+
+
+@contextmanager
+def _reading(path: Path, remedy: str) -> Iterator[dict[str, Any]]:
+    try:
+        fields = json.loads(path.read_bytes())
+        check_format(path, fields.pop("format"), FORMAT)
+        yield fields
+    except (ValueError, TypeError, KeyError, AttributeError) as error:
+        raise DataError(f"{path} is damaged ({error!r}). {remedy}") from error
 
 
 def check_format(path: Path, found: int, known: int) -> None:

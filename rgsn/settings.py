@@ -36,20 +36,62 @@ def check_name(option: str, value: str) -> None:
 @dataclass
 class ModelSettings:
     name: str = "rgsn"
+    family: str = "relational"  # a kind of layer, and the view of the graph that it runs on
+    depth: int = 2
+    input_width: int | None = 128  # None: the first layer reads the features as they are
+    width: int = 64
+    activation: str = "relu"
+    dropout: float = 0.5
+    input_dropout: float = 0.0  # FT brings its own
+    head: bool = True  # False: the last layer's output is the logits, as in the paper
+    metapaths: list[str] = field(default_factory=list)  # such as movie/actor/movie
+    # The four-step layer's parts.
     within: str = "sim_attn"
     across: str = "sim"
-    depth: int = 2
-    input_width: int = 128
-    width: int = 64
-    dropout: float = 0.5
-    head: bool = True  # False: the last layer's output is the logits, as in the paper
+    own: str = "separate"
+    unit: str = "none"
+    input_norm: bool = True  # whether Norm includes its LayerNorm of the input
+    # The baselines' parts.
+    heads: int = 8
+    attention_dropout: float = 0.0
+    batch_norm: bool = False
+    hops: int = 1
 
     def __post_init__(self) -> None:
         check_name("model.name", self.name)
         check_range("model.depth", self.depth, 1, MOST_LAYERS)
-        check_range("model.input_width", self.input_width, 1, WIDEST)
         check_range("model.width", self.width, 1, WIDEST)
-        check_range("model.dropout", self.dropout, 0, 0.99)
+        if self.input_width is not None:
+            check_range("model.input_width", self.input_width, 1, WIDEST)
+        for option in ("dropout", "input_dropout", "attention_dropout"):
+            check_range(f"model.{option}", getattr(self, option), 0, 0.99)
+        check_choice("model.activation", self.activation, ("relu", "elu"))
+        check_choice("model.own", self.own, ("separate", "tied", "none"))
+        check_choice("model.unit", self.unit, ("none", "messages", "output"))
+        check_range("model.heads", self.heads, 1, 256)
+        check_range("model.hops", self.hops, 1, MOST_LAYERS)
+
+
+@dataclass
+class Metapath2vecSettings:
+    """Embeddings learned from walks, then frozen and appended to the target type's input."""
+
+    enabled: bool = False
+    cycle: str | None = None  # None: the target type's meta-paths, one after another
+    width: int = 128
+    length: int = 64
+    window: int = 7
+    walks: int = 5  # from each start node, in each epoch
+    negatives: int = 5
+    batch_size: int = 128
+    epochs: int = 5
+    lr: float = 0.01
+
+    def __post_init__(self) -> None:
+        for option in ("width", "length", "walks", "negatives", "batch_size", "epochs"):
+            check_range(f"metapath2vec.{option}", getattr(self, option), 1, WIDEST)
+        check_range("metapath2vec.window", self.window, 2, self.length + 1)
+        check_range("metapath2vec.lr", self.lr, 1e-30)
 
 
 @dataclass
@@ -73,10 +115,16 @@ class SamplerSettings:
     batch_size: int = 1024
     fanouts: list[int] = field(default_factory=lambda: [25, 20])  # from the seeds outwards
     per_relation: bool = False
+    steps: int = 30  # batches in an epoch of the walk and budget samplers
+    hops: int = 2  # a walk's length; the budget sampler's rounds
+    parts: int = 5000  # of the cluster sampler
+    budget: int = 520  # nodes of each type that a round adds
 
     def __post_init__(self) -> None:
-        check_choice("sampler.name", self.name, ("neighbour", "full"))
-        check_range("sampler.batch_size", self.batch_size, 1)
+        for option in ("batch_size", "steps", "parts"):
+            check_range(f"sampler.{option}", getattr(self, option), 1)
+        check_range("sampler.hops", self.hops, 1, MOST_LAYERS)
+        check_range("sampler.budget", self.budget, 1, MOST_NEIGHBOURS)
         if not self.fanouts:
             raise SettingError("sampler.fanouts needs at least one number, as in [25,20].")
         for fanout in self.fanouts:
@@ -96,11 +144,17 @@ class OptimizerSettings:
     lr: float = 0.004
     eps: float = 1e-6
     weight_decay: float = 0.01
+    decoupled: bool = True  # False: Adam with an L2 penalty instead of AdamW
+    decay_biases: bool = True
+    clip: float | None = None  # the gradient's largest norm
+    one_cycle: bool = False  # lr is then the peak of a linear rise and fall
 
     def __post_init__(self) -> None:
         check_range("optimizer.lr", self.lr, 0)
         check_range("optimizer.eps", self.eps, 1e-30)
         check_range("optimizer.weight_decay", self.weight_decay, 0)
+        if self.clip is not None:
+            check_range("optimizer.clip", self.clip, 1e-30)
         if self.lr * self.weight_decay >= 1:
             raise SettingError("optimizer.lr times optimizer.weight_decay must be below 1.")
 
@@ -109,22 +163,29 @@ class OptimizerSettings:
 class TrainSettings:
     epochs: int = 100
     early_stopping: bool = True
-    patience: int = 10
+    patience: int = 10  # in evaluations
+    select_by: str = "accuracy"
+    evaluate_every: int = 1
     capture: bool = True  # on a GPU: replay the step as a CUDA graph
     compile: bool | None = None  # on a GPU: compile the captured step; None does so for long jobs
 
     def __post_init__(self) -> None:
         check_range("train.epochs", self.epochs, 1)
         check_range("train.patience", self.patience, 1)
+        check_choice("train.select_by", self.select_by, ("accuracy", "loss"))
+        check_range("train.evaluate_every", self.evaluate_every, 1)
 
 
 @dataclass
 class EvaluationSettings:
     protocol: str = "global"
-    batch_size: int = 64  # of the batched protocol
+    batch_size: int = 64  # of the batched and sampled protocols
+    repeats: int = 1  # samples around each batch, in the sampled protocol
+    svm: bool = False
 
     def __post_init__(self) -> None:
-        check_choice("evaluation.protocol", self.protocol, ("global", "batched"))
+        check_choice("evaluation.protocol", self.protocol, ("global", "batched", "sampled"))
+        check_range("evaluation.repeats", self.repeats, 1)
         check_range("evaluation.batch_size", self.batch_size, 1)
 
 
@@ -134,6 +195,7 @@ class Settings:
 
     model: ModelSettings = field(default_factory=ModelSettings)
     tricks: Tricks = field(default_factory=Tricks)
+    metapath2vec: Metapath2vecSettings = field(default_factory=Metapath2vecSettings)
     sampler: SamplerSettings = field(default_factory=SamplerSettings)
     optimizer: OptimizerSettings = field(default_factory=OptimizerSettings)
     train: TrainSettings = field(default_factory=TrainSettings)

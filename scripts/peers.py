@@ -1,7 +1,6 @@
-"""Plain R-GCN as a user of each library would write it, from that library's own layers.
+"""Models as a user of each library would write them, from that library's own layers.
 
-Both are lighter than R-GSN: no norms, no attention and no input dropout. Each function returns
-the training step, and the edges that one of its batches holds.
+The two R-GCNs are lighter than R-GSN: no norms, no attention and no input dropout.
 """
 
 import itertools
@@ -11,12 +10,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from rgsn.graph import Batch, Dataset, DeviceGraph, Relation
+from rgsn.graph import Batch, Dataset, DeviceGraph, Relation, metapaths
+from rgsn.graph.features import dense
 from rgsn.ops import Adjacency
 from rgsn.settings import Settings
 from rgsn.train.build import build_sampler
 
-PeerStep = tuple[Callable[[], Tensor], int]
+PeerStep = tuple[Callable[[], Tensor], int]  # and the edges in one of its batches
 
 DGL_FANOUT = 11  # DGL's applies to each relation: this draws about as many edges as a pooled 25/20
 PYG_BATCHES = 16
@@ -28,7 +28,11 @@ class Shell(nn.Module):
     def __init__(self, dataset: Dataset, settings: Settings, device: torch.device) -> None:
         super().__init__()
         model, counts = settings.model, dataset.counts
-        widths = [model.input_width, *[model.width] * (model.depth - 1), dataset.classes]
+        widths = [
+            dataset.features[dataset.target].shape[1],
+            *[model.width] * (model.depth - 1),
+            dataset.classes,
+        ]
         self.widths = list(itertools.pairwise(widths))
         self.features = {name: rows.to(device) for name, rows in dataset.features.items()}
         self.tables = nn.ModuleDict(
@@ -157,3 +161,34 @@ def _pairs(edges: Adjacency, source_places: Tensor, target_places: Tensor) -> Te
     real = edges.sources >= 0
     targets = target_places.repeat_interleave(edges.degrees)
     return torch.stack([source_places[edges.sources[real]], targets[real]])
+
+
+def stock_dgl_han(dataset: Dataset, settings: Settings) -> Callable[[], Tensor]:
+    """A full-batch step of HAN from DGL's `GATConv` and `metapath_reachable_graph`."""
+    import dgl
+
+    model, target, train = settings.model, dataset.target, dataset.splits["train"]
+    paths = metapaths.choose(dataset.schema, target, model.metapaths).values()
+    reachable = [
+        dgl.metapath_reachable_graph(dataset.graph, list(p)) for p in paths if p[-1][2] == target
+    ]
+    graphs = [dgl.add_self_loop(dgl.remove_self_loop(graph)) for graph in reachable]
+    x, drops = dense(dataset.features[target]), (model.dropout, model.attention_dropout)
+    gats = nn.ModuleList(
+        dgl.nn.GATConv(
+            x.shape[1], model.width // model.heads, model.heads, *drops, activation=F.elu
+        )
+        for _ in graphs
+    )
+    score = nn.Sequential(nn.Linear(model.width, 128), nn.Tanh(), nn.Linear(128, 1, bias=False))
+    head = nn.Linear(model.width, dataset.classes)
+    optimizer = torch.optim.Adam(nn.ModuleList([gats, score, head]).parameters(), fused=True)
+
+    def step() -> Tensor:
+        z = torch.stack(
+            [gat(graph, x).flatten(1) for gat, graph in zip(gats, graphs, strict=True)], 1
+        )
+        logits = head((score(z).mean(0).softmax(0) * z).sum(1))
+        return _descend(optimizer, logits[train], dataset.labels[train])
+
+    return step

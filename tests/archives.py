@@ -32,6 +32,7 @@ def write_mag(folder, raw=MAG):
     for relation, ends in raw.edges.items():
         _write_edges(folder / "raw/relations" / "___".join(relation), ends)
     write_csv(folder / "raw/node-feat/paper/node-feat.csv.gz", raw.features["paper"].numpy())
+    write_csv(folder / "raw/node-feat/paper/node_year.csv.gz", raw.years)
     write_csv(folder / "raw/node-label/paper/node-label.csv.gz", raw.labels)
     for split, ids in raw.splits.items():
         write_csv(folder / f"split/time/paper/{split}.csv.gz", ids)

@@ -6,9 +6,9 @@ import numpy as np
 import torch
 from scipy import sparse
 
-from rgsn.graph import Dataset, DeviceGraph, SparseRows, heterograph, with_reverses
+from rgsn.graph import Dataset, SparseRows, heterograph, with_reverses
 from rgsn.settings import ModelSettings, SamplerSettings, Settings, TrainSettings, Tricks
-from rgsn.train.build import build_network
+from rgsn.train.build import build_graph, build_network
 
 WIDTH = 6
 COUNTS = {"paper": 40, "author": 50, "field": 8, "institution": 5}
@@ -63,7 +63,7 @@ def small_settings(norm=True, ft=False, flag=False, epochs=2, sampler=None, devi
 
 def network_on(dataset, settings, device="cpu", dtype=torch.float64):
     """A network whose gains and biases are random too, so that each of them matters."""
-    graph = DeviceGraph.of(dataset, device)
+    graph = build_graph(dataset, settings, device)
     network = build_network(
         dataset, graph, replace(settings, tricks=replace(settings.tricks, ft=False))
     )

@@ -34,3 +34,14 @@ def layer_by_the_book(layer, graph, x, attention, similarity, norm):
             update.norm(z + update.scale * z.norm(dim=1, keepdim=True) * n(g)) if norm else z + g
         )
     return out
+
+
+def instances_of(graph, path):
+    """Every walk along a meta-path, far end first."""
+    walks = [(node,) for node in range(graph.num_nodes(path[0][0]))]
+    for step in path:
+        edges = torch.stack(graph.edges(etype=step)).T.tolist()
+        walks = [
+            (*walk, target) for walk in walks for source, target in edges if source == walk[-1]
+        ]
+    return walks

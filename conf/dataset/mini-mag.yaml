@@ -1,6 +1,6 @@
 # @package _global_
 # A small generated stand-in with ogbn-mag's schema.
-dataset: {name: mini-mag}
-model: {depth: 2}
-sampler: {name: neighbour, batch_size: 256, fanouts: [25, 20]}
+defaults: [ogbn-mag, _self_]
+dataset: {name: mini-mag, metapaths: [paper/paper, paper/author/paper]}
+sampler: {batch_size: 256}
 train: {epochs: 12, patience: 3}

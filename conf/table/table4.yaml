@@ -1,7 +1,7 @@
 # The published numbers are from Table 4 of Wu, Jiang and Liu, 2021.
 name: table4
 title: Ablation of R-GSN
-dataset: ogbn-mag
+datasets: [ogbn-mag]
 seeds: 10
 figure: figure6
 marks:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 from hydra import compose, initialize_config_dir
 from hydra.core.config_store import ConfigStore
@@ -21,7 +21,11 @@ class DatasetChoice:
     name: str = MISSING
     url: str | None = None
     check: bool = True
-    as_in_paper: bool = False  # table rows keep the paper's last layer and stopping rule
+    # What the files of models and rows look up.
+    recipe: str = "${dataset.name}"  # the data set whose published recipes apply
+    metapaths: list[str] = field(default_factory=list)
+    best_metapath: list[str] = field(default_factory=list)  # for Table 6's GCN and GAT
+    walk: str | None = None  # MetaPath2vec's cycle
 
 
 @dataclass
@@ -35,11 +39,18 @@ class Config(Settings):
     def settings(self) -> Settings:
         return Settings(**{part.name: getattr(self, part.name) for part in fields(Settings)})
 
+    def results_folder(self, name: str) -> Path:
+        return Path(self.paths.results).expanduser() / name / self.dataset.name
+
 
 def register() -> None:
     """Called for each command, since some defaults come from the environment."""
     ConfigStore.instance().store(name="schema", node=Config)
-    OmegaConf.register_new_resolver("rgsn.not", lambda value: not value, replace=True)
+    OmegaConf.register_new_resolver("rgsn.on", _on, replace=True)
+
+
+def _on(dataset: str, there: Any, elsewhere: Any, *, _root_: DictConfig) -> Any:
+    return there if _root_.dataset.recipe == dataset else elsewhere
 
 
 def validate(composed: DictConfig) -> Config:
@@ -52,6 +63,19 @@ def configure(overrides: list[str]) -> Config:
     register()
     with initialize_config_dir(str(CONF), version_base="1.3"):
         return validate(compose("config", overrides))
+
+
+def split_own(arguments: list[str]) -> tuple[dict[str, str], list[str]]:
+    """The options that belong to a table and not to its runs, and the rest."""
+    own = [a for a in arguments if a.startswith(("seeds=", "checkpoints="))]
+    values = {name: value for name, _, value in (option.partition("=") for option in own)}
+    return values, [argument for argument in arguments if argument not in own]
+
+
+def chosen_datasets(defaults: list[str], overrides: list[str]) -> list[str]:
+    return [o.removeprefix("dataset=") for o in overrides if o.startswith("dataset=")][
+        -1:
+    ] or defaults
 
 
 def table_names() -> list[str]:

@@ -1,19 +1,22 @@
-"""`rgsn data`: fetches and checks a data set, and says what is in it."""
+"""`rgsn data`: fetches and checks a data set, says what is in it, and draws its schema."""
 
 from rgsn.cli import jobs
 from rgsn.cli.config import configure
+from rgsn.report.render import render_schema
 
 
 def main(arguments: list[str]) -> None:
-    dataset = jobs.load(configure(arguments))
-    print(f"{dataset.name} ({dataset.origin}), fingerprint {dataset.fingerprint[:12]}\n\nNodes")
-    for name, count in dataset.counts.items():
-        features = dataset.features.get(name)
-        inputs = "a learned table" if features is None else f"{features.shape[1]:,} features"
+    config = configure(arguments)
+    folder = config.results_folder("schema")
+    found = jobs.store_statistics(config, folder)
+    print(f"{found.name} ({found.origin}), fingerprint {found.fingerprint[:12]}\n\nNodes")
+    for name, count in found.nodes.items():
+        inputs = f"{found.features[name]:,} features" if name in found.features else "no features"
         print(f"{count:>12,}  {name}: {inputs}")
-    print("\nEdges, reverses included")
-    for relation in dataset.schema.relations:
-        print(f"{dataset.graph.num_edges(relation):>12,}  {' '.join(relation)}")
-    print(f"\nTask: {dataset.classes} classes of {dataset.target}")
-    for split, ids in dataset.splits.items():
-        print(f"{len(ids):>12,}  {split}")
+    print("\nEdges; training also follows each backwards")
+    for source, name, target, count in found.edges:
+        print(f"{count:>12,}  {source} {name} {target}")
+    print(f"\nTask: {found.classes} classes of {found.target}")
+    for split, count in found.splits.items():
+        print(f"{count:>12,}  {split}")
+    print(f"\nSchema: {render_schema(folder)}")

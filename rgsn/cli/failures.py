@@ -2,6 +2,7 @@
 
 import sys
 import traceback
+from collections.abc import Callable, Mapping
 from dataclasses import fields, is_dataclass
 
 from hydra.errors import HydraException, MissingConfigException, OverrideParseException
@@ -18,6 +19,21 @@ def show(error: Exception, prefix: str = "rgsn") -> None:
     """Anything unforeseen is a bug, and keeps its traceback."""
     message = _explain(error) or "".join(traceback.format_exception(error)).rstrip()
     print(f"{prefix}: {message}", file=sys.stderr)
+
+
+def run_each(steps: Mapping[str, Callable[[], object]]) -> None:
+    """One failed step does not stop the others."""
+    failed = []
+    for title, step in steps.items():
+        try:
+            step()
+        except Exception as error:
+            if len(steps) == 1:
+                raise
+            show(error, title)
+            failed.append(title)
+    if failed:
+        raise RgsnError(f"Not finished: {'; '.join(failed)}.")
 
 
 def _explain(error: BaseException) -> str | None:

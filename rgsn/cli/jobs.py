@@ -1,9 +1,11 @@
 """What the commands do with a validated config."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import rgsn
 from rgsn.cli.config import Config
+from rgsn.records import STATISTICS, Statistics
 
 if TYPE_CHECKING:
     from rgsn.train.run import Run
@@ -12,6 +14,14 @@ if TYPE_CHECKING:
 def load(config: Config) -> "rgsn.Dataset":
     choice = config.dataset
     return rgsn.load_dataset(choice.name, config.paths, choice.url, choice.check)
+
+
+def store_statistics(config: Config, folder: Path) -> Statistics:
+    from rgsn.data.statistics import describe  # brings in torch
+
+    statistics = describe(load(config), config.dataset.metapaths)
+    statistics.write(folder / STATISTICS)
+    return statistics
 
 
 def train(config: Config) -> "Run":

@@ -14,14 +14,23 @@ HELP = {
 
   rgsn table table4                             on the paper's data, with 10 seeds
   rgsn table table4 dataset=mini-mag seeds=3    on a small generated graph
+  rgsn table table6 dataset=imdb                table1 to table6 work alike
 
 The options of `rgsn train` apply to every run. checkpoints=first|all|none says
 which seeds keep their weights.""",
+    "figures": """Draw the paper's figures.
+
+  rgsn figures                                  5 and 8 from the data; 6 and 7 from finished tables
+  rgsn figures dataset=mini-mag""",
+    "all": """Make every table and figure, after saying what that downloads and trains.
+
+  rgsn all                                      run it again to go on where it stopped
+  rgsn all dataset=mini-mag seeds=2""",
     "report": """Render every table and figure again from its records.
 
   rgsn report
   rgsn report paths.results=my/results""",
-    "data": """Fetch and check a data set, and print what is in it.
+    "data": """Fetch and check a data set, print what is in it, and draw its schema.
 
   rgsn data dataset=dblp
   rgsn data dataset=ogbn-mag paths.data=/big/disk""",
@@ -29,7 +38,7 @@ which seeds keep their weights.""",
 USAGE = "\n".join(
     [
         "usage: rgsn COMMAND [name=value ...]\n",
-        *(f"  {command:8}{text.splitlines()[0]}" for command, text in HELP.items()),
+        *(f"  {command:9}{text.splitlines()[0]}" for command, text in HELP.items()),
         "\n`rgsn COMMAND --help` gives examples.",
     ]
 )

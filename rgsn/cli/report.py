@@ -1,15 +1,22 @@
-"""`rgsn report`: renders every table again from its records."""
+"""`rgsn report`: renders every table and figure again from its records."""
 
 from pathlib import Path
 
 from rgsn.cli.config import configure, load_table, table_names
-from rgsn.report.render import render
+from rgsn.records import STATISTICS
+from rgsn.report.render import render, render_schema
 
 
 def main(arguments: list[str]) -> None:
     results = Path(configure(arguments).paths.results).expanduser()
     for spec in map(load_table, table_names()):
-        # The paper's own data set always has a table, even if it reads "not run".
-        found = {records.parent for records in results.glob(f"{spec.name}/*/records")}
-        for folder in sorted(found | {results / spec.name / spec.dataset}):
-            print(f"{folder}: {len(render(spec, folder).records)} runs")
+        found = {
+            path.parent
+            for path in results.glob(f"{spec.name}/*/{'records' if spec.rows else STATISTICS}")
+        }
+        # The paper's own data sets always have a table, even if it reads "not run".
+        for folder in sorted(found | {results / spec.name / name for name in spec.datasets}):
+            render(spec, folder)
+            print(folder)
+    for path in sorted(results.glob(f"schema/*/{STATISTICS}")):
+        print(render_schema(path.parent).parent)

@@ -1,13 +1,15 @@
 """`rgsn table`: trains the runs that a table lacks, then renders it."""
 
+import functools
 from dataclasses import replace
-from pathlib import Path
+from typing import NamedTuple
 
 from rgsn.cli import failures, jobs
-from rgsn.cli.config import Config, configure, load_table, table_names
+from rgsn.cli.config import Config, chosen_datasets, configure, load_table, split_own, table_names
 from rgsn.errors import RgsnError, SettingError
 from rgsn.records import Record
-from rgsn.report import results, table
+from rgsn.report import results
+from rgsn.report.page import markdown
 from rgsn.report.render import render
 from rgsn.report.spec import TableSpec
 from rgsn.settings import check_choice
@@ -15,65 +17,93 @@ from rgsn.settings import check_choice
 MOST_SEEDS = 10_000
 
 
+class Plan(NamedTuple):
+    """One table on one data set, with every option checked."""
+
+    spec: TableSpec
+    shared: Config
+    rows: dict[str, Config]
+    seeds: int
+    checkpoints: str
+
+    @property
+    def dataset(self) -> str:
+        return self.shared.dataset.name
+
+    @property
+    def title(self) -> str:
+        return f"{self.spec.name} on {self.dataset}"
+
+
 def main(arguments: list[str]) -> None:
     if not arguments or "=" in arguments[0]:
         raise SettingError(f"Name a table first. Choose from: {', '.join(table_names())}.")
-    spec, overrides = load_table(arguments[0]), arguments[1:]
-    seeds = _take(overrides, "seeds", str(spec.seeds))
+    plans = plan(load_table(arguments[0]), arguments[1:])
+    failures.run_each({plan.title: functools.partial(make, plan) for plan in plans})
+
+
+def plan(spec: TableSpec, arguments: list[str]) -> list[Plan]:
+    own, overrides = split_own(arguments)
+    seeds, checkpoints = own.get("seeds", str(spec.seeds)), own.get("checkpoints", "first")
     if not (seeds.isdecimal() and 1 <= int(seeds) <= MOST_SEEDS):
         raise SettingError(f"seeds must be a whole number from 1 to {MOST_SEEDS:,}, not {seeds}.")
-    checkpoints = _take(overrides, "checkpoints", "first")
     check_choice("checkpoints", checkpoints, ("first", "all", "none"))
-    configs = _configure_rows(spec, overrides)
-    shared = configs[spec.rows[0].name]
-    jobs.load(shared)  # without the data every run would fail alike
+    hints = {"seed": " Use seeds=N.", "checkpoint": " Use checkpoints=first, all or none."}
+    fixed = {"row", "model", "model.name", "model.family", "tricks", *hints, *spec.marks.values()}
+    for name in (override.partition("=")[0].lstrip("+~") for override in overrides):
+        if name in fixed or (name == "evaluation.svm" and spec.layout == "svm"):
+            raise SettingError(f"{spec.name} sets {name} for each run itself.{hints.get(name, '')}")
+    plans = []
+    for dataset in chosen_datasets(spec.datasets, overrides):
+        common = [f"dataset={dataset}", f"wandb.group={spec.name}", *overrides]
+        rows = {
+            row.name: configure(
+                [
+                    f"row={spec.overlay_of(row)}",
+                    f"wandb.job_type={row.name}",
+                    *common,
+                ]
+            )
+            for row in spec.rows
+        }
+        plans.append(Plan(spec, configure(common), rows, int(seeds), checkpoints))
+    return plans
 
-    finished = {row.name: list[Record]() for row in spec.rows}
-    plan = [(row, seed) for row in spec.rows for seed in range(int(seeds))]
-    for number, (row, seed) in enumerate(plan, start=1):
-        keep = checkpoints == "all" or (checkpoints == "first" and seed == 0)
-        label = f"[{number}/{len(plan)}] {row.label} seed {seed}"
+
+def make(plan: Plan) -> None:
+    spec, folder = plan.spec, plan.shared.results_folder(plan.spec.name)
+    finished, wanted = dict[str, list[Record]](), len(spec.rows) * plan.seeds
+    if spec.rows:
+        jobs.load(plan.shared)  # without the data every run would fail alike
+        finished = _train(plan)
+    else:
+        jobs.store_statistics(plan.shared, folder)
+    done = sum(map(len, finished.values()))
+    if done:
+        results.store(folder, finished)
+    if done or not wanted:
+        print(f"\n{markdown(render(spec, folder))}\nWritten to {folder}\n")
+    if done < wanted:
+        raise RgsnError(f"{wanted - done} of {wanted} runs failed.")
+
+
+def _train(plan: Plan) -> dict[str, list[Record]]:
+    finished, unsuited = {row.name: list[Record]() for row in plan.spec.rows}, set()
+    runs = [(row, seed) for row in plan.spec.rows for seed in range(plan.seeds)]
+    for number, (row, seed) in enumerate(runs, start=1):
+        keep = plan.checkpoints == "all" or (plan.checkpoints == "first" and seed == 0)
+        label = f"[{number}/{len(runs)}] {row.label} seed {seed}"
+        if row.name in unsuited:
+            continue
         try:
-            run = jobs.train(replace(configs[row.name], seed=seed, checkpoint=keep))
-        except SettingError:
-            raise  # as would every other run
+            run = jobs.train(replace(plan.rows[row.name], seed=seed, checkpoint=keep))
         except Exception as error:
+            if isinstance(error, SettingError):  # no other seed would fare better
+                if number == 1:
+                    raise
+                unsuited.add(row.name)
             failures.show(error, label)
         else:
             print(f"{label}: {jobs.outcome(run)}", flush=True)
             finished[row.name].append(run.record)
-
-    failed = len(plan) - sum(map(len, finished.values()))
-    if failed < len(plan):
-        folder = Path(shared.paths.results).expanduser() / spec.name / shared.dataset.name
-        results.store(folder, finished)
-        print(f"\n{table.markdown(render(spec, folder))}\nWritten to {folder}")
-    if failed:
-        raise RgsnError(f"{failed} of {len(plan)} runs failed.")
-
-
-def _take(overrides: list[str], name: str, default: str) -> str:
-    """Removes an option that is the table's own, and returns its value."""
-    given = [override for override in overrides if override.startswith(f"{name}=")]
-    overrides[:] = [override for override in overrides if override not in given]
-    return given[-1].partition("=")[2] if given else default
-
-
-def _configure_rows(spec: TableSpec, overrides: list[str]) -> dict[str, Config]:
-    hints = {"seed": " Use seeds=N.", "checkpoint": " Use checkpoints=first, all or none."}
-    for override in overrides:
-        name = override.partition("=")[0].lstrip("+~")
-        if name in {"row", "model", "tricks", *hints, *spec.marks.values()}:
-            raise SettingError(f"{spec.name} sets {name} for each run itself.{hints.get(name, '')}")
-    return {
-        row.name: configure(
-            [
-                f"dataset={spec.dataset}",
-                f"row={spec.name}/{row.name}",
-                f"wandb.group={spec.name}",
-                f"wandb.job_type={row.name}",
-                *overrides,
-            ]
-        )
-        for row in spec.rows
-    }
+    return finished

@@ -1,5 +1,5 @@
 """Published data sets and generated stand-ins, by name."""
 
-from rgsn.data.catalogue import NAMES, load_dataset
+from rgsn.data.catalogue import NAMES, load_dataset, pending_download
 
-__all__ = ["NAMES", "load_dataset"]
+__all__ = ["NAMES", "load_dataset", "pending_download"]

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from rgsn.data import magnn, standins
 from rgsn.data.cache import cached
-from rgsn.data.fetch import fetch
+from rgsn.data.fetch import fetch, find
 from rgsn.data.source import Source
 from rgsn.errors import DataError
 from rgsn.graph import Dataset
@@ -26,6 +26,14 @@ PUBLISHED: dict[str, Callable[[], Source]] = {
     "dblp": lambda: magnn.DBLP,
 }
 NAMES = (*PUBLISHED, *standins.RECIPES)
+
+
+def pending_download(name: str, paths: Paths) -> str | None:
+    """The address that loading `name` would download from, if it would."""
+    if name not in PUBLISHED:
+        return None
+    source, data = PUBLISHED[name](), Path(paths.data).expanduser()
+    return None if find(name, source, data) or (data / source.archive).exists() else source.url
 
 
 def load_dataset(

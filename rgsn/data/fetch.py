@@ -20,14 +20,14 @@ TIMEOUT = 30  # seconds without an answer
 
 def fetch(name: str, source: Source, data: Path, load: Callable[[Path], Loaded]) -> Loaded:
     """Calls `load` on the data set's folder. A download is kept only if `load` accepts it."""
-    if folder := _find(name, source, data):
+    if folder := find(name, source, data):
         return load(folder)
     data.mkdir(parents=True, exist_ok=True)
     with (
         FileLock(data / f".{name}.lock"),
         TemporaryDirectory(dir=data, prefix=f".{name}.") as aside,
     ):
-        if folder := _find(name, source, data):  # another process fetched it meanwhile
+        if folder := find(name, source, data):  # another process fetched it meanwhile
             return load(folder)
         unpacked = _obtain(name, source, data, Path(aside))
         loaded = load(unpacked)
@@ -37,7 +37,7 @@ def fetch(name: str, source: Source, data: Path, load: Callable[[Path], Loaded])
         return loaded
 
 
-def _find(name: str, source: Source, data: Path) -> Path | None:
+def find(name: str, source: Source, data: Path) -> Path | None:
     """Also knows the folders that ogb's own classes, or unzipping by hand, leave."""
     names = [name, f"{name}/unpacked", name.replace("-", "_"), Path(source.archive).stem]
     names += [f"{name}/{source.root}"]

@@ -71,8 +71,9 @@ def _read_heterogeneous(folder: Path, split: str, classes: int) -> RawGraph:
     paths = {name: raw / "node-feat" / name / "node-feat.csv.gz" for name in counts}
     features = {name: _features(path) for name, path in paths.items() if path.exists()}
     (labels,) = _ids(raw / "node-label" / target / "node-label.csv.gz", classes)
+    years = _years(raw / "node-feat" / target)
     splits = _splits(folder / "split" / split / target, counts[target])
-    return RawGraph(counts, edges, features, target, classes, labels, splits)
+    return RawGraph(counts, edges, features, target, classes, labels, splits, years)
 
 
 def _read_citations(folder: Path, split: str, classes: int) -> RawGraph:
@@ -81,7 +82,9 @@ def _read_citations(folder: Path, split: str, classes: int) -> RawGraph:
     edges, features = {CITES: _edges(raw, count, count)}, _features(raw / "node-feat.csv.gz")
     (labels,) = _ids(raw / "node-label.csv.gz", classes)
     splits = _splits(folder / "split" / split, count)
-    return RawGraph({"paper": count}, edges, {"paper": features}, "paper", classes, labels, splits)
+    return RawGraph(
+        {"paper": count}, edges, {"paper": features}, "paper", classes, labels, splits, _years(raw)
+    )
 
 
 def _table(path: Path) -> pd.DataFrame:
@@ -105,6 +108,11 @@ def _edges(folder: Path, sources: int, targets: int) -> tuple[NDArray, NDArray]:
 
 def _splits(folder: Path, count: int) -> dict[str, NDArray]:
     return {split: _ids(folder / f"{split}.csv.gz", count)[0] for split in SPLITS}
+
+
+def _years(folder: Path) -> NDArray | None:
+    path = folder / "node_year.csv.gz"
+    return _ids(path, 10_000)[0] if path.exists() else None
 
 
 def _features(path: Path) -> Features:

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from numpy.typing import NDArray
 
@@ -16,6 +17,7 @@ class RawGraph(NamedTuple):
     classes: int
     labels: NDArray
     splits: dict[str, NDArray]
+    years: NDArray | None = None  # of the target nodes
 
     def census(self) -> dict[str, int]:
         """The counts by which a copy is recognised. Copies differ in their bytes."""
@@ -28,13 +30,23 @@ class RawGraph(NamedTuple):
         )
 
     def to_dataset(self, name: str, origin: str) -> Dataset:
+        graph, given = heterograph(self.counts, with_reverses(self.edges)), {}
+        for relation, (sources, targets) in self.edges.items():
+            if relation[0] == relation[2]:
+                all_sources, all_targets = graph.edges(etype=relation)
+                keys = all_targets << 32 | all_sources  # in ascending order
+                wanted = np.sort(targets.astype(np.int64) << 32 | sources)
+                given[relation] = torch.zeros(len(keys), dtype=torch.bool)
+                given[relation][torch.searchsorted(keys, torch.from_numpy(wanted))] = True
         return Dataset(
             name,
-            heterograph(self.counts, with_reverses(self.edges)),
+            graph,
             self.features,
             self.target,
             self.classes,
             torch.tensor(self.labels).long(),
             {split: torch.tensor(ids).long() for split, ids in self.splits.items()},
             origin,
+            given,
+            None if self.years is None else torch.tensor(self.years).long(),
         )

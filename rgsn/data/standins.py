@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from rgsn.data.planted import Nodes, degrees, link, lognormal
 from rgsn.data.raw import RawGraph
-from rgsn.graph import SPLITS, Relation
+from rgsn.graph import SPLITS, Features, Relation
 
 WIDTH = 128
 # The size of ogbn-mag's venues at some ranks; the others are interpolated.
@@ -92,15 +92,9 @@ def generate(recipe: Recipe) -> RawGraph:
             "institution": scholars.institutions,
         }
         edges |= _scholar_edges(rng, scholars, labels, shares)
-    return RawGraph(
-        counts,
-        edges,
-        {"paper": torch.from_numpy(features)},
-        "paper",
-        recipe.classes,
-        labels,
-        splits,
-    )
+    years = np.where(split_of == 0, rng.integers(2010, 2018, papers), 2017 + split_of)
+    inputs: dict[str, Features] = {"paper": torch.from_numpy(features)}
+    return RawGraph(counts, edges, inputs, "paper", recipe.classes, labels, splits, years)
 
 
 def _class_shares(classes: int) -> NDArray:

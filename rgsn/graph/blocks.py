@@ -1,6 +1,6 @@
 """What a layer and a network run on, however the nodes were chosen."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -9,7 +9,7 @@ from torch import Tensor
 
 from rgsn.graph.features import Features
 from rgsn.graph.schema import Relation
-from rgsn.ops import Adjacency
+from rgsn.ops import Adjacency, pool
 
 
 class Block(NamedTuple):
@@ -19,6 +19,8 @@ class Block(NamedTuple):
     edges: dict[Relation, Adjacency]
     own: dict[str, Adjacency] | None = None  # each target's input row; None: the first rows
     real: dict[str, Tensor] | None = None  # targets that are not padding; None: all
+    years: dict[str, Tensor] | None = None  # of the input rows, for HGT
+    instances: dict[Relation, Tensor] | None = None  # each edge's input rows, far end first
 
     @staticmethod
     def of(graph: DGLGraph) -> "Block":
@@ -37,7 +39,17 @@ class Block(NamedTuple):
         return Block(sizes, edges)
 
     def to(self, device: torch.device) -> "Block":
-        return self._replace(edges={key: edges.to(device) for key, edges in self.edges.items()})
+        parts: list[Any] = [
+            None if part is None else {key: value.to(device) for key, value in part.items()}
+            for part in self[1:]
+        ]
+        return Block(self.sizes, *parts)
+
+    def own_rows(self, node_type: str, x: Tensor) -> Tensor:
+        """The targets' rows of an input `x`."""
+        if self.own is None:
+            return x if self.sizes[node_type] == len(x) else x[: self.sizes[node_type]]
+        return pool(x, [self.own[node_type]])[0]
 
     def restrict(self, node_types: list[str]) -> "Block":
         """Only the targets of `node_types`."""

@@ -8,7 +8,7 @@ import torch
 from numpy.typing import ArrayLike, NDArray
 
 from rgsn.errors import DataError
-from rgsn.graph.schema import Relation
+from rgsn.graph.schema import REVERSE, Relation
 
 Edges = Mapping[Relation, tuple[ArrayLike, ArrayLike]]  # source ids, target ids
 MOST_NODES = 2**31 - 2  # of one type: ids are int32 on the device
@@ -39,7 +39,7 @@ def with_reverses(edges: Edges) -> Edges:
             ends = np.concatenate([sources, targets]), np.concatenate([targets, sources])
             both[source, name, target] = ends
         else:
-            both[target, f"rev_{name}", source] = targets, sources
+            both[target, REVERSE + name, source] = targets, sources
     return both
 
 

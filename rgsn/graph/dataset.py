@@ -1,7 +1,7 @@
 """A graph together with its node-classification task."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -12,7 +12,7 @@ from torch import Tensor
 from rgsn.errors import DataError
 from rgsn.graph.build import check_ids
 from rgsn.graph.features import Features, SparseRows
-from rgsn.graph.schema import Schema
+from rgsn.graph.schema import REVERSE, Relation, Schema
 from rgsn.ops import Adjacency
 
 SPLITS = ("train", "valid", "test")
@@ -30,6 +30,9 @@ class Dataset:
     labels: Tensor  # int64, one for each target node; -1 where unknown
     splits: dict[str, Tensor]  # int64 ids of target nodes, for each of SPLITS
     origin: str = "user"  # or: published, unchecked (a copy whose counts differ), stand-in
+    # For each relation that was made symmetric: which of its edges were given in that direction.
+    given: dict[Relation, Tensor] = field(default_factory=dict)
+    years: Tensor | None = None  # int64, one for each target node
 
     def __post_init__(self) -> None:
         counts = self.counts
@@ -49,6 +52,8 @@ class Dataset:
             self._refuse(
                 f"{counts[self.target]:,} {self.target} nodes, but {len(self.labels):,} labels"
             )
+        if self.years is not None and self.years.shape != self.labels.shape:
+            self._refuse(f"{len(self.labels):,} {self.target} nodes, but {len(self.years):,} years")
         for split in SPLITS:
             ids = check_ids(
                 self.splits[split], counts[self.target], f"{self.name}: the {split} split"
@@ -72,6 +77,16 @@ class Dataset:
     @property
     def counts(self) -> dict[str, int]:
         return {name: self.graph.num_nodes(name) for name in self.graph.ntypes}
+
+    def given_edges(self) -> dict[Relation, tuple[Tensor, Tensor]]:
+        """The edges as they were published, without the reverses that were added."""
+        edges = {}
+        for relation in self.schema.relations:
+            if not relation[1].startswith(REVERSE):
+                sources, targets = self.graph.edges(etype=relation)
+                kept = self.given.get(relation, slice(None))
+                edges[relation] = sources[kept], targets[kept]
+        return edges
 
     def training_labels(self) -> Tensor:
         """The labels with all but the training split's hidden: the only ones a step is given."""
@@ -101,11 +116,11 @@ class Dataset:
     def to_plain(self) -> dict[str, Any]:
         """Tensors and plain containers only, which `torch.load` opens without running code."""
         features = {
-            name: (tuple(rows.entries), rows.width) if isinstance(rows, SparseRows) else rows
+            name: (rows.entries[:4], rows.width) if isinstance(rows, SparseRows) else rows
             for name, rows in self.features.items()
         }
         edges = {relation: self.graph.edges(etype=relation) for relation in self.schema.relations}
-        names = "name", "target", "classes", "labels", "splits", "origin"
+        names = "name", "target", "classes", "labels", "splits", "origin", "given", "years"
         task = {name: getattr(self, name) for name in names}
         return task | {"counts": self.counts, "edges": edges, "features": features}
 

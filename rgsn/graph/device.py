@@ -1,13 +1,18 @@
 """A data set's graph and features as tensors on the device that trains."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import torch
+from torch import Tensor
 
 from rgsn.graph.blocks import Batch, Block
 from rgsn.graph.dataset import Dataset
 from rgsn.graph.features import Features
-from rgsn.graph.schema import Schema
+from rgsn.graph.schema import Relation, Schema
+from rgsn.ops import pool
+
+CPU = torch.device("cpu")
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,16 +22,51 @@ class DeviceGraph:
     schema: Schema
     whole: Block
     features: dict[str, Features]
-    device: torch.device
+    device: torch.device = CPU
 
     @staticmethod
     def of(dataset: Dataset, device: torch.device | str = "cpu") -> "DeviceGraph":
+        return DeviceGraph(dataset.schema, Block.of(dataset.graph), dataset.features).to(device)
+
+    def to(self, device: torch.device | str) -> "DeviceGraph":
         device = torch.device(device)
-        features = {name: rows.to(device) for name, rows in dataset.features.items()}
-        return DeviceGraph(dataset.schema, Block.of(dataset.graph).to(device), features, device)
+        features = {name: rows.to(device) for name, rows in self.features.items()}
+        return DeviceGraph(self.schema, self.whole.to(device), features, device)
+
+    def spread(self, known: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        """Vectors for the other types that `known` reaches, outwards: each its neighbours' mean."""
+        reached = dict(known)
+        while True:
+            filled = {}
+            for name in self.schema.node_types:
+                relations = [r for r in self.schema.into(name) if r[0] in reached]
+                if relations and name not in reached:
+                    filled[name] = self.neighbour_means(relations, reached, 1e-5)
+            if not filled:
+                return {name: rows for name, rows in reached.items() if name not in known}
+            reached |= filled
+
+    def neighbour_means(
+        self, relations: list[Relation], x: Mapping[str, Tensor], eps: float
+    ) -> Tensor:
+        """Over all of `relations` together, as sum / (degree + eps). Without gradients."""
+        first = x[relations[0][0]]
+        sums = first.new_zeros(self.whole.sizes[relations[0][2]], first.shape[1])
+        degrees = sums.new_full((len(sums),), eps)
+        for relation in relations:
+            edges = self.whole.edges[relation]
+            sums += pool(x[relation[0]].detach(), [edges], mean=False)[0]
+            degrees += edges.degrees
+        return sums.div_(degrees[:, None])
 
     def full_batch(self, target: str, depth: int) -> Batch:
         """Every node, less the types that cannot reach `target`."""
+        return self.batch_on(self.whole, dict.fromkeys(self.schema.node_types), target, depth)
+
+    def batch_on(
+        self, block: Block, nodes: Mapping[str, Tensor | None], target: str, depth: int
+    ) -> Batch:
+        """Every layer runs on `block`, which joins `nodes` to each other."""
         inputs, *levels = self.schema.reach(target, depth)
-        blocks = [self.whole.restrict(node_types) for node_types in levels]
-        return Batch(self.features, dict.fromkeys(inputs), blocks, None)
+        blocks = [block.restrict(node_types) for node_types in levels]
+        return Batch(self.features, {name: nodes[name] for name in inputs}, blocks, nodes[target])

@@ -29,8 +29,19 @@ class SparseRows(NamedTuple):
     def shape(self) -> tuple[int, int]:
         return len(self.entries.starts), self.width
 
+    def dense(self) -> Tensor:
+        entries, rows = self.entries.listed()
+        assert entries.weights is not None
+        return entries.weights.new_zeros(self.shape).index_put_(
+            (rows, entries.sources), entries.weights, True
+        )
+
     def to(self, device: torch.device) -> "SparseRows":
         return SparseRows(self.entries.to(device), self.width)
 
 
 Features = Tensor | SparseRows
+
+
+def dense(features: Features) -> Tensor:
+    return features.dense() if isinstance(features, SparseRows) else features

@@ -25,13 +25,13 @@ def infer_batched(
     with evaluating(network):
         # The first layer's messages are shared: two hops from a batch can be the whole graph.
         whole = graph.full_batch(network.target, depth)
-        x = network.inputs(whole.features, whole.nodes)
+        x = network.read(whole)
         own, messages = first.aggregate(whole.blocks[0], first.send(whole.blocks[0], x))
         for seeds in tqdm(batches, "evaluating", leave=False, disable=None):
             batch, h = sampler.sample(Request(seeds, no_key)), {}
             for name, ids in cast(dict[str, Tensor], batch.nodes).items():
                 received = [message[ids] for message in messages[name]]
                 weights = first.weigh(received, len(ids))
-                h[name] = first.update(name, own[name][ids], received, weights)
-            logits.append(network.finish(h, batch.blocks))
+                h[name] = network.activate(0, first.update(name, own[name][ids], received, weights))
+            logits.append(network.propagate(h, batch.blocks)[0])
     return torch.cat(logits)[order.argsort()]

@@ -16,6 +16,7 @@ KEPT_VALUES = 2**28  # messages are kept between the two passes up to this many,
 
 class Inference(NamedTuple):
     logits: Tensor
+    embeddings: Tensor  # the last hidden layer
     weights: RelationWeights
 
 
@@ -41,18 +42,25 @@ def infer(
 
     Unless they are given, relation weights come from all nodes of a type, whichever are asked for.
     """
-    inputs, *levels = graph.schema.reach(network.target, len(network.layers))
-    found: RelationWeights = []
+    target, batch = network.target, graph.full_batch(network.target, len(network.layers))
+    chosen = slice(None) if nodes is None else nodes
     with evaluating(network):
-        x = network.inputs(graph.features, dict.fromkeys(inputs))
-        for index, node_types in enumerate(levels):
-            wanted = nodes if index == len(levels) - 1 else None
+        x = network.read(batch)
+        if not isinstance(network.layers[0], RelationalLayer):  # a baseline, which runs whole
+            logits, hidden = network.propagate(x, batch.blocks)
+            return Inference(logits[chosen], hidden[chosen], [])
+        found: RelationWeights = []
+        for index, block in enumerate(batch.blocks):
+            wanted = nodes if index == len(batch.blocks) - 1 else None
             found.append({} if weights is None else dict(weights[index]))
+            before = x[target]
             x = {
                 name: _update_type(network, index, graph.whole, x, name, wanted, found[index])
-                for name in node_types
+                for name in block.sizes
             }
-        return Inference(network.classify(x[network.target]), found)
+        if network.head is None:
+            return Inference(x[target], before[chosen], found)
+        return Inference(network.head(x[target]), x[target], found)
 
 
 def _update_type(
@@ -73,7 +81,8 @@ def _update_type(
     targets = everyone if wanted is None else wanted.to(everyone)
 
     def messages_to(ids: Tensor) -> list[Tensor]:
-        return layer.aggregate(block.select(name, ids), sent)[1][name]
+        all_at_once = len(ids) == size and ids.data_ptr() == everyone.data_ptr()
+        return layer.aggregate(block if all_at_once else block.select(name, ids), sent)[1][name]
 
     kept = []
     if block.edges and layer.across.weighted and name not in weights:

@@ -2,17 +2,19 @@
 
 from rgsn.nn.across import Across, Sim, Sum
 from rgsn.nn.layer import RelationalLayer
-from rgsn.nn.network import Network, RelationWeights
-from rgsn.nn.within import Mean, SimAttention, Within
+from rgsn.nn.network import Layout, Network, RelationWeights
+from rgsn.nn.within import Mean, SimAttention, SimNeighbours, Within
 
 __all__ = [
     "Across",
+    "Layout",
     "Mean",
     "Network",
     "RelationWeights",
     "RelationalLayer",
     "Sim",
     "SimAttention",
+    "SimNeighbours",
     "Sum",
     "Within",
 ]

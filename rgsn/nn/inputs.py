@@ -29,7 +29,8 @@ class Projection(nn.Module):
 class Inputs(nn.Module):
     """Look up or project, add FLAG's perturbation, dropout, then one LayerNorm for all types.
 
-    Features are never trained. A type without any has a learned table.
+    Features are never trained. A type without any has a learned table. With `squash`, a tanh
+    follows each projection.
     """
 
     def __init__(
@@ -39,9 +40,10 @@ class Inputs(nn.Module):
         width: int,
         dropout: float,
         norm: bool,
+        squash: bool = False,
     ) -> None:
         super().__init__()
-        self.width, self.dropout = width, dropout
+        self.width, self.dropout, self.squash = width, dropout, squash
         self.table_types, self.projected_types = list(table_rows), list(projected_widths)
         self.table_list = nn.ParameterList(
             nn.init.xavier_uniform_(torch.empty(rows, width)) for rows in table_rows.values()
@@ -75,22 +77,8 @@ class Inputs(nn.Module):
     def fill_tables(self, graph: DeviceGraph) -> None:
         """FT: outwards from the types with features, a row starts as its neighbours' mean."""
         known = {name: self._locate(graph.features, name, None)[0] for name in graph.features}
-        while True:
-            filled = {}
-            for name, table in self.tables.items():
-                relations = [r for r in graph.schema.into(name) if r[0] in known]
-                if name in known or not relations:
-                    continue
-                degrees = table.new_full((len(table),), 1e-5)
-                table.zero_()
-                for relation in relations:
-                    edges = graph.whole.edges[relation]
-                    table += ops.pool(known[relation[0]], [edges], mean=False)[0]
-                    degrees += edges.degrees
-                filled[name] = table.div_(degrees[:, None])
-            if not filled:
-                return
-            known |= filled
+        for name, rows in graph.spread(known).items():
+            self.tables[name].copy_(rows)
 
     def _locate(
         self, features: Mapping[str, Features], name: str, ids: Tensor | None
@@ -100,6 +88,7 @@ class Inputs(nn.Module):
             return self.table_list[self.table_types.index(name)], ids
         rows = features[name]
         if name in self.projected_types:
-            return self.projections[self.projected_types.index(name)](rows, ids), None
+            projected = self.projections[self.projected_types.index(name)](rows, ids)
+            return projected.tanh() if self.squash else projected, None
         assert isinstance(rows, Tensor)  # sparse features are always projected
         return rows, ids

@@ -1,9 +1,10 @@
-"""The paper's four steps as one layer. R-GCN and R-GSN differ only in its parts."""
+"""The paper's four steps as one layer. R-GCN, R-GSN, GSN and M-GSN differ in its parts."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple, cast
 
 import torch
+import torch.nn.functional as F
 from dgl import DGLGraph
 from torch import Tensor, nn
 
@@ -40,17 +41,28 @@ class RelationalLayer(nn.Module):
         within: type[Within] = SimAttention,
         across: type[Across] = Sim,
         norm: bool = True,
+        own: str = "separate",
+        unit: str = "none",
     ) -> None:
+        """
+        Args:
+            own: the matrix S of a node's own term is "separate", or "tied" to every relation's W
+                as in GSN, or there is "none".
+            unit: M-GSN's (N) scales the "messages" or the "output" to length 1.
+        """
         super().__init__()
         self.schema, self.in_width, self.out_width = schema, in_width, out_width
-        self.unit_length = norm or within.unit_length
+        self.unit_length = norm or within.unit_length or unit == "messages"
+        self.per_edge, self.tied = within.per_edge, own == "tied"
         types, relations = schema.node_types, schema.relations
         self.transforms = nn.ModuleList(
-            nn.Linear(in_width, out_width, bias=False) for _ in relations
+            nn.Linear(in_width, out_width, bias=False) for _ in relations if not self.tied
         )
         self.within = nn.ModuleList(within(in_width, len(schema.out_of(name))) for name in types)
         self.across = across(out_width, len(relations))
-        self.updates = nn.ModuleList(Update(in_width, out_width, norm) for _ in types)
+        self.updates = nn.ModuleList(
+            Update(in_width, out_width, norm, own != "none", unit == "output") for _ in types
+        )
         self._type_index = {name: index for index, name in enumerate(types)}
         self._relation_index = {relation: index for index, relation in enumerate(relations)}
         self._score_row = {r: row for name in types for row, r in enumerate(schema.out_of(name))}
@@ -101,6 +113,12 @@ class RelationalLayer(nn.Module):
         for name in self.schema.inputs_of(block.sizes):
             x, scores = sent.x[name], sent.scores.get(name)
             waiting = [r for r in block.edges if r[0] == name and r not in sent.transformed]
+            if self.per_edge:
+                for relation in waiting:
+                    messages[relation] = self._transform(
+                        relation, self._per_edge(relation, block, x, x)
+                    )
+                waiting = []
             edges, rows = [block.edges[r] for r in waiting], [self._score_row[r] for r in waiting]
             # Own rows are read by the same call, so that `x` gets one gradient and not two.
             if block.own is not None and name in block.sizes:
@@ -112,6 +130,9 @@ class RelationalLayer(nn.Module):
             for relation, mean in zip(waiting, pooled, strict=True):
                 messages[relation] = self._transform(relation, mean)
         for relation, values in sent.transformed.items():
+            if self.per_edge:
+                messages[relation] = self._per_edge(relation, block, sent.x[relation[0]], values)
+                continue
             scores, row = sent.scores[relation[0]], self._score_row[relation]
             (messages[relation],) = ops.pool(values, [block.edges[relation]], scores, [row])
         if self.unit_length:
@@ -139,5 +160,11 @@ class RelationalLayer(nn.Module):
                 total = torch.addcmul(total, message, weights[index])
         return self.updates[self._type_index[name]](own, total)
 
+    def _per_edge(self, relation: Relation, block: Block, x: Tensor, values: Tensor) -> Tensor:
+        within = cast(Within, self.within[self._type_index[relation[0]]])
+        return within.aggregate(x, values, block.edges[relation])
+
     def _transform(self, relation: Relation, x: Tensor) -> Tensor:
+        if self.tied:
+            return F.linear(x, cast(Any, self.updates[self._type_index[relation[2]]]).own.weight)
         return self.transforms[self._relation_index[relation]](x)

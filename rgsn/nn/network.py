@@ -1,54 +1,64 @@
-"""Inputs, a stack of four-step layers and, by default, a linear head."""
+"""Every model: inputs, a stack of layers of one family and, by default, a linear head."""
 
-from collections.abc import Mapping, Sequence
-from itertools import pairwise
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import cast
 
+import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from rgsn import ops
-from rgsn.graph import Batch, Block, Relation, Schema
-from rgsn.nn.across import ACROSS
-from rgsn.nn.inputs import Inputs
-from rgsn.nn.layer import RelationalLayer
-from rgsn.nn.within import WITHIN
-from rgsn.settings import check_choice
+from rgsn.graph import Batch, Block, Schema
+from rgsn.nn.families import Slot, family_of
+from rgsn.nn.inputs import Inputs, Projection
+from rgsn.settings import ModelSettings, Tricks
 
 RelationWeights = list[dict[str, Tensor]]  # for each layer and node type
 
 
-class Network(nn.Module):
-    """Every argument is plain data, which a checkpoint stores in order to build it again."""
+@dataclass(frozen=True)
+class Layout:
+    """What a network has to know of its graph and task."""
 
-    def __init__(
-        self,
-        node_types: Sequence[str],
-        relations: Sequence[Relation],
-        table_rows: Mapping[str, int],
-        projected_widths: Mapping[str, int],
-        target: str,
-        classes: int,
-        within: str,
-        across: str,
-        depth: int,
-        input_width: int,
-        width: int,
-        norm: bool,
-        dropout: float,
-        input_dropout: float,
-        head: bool,
-    ) -> None:
+    schema: Schema
+    table_rows: dict[str, int]
+    projected_widths: dict[str, int]
+    input_width: int
+    target: str
+    classes: int
+    appended: tuple[int, int] | None = None  # the shape of frozen embeddings of the target type
+
+
+class Network(nn.Module):
+    """The three arguments are plain data, which a checkpoint stores in order to build it again."""
+
+    def __init__(self, layout: Layout, model: ModelSettings, tricks: Tricks) -> None:
         super().__init__()
-        check_choice("model.within", within, WITHIN)
-        check_choice("model.across", across, ACROSS)
-        self.schema = Schema(tuple(node_types), tuple(relations))
-        self.target, self.dropout = target, dropout
-        widths = [input_width, *[width] * (depth - 1), width if head else classes]
-        self.inputs = Inputs(table_rows, projected_widths, input_width, input_dropout, norm)
-        self.layers = nn.ModuleList(
-            RelationalLayer(self.schema, before, after, WITHIN[within], ACROSS[across], norm)
-            for before, after in pairwise(widths)
+        self.layout, self.model, self.tricks = layout, model, tricks
+        self.target, family = layout.target, family_of(model)
+        self.activates, width = family.activates, layout.input_width
+        self.inputs = Inputs(
+            layout.table_rows,
+            layout.projected_widths,
+            width,
+            tricks.ft_dropout if tricks.ft else model.input_dropout,
+            tricks.norm and model.input_norm,
+            family.squashes_input,
         )
-        self.head = nn.Linear(width, classes) if head else None
+        self.appended = None
+        if layout.appended:
+            self.appended = nn.Parameter(torch.zeros(layout.appended), requires_grad=False)
+            width += layout.appended[1]
+        self.layers = nn.ModuleList()
+        for last in [False] * (model.depth - 1) + [True]:
+            out_width = layout.classes if last and not model.head else model.width
+            layer = family.layer(Slot(layout.schema, width, out_width, last, tricks.norm), model)
+            self.layers.append(layer)
+            width = cast(int, layer.out_width)
+        self.head = nn.Linear(width, layout.classes) if model.head else None
+        if family.gain:
+            self._initialise(family.gain)
 
     def forward(
         self,
@@ -58,25 +68,47 @@ class Network(nn.Module):
         weights: RelationWeights | None = None,
     ) -> Tensor:
         """The seeds' logits. `shift` is added to the input rows of the target type."""
+        return self.propagate(self.read(batch, table_rows, shift), batch.blocks, weights)[0]
+
+    def read(
+        self,
+        batch: Batch,
+        table_rows: Mapping[str, Tensor] | None = None,
+        shift: Tensor | None = None,
+    ) -> dict[str, Tensor]:
+        """The first layer's input."""
         shifts = None if shift is None else {self.target: shift}
         x = self.inputs(batch.features, batch.nodes, table_rows, shifts)
-        h = self.layers[0](batch.blocks[0], x, None if weights is None else weights[0])
-        return self.finish(h, batch.blocks[1:], weights)
+        if self.appended is not None:
+            appended = ops.read_rows(self.appended, batch.nodes[self.target])
+            x[self.target] = torch.cat([x[self.target], appended], dim=1)
+        return x
 
-    def finish(
-        self, h: dict[str, Tensor], blocks: list[Block], weights: RelationWeights | None = None
-    ) -> Tensor:
-        """From the first layer's output, through the other layers' blocks, to the logits."""
-        for index, block in enumerate(blocks, start=1):
-            x = {name: self.activate(index - 1, rows) for name, rows in h.items()}
-            h = self.layers[index](block, x, None if weights is None else weights[index])
-        return self.classify(self.activate(len(blocks), h[self.target]))
+    def propagate(
+        self, x: dict[str, Tensor], blocks: list[Block], weights: RelationWeights | None = None
+    ) -> tuple[Tensor, Tensor]:
+        """Runs the last `len(blocks)` layers. Returns the logits and the last hidden vectors."""
+        hidden = x[self.target]
+        for index, block in enumerate(blocks, start=len(self.layers) - len(blocks)):
+            hidden, given = x[self.target], [] if weights is None else [weights[index]]
+            h = self.layers[index](block, x, *given)
+            x = {name: self.activate(index, rows) for name, rows in h.items()}
+        if self.head is not None:
+            return self.head(x[self.target]), x[self.target]
+        return x[self.target], hidden
 
     def activate(self, index: int, h: Tensor) -> Tensor:
         """What follows layer `index`."""
-        if self.head is None and index == len(self.layers) - 1:
+        if not self.activates or (self.head is None and index == len(self.layers) - 1):
             return h
-        return ops.dropout(h.relu(), self.dropout if self.training else 0.0)
+        h = F.elu(h) if self.model.activation == "elu" else h.relu()
+        return ops.dropout(h, self.model.dropout if self.training else 0.0)
 
-    def classify(self, h: Tensor) -> Tensor:
-        return h if self.head is None else self.head(h)
+    def _initialise(self, gain: float) -> None:
+        for module in self.modules():
+            if isinstance(module, nn.Linear | Projection):
+                nn.init.xavier_uniform_(module.weight, gain)
+                if module.bias is not None:
+                    nn.init.zeros_(module.bias)
+        for table in self.inputs.tables.values():
+            nn.init.xavier_uniform_(table, gain)

@@ -6,12 +6,26 @@ from torch import Tensor, nn
 from rgsn import ops
 
 
+class Bias(nn.Module):
+    """The own term of a layer without S."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.bias = nn.Parameter(torch.zeros(width))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.bias.expand(len(x), -1)
+
+
 class Update(nn.Module):
     """With z = S h + c: z + g, or with `norm` LN(z + γ ‖z‖ n(g)) (Wu et al., 2021, eq. 20)."""
 
-    def __init__(self, in_width: int, out_width: int, norm: bool) -> None:
+    def __init__(
+        self, in_width: int, out_width: int, norm: bool, own_term: bool, unit: bool
+    ) -> None:
         super().__init__()
-        self.own = nn.Linear(in_width, out_width)
+        self.unit = unit
+        self.own = nn.Linear(in_width, out_width) if own_term else Bias(out_width)
         self.scale = nn.Parameter(torch.ones(())) if norm else None
         self.norm = nn.LayerNorm(out_width) if norm else None
 
@@ -20,4 +34,5 @@ class Update(nn.Module):
         z = self.own(own)
         if message is not None:
             z = z + message if self.scale is None else ops.add_message(z, message, self.scale)
-        return ops.read_rows(z, norm=self.norm)
+        z = ops.read_rows(z, norm=self.norm)
+        return ops.unit(z) if self.unit else z

@@ -6,29 +6,33 @@ import torch
 from torch import Tensor, nn
 
 from rgsn import ops
+from rgsn.ops import Adjacency
 
 
 class Within(nn.Module):
     """Scores the nodes of one type, once for each relation that leaves it.
 
-    A target takes the mean of its neighbours, weighted by the softmax of their scores.
+    A target takes the mean of its neighbours, weighted by the softmax of their scores. Where a
+    weight depends on the target too, set `per_edge` and write `aggregate` instead of `forward`.
     """
 
     unit_length = False  # whether messages are scaled to length 1 even without Norm
+    per_edge = False
 
     def __init__(self, width: int, relations: int) -> None:
         super().__init__()
 
     def forward(self, x: Tensor) -> Tensor | None:
         """(sources, width) → (relations, sources), or None for equal weights."""
+        return None
+
+    def aggregate(self, x: Tensor, values: Tensor, edges: Adjacency) -> Tensor:
+        """Each target's weighted mean of `values`, which are `x` or a linear map of it."""
         raise NotImplementedError
 
 
 class Mean(Within):
-    """R-GCN's plain mean (Schlichtkrull et al., 2018)."""
-
-    def forward(self, x: Tensor) -> None:
-        return None
+    """R-GCN's plain mean (Schlichtkrull et al., 2018). An edge with a weight counts that often."""
 
 
 class SimAttention(Within):
@@ -50,4 +54,14 @@ class SimAttention(Within):
         return ops.cosines(x, self.u)
 
 
-WITHIN: dict[str, type[Within]] = {"mean": Mean, "sim_attn": SimAttention}
+class SimNeighbours(Within):
+    """M-GSN's Sim: e(s,t) = ⟨n(h_s), n(mean_j h_j)⟩. Unlike SIM-ATTN's, this does not cancel."""
+
+    per_edge = True
+
+    def aggregate(self, x: Tensor, values: Tensor, edges: Adjacency) -> Tensor:
+        (centres,) = ops.pool(x, [edges])
+        return ops.similarity_mean(ops.unit(centres), ops.unit(x), values, edges)
+
+
+WITHIN: dict[str, type[Within]] = {"mean": Mean, "sim_attn": SimAttention, "sim": SimNeighbours}

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from rgsn.ops import backend
@@ -19,6 +20,7 @@ class Adjacency(NamedTuple):
     ends: Tensor  # int64 (targets,)
     sources: Tensor  # int32 (edges,)
     weights: Tensor | None = None  # (edges,), constants
+    matrix: Tensor | None = None  # the same weights as (targets, sources), where that is faster
 
     @staticmethod
     def of_offsets(offsets: Tensor, sources: Tensor, weights: Tensor | None = None) -> "Adjacency":
@@ -40,13 +42,23 @@ class Adjacency(NamedTuple):
         rows = targets.clamp(min=0)
         starts = self.starts.index_select(0, rows)
         ends = torch.where(targets >= 0, self.ends.index_select(0, rows), starts)
-        return Adjacency(starts, ends, self.sources, self.weights)
+        matrix = self.matrix
+        if matrix is not None:
+            matrix = matrix.index_select(0, rows).mul_(targets[:, None] >= 0)
+        return Adjacency(starts, ends, self.sources, self.weights, matrix)
+
+    def listed(self) -> tuple["Adjacency", Tensor]:
+        """A copy that holds just these targets' edges, in order; and each edge's target."""
+        offsets = F.pad(self.degrees.cumsum(0), (1, 0))
+        targets = torch.repeat_interleave(self.degrees)
+        positions = (self.starts - offsets[:-1])[targets]
+        positions += torch.arange(len(targets), device=targets.device)
+        weights = None if self.weights is None else self.weights[positions]
+        return Adjacency.of_offsets(offsets, self.sources[positions], weights), targets
 
     def to(self, device: torch.device) -> "Adjacency":
-        weights = None if self.weights is None else self.weights.to(device)
-        return Adjacency(
-            self.starts.to(device), self.ends.to(device), self.sources.to(device), weights
-        )
+        parts: list[Any] = [None if part is None else part.to(device) for part in self]
+        return Adjacency(*parts)
 
 
 def pool(
@@ -75,6 +87,13 @@ def pool(
         raise ValueError("scores need mean=True")
     elif score_rows is None:
         score_rows = range(len(adjacencies))
+    if scores is None and any(edges.matrix is not None for edges in adjacencies):
+        return tuple(
+            pool(x, [edges], mean=mean)[0]
+            if edges.matrix is None
+            else product(edges.matrix.to(x), x, mean)
+            for edges in adjacencies
+        )
     dtype = torch.promote_types(x.dtype, torch.float32)  # the kernels do not sum in half precision
     no_values = x.new_empty(0, dtype=dtype)
     pooled, _ = _pool(
@@ -91,6 +110,14 @@ def pool(
     return (
         (pooled,) if len(adjacencies) == 1 else pooled.split([len(a.starts) for a in adjacencies])
     )
+
+
+def product(matrix: Tensor, x: Tensor, mean: bool) -> Tensor:
+    """`pool` for weights that are a dense matrix."""
+    if not mean:
+        return matrix @ x
+    totals = matrix.sum(1, keepdim=True)
+    return (matrix @ x) / torch.where(totals > 0, totals, 1)
 
 
 def _parts(*columns: list[Tensor]) -> Iterator[tuple[slice, tuple[Tensor, ...]]]:

@@ -3,31 +3,18 @@
 from pathlib import Path
 from typing import Any
 
-import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 
-from rgsn.files import atomic_write
+from rgsn.report.figure import COLOURS, saved_figure
 from rgsn.report.results import Results
 
-FORMATS = ("pdf", "png")
-COLOURS = ("#56B4E9", "#E69F00", "#009E73", "#CC79A7")  # Okabe and Ito's, one for each model
 PAPER_COLOUR = "#B2182B"
-STYLE: dict[Any, Any] = {
-    "font.size": 8,
-    "axes.titlesize": 9,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.axisbelow": True,
-    "pdf.fonttype": 42,  # publishers refuse Type 3 fonts
-    "text.parse_math": False,
-}
+OTHER_SPLIT = {"valid": "test", "test": "valid"}
 
 
 def draw(results: Results, stem: Path) -> None:
-    with matplotlib.rc_context(STYLE):
-        figure = Figure(figsize=(7, 3), layout="constrained")
+    with saved_figure(stem, (7, 3)) as figure:
         test, valid = figure.subplots(1, 2, sharey=True)
         _panel(test, results, "test", "Test")
         _panel(valid, results, "valid", "Validation")
@@ -35,17 +22,13 @@ def draw(results: Results, stem: Path) -> None:
         if results.beside_paper:
             test.legend(frameon=False, loc="best")
         figure.suptitle(f"{results.spec.title} on {results.data_title}", fontsize=10)
-        for suffix in FORMATS:
-            with atomic_write(stem.with_suffix(f".{suffix}")) as file:
-                undated = {"CreationDate": None} if suffix == "pdf" else {}
-                figure.savefig(file, format=suffix, dpi=200, metadata=undated)
 
 
 def _panel(axes: Axes, results: Results, split: str, title: str) -> None:
     rows = results.spec.rows
     models = list(dict.fromkeys(record.config["model"]["name"] for record in results.records))
     for position, row in enumerate(rows):
-        values = results.accuracies(row, split)
+        values = results.scores(row, f"{split}_accuracy")
         if not values:
             axes.text(
                 position,
@@ -75,7 +58,8 @@ def _panel(axes: Axes, results: Results, split: str, title: str) -> None:
             position + offsets, values, s=5, color="black", alpha=0.6, linewidths=0, zorder=3
         )
     if results.beside_paper:
-        means, deviations = zip(*(getattr(row.paper, split) for row in rows), strict=True)
+        printed = OTHER_SPLIT[split] if results.spec.swapped else split
+        means, deviations = zip(*(getattr(row.paper, printed) for row in rows), strict=True)
         style: dict[str, Any] = {
             "fmt": "D",
             "markersize": 2.5,

@@ -38,20 +38,20 @@ class Results:
     def beside_paper(self) -> bool:
         """Whether the paper's numbers are of the same data."""
         origins = {record.data["origin"] for record in self.records}
-        return self.dataset == self.spec.dataset and origins <= {"published"}
+        return self.dataset in self.spec.datasets and origins <= {"published"}
 
     @property
     def data_title(self) -> str:
         origins = {record.data["origin"] for record in self.records}
         return self.dataset + "".join(ORIGINS.get(origin, "") for origin in sorted(origins))
 
-    def accuracies(self, row: Row, split: str) -> list[float]:
+    def scores(self, row: Row, metric: str) -> list[float]:
         """In percent."""
-        return [100 * record.metrics[f"{split}_accuracy"] for record in self.runs[row.name]]
+        return [100 * record.metrics[metric] for record in self.runs[row.name]]
 
-    def summary(self, row: Row, split: str) -> tuple[float | None, float | None]:
+    def summary(self, row: Row, metric: str) -> tuple[float | None, float | None]:
         """Mean and sample standard deviation; None where there are too few runs."""
-        values = self.accuracies(row, split)
+        values = self.scores(row, metric)
         return (
             statistics.mean(values) if values else None,
             statistics.stdev(values) if len(values) > 1 else None,

@@ -12,18 +12,30 @@ class Published:
 
 @dataclass
 class Row:
-    name: str  # of its overlay in conf/row/<table>/
+    name: str
     label: str
-    paper: Published
+    overlay: str | None = None  # in conf/row/; by default <table>/<name>
     marks: list[str] = field(default_factory=list)
+    paper: Published | None = None
 
 
 @dataclass
 class TableSpec:
     name: str
     title: str
-    dataset: str  # the one that the paper used
-    seeds: int
-    marks: dict[str, str]  # a column of ticks → the option that it stands for
-    figure: str
-    rows: list[Row]
+    datasets: list[str]  # those that the paper used
+    layout: str = "accuracy"  # or svm; or nodes and edges, which train nothing
+    seeds: int = 10
+    rows: list[Row] = field(default_factory=list)
+    marks: dict[str, str] = field(default_factory=dict)  # a column of ticks → its option
+    figure: str | None = None
+    swapped: bool = False  # the paper's validation and test columns hold each other's numbers
+    notes: list[str] = field(default_factory=list)  # shown beside the paper's numbers
+    svm: dict[str, dict[str, list[float]]] = field(default_factory=dict)  # by data set and column
+    counts: dict[str, int] = field(default_factory=dict)
+
+    def overlay_of(self, row: Row) -> str:
+        return row.overlay or f"{self.name}/{row.name}"
+
+    def heading(self, data_title: str) -> str:
+        return f"{self.name.replace('table', 'Table ')}: {self.title} on {data_title}"

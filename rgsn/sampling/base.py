@@ -1,11 +1,12 @@
-"""What the training loop asks of a sampler."""
+"""What the training loop asks of a sampler, and what samplers share."""
 
-from collections.abc import Callable
-from typing import NamedTuple, Protocol
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
+from rgsn import ops
 from rgsn.graph import Batch
 
 
@@ -20,11 +21,35 @@ class Request(NamedTuple):
 PaddedSample = Callable[[Request], tuple[Batch, Tensor]]
 
 
-class Sampler(Protocol):
+class Sampler:
     def epoch(self, generator: torch.Generator) -> list[Request]:
         """One epoch's requests, the longest first."""
+        raise NotImplementedError
 
-    def sample(self, request: Request) -> Batch: ...
+    def sample(self, request: Request) -> Batch:
+        raise NotImplementedError
 
     def padded(self) -> PaddedSample | None:
         """None if batches differ too much in size to be padded."""
+        return None
+
+
+def requests_for(batches: Sequence[Tensor], generator: torch.Generator) -> list[Request]:
+    keys = torch.randint(2**62, (len(batches), 1), generator=generator).to(batches[0].device)
+    return [Request(*pair) for pair in zip(batches, keys, strict=True)]
+
+
+def shuffled(
+    seeds: Tensor, batch_size: int, generator: torch.Generator, device: torch.device
+) -> list[Request]:
+    """Each of `seeds` once. The last batch may be short."""
+    order = torch.randperm(len(seeds), generator=generator)
+    return requests_for(seeds.cpu()[order].int().to(device).split(batch_size), generator)
+
+
+def renumber(
+    ids: list[Tensor], bound: int, room: int | None = None
+) -> tuple[Tensor, tuple[Tensor, ...], Tensor]:
+    """`ops.distinct` for several lists of one type's ids together."""
+    found, places, count = ops.distinct(torch.cat(ids), bound, room)
+    return found, places.split([len(part) for part in ids]), count

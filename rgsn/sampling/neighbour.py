@@ -11,7 +11,7 @@ from torch import Tensor
 from rgsn import ops
 from rgsn.graph import Batch, Block, DeviceGraph, Relation
 from rgsn.ops import Adjacency
-from rgsn.sampling.base import PaddedSample, Request
+from rgsn.sampling.base import PaddedSample, Request, Sampler, renumber, shuffled
 from rgsn.settings import ALL_NEIGHBOURS
 
 Rooms = list[dict[str, int]]  # for each hop, the rows kept for each node type
@@ -21,7 +21,7 @@ HEADROOM = 1.05
 ROOM_MULTIPLE = 64
 
 
-class NeighbourSampler:
+class NeighbourSampler(Sampler):
     """Each hop's nodes, the earlier hops' included, draw afresh from their in-edges.
 
     A draw is uniform and without replacement, from all of a node's relations together or, with
@@ -49,10 +49,7 @@ class NeighbourSampler:
                 self.pools.append((pool, int(F.pad(degrees, (0, 1), value=1).max())))
 
     def epoch(self, generator: torch.Generator) -> list[Request]:
-        order = torch.randperm(len(self.seeds), generator=generator)
-        batches = self.seeds[order].to(self.graph.device).split(self.batch_size)
-        keys = torch.randint(2**62, (len(batches), 1), generator=generator).to(self.graph.device)
-        return [Request(*pair) for pair in zip(batches, keys, strict=True)]
+        return shuffled(self.seeds, self.batch_size, generator, self.graph.device)
 
     def sample(self, request: Request) -> Batch:
         return self.sample_into(None, request)[0]
@@ -95,13 +92,10 @@ class NeighbourSampler:
                 ids = [edges[relation].sources for relation in outgoing]
                 ids += [nodes[name]] if name in nodes else []
                 room = None if rooms is None else rooms[hop][name]
-                reached[name], places, count = ops.distinct(
-                    torch.cat(ids), self.graph.whole.sizes[name], room
-                )
-                rows = places.split([len(part) for part in ids])
+                reached[name], rows, count = renumber(ids, self.graph.whole.sizes[name], room)
                 for index, relation in enumerate(outgoing):
-                    starts, ends, _, weights = edges[relation]  # torch 2.11 cannot compile _replace
-                    edges[relation] = Adjacency(starts, ends, rows[index], weights)
+                    starts, ends = edges[relation][:2]  # torch 2.11 cannot compile _replace
+                    edges[relation] = Adjacency(starts, ends, rows[index])
                 if name in nodes:
                     own[name] = Adjacency.of_grid(rows[-1][:, None])
                 if room is not None:
@@ -121,19 +115,12 @@ class NeighbourSampler:
             ids = nodes[pool[0][2]]
             in_edges = [self.graph.whole.edges[relation].select(ids) for relation in pool]
             if fanout == ALL_NEIGHBOURS:
-                chosen = [_take_all(edges) for edges in in_edges]
+                chosen = [edges.listed()[0] for edges in in_edges]
             else:
                 streams = (ids.long() * len(self.fanouts) + hop) * len(self.pools) + index
                 chosen = _take_some(in_edges, streams, key, min(fanout, most), padded)
             drawn.update(dict(zip(pool, chosen, strict=True)))
         return drawn
-
-
-def _take_all(edges: Adjacency) -> Adjacency:
-    offsets = F.pad(edges.degrees.cumsum(0), (1, 0))
-    jumps = (edges.starts - offsets[:-1]).repeat_interleave(edges.degrees)
-    positions = jumps + torch.arange(len(jumps), device=jumps.device)
-    return Adjacency.of_offsets(offsets, edges.sources[positions])
 
 
 def _take_some(

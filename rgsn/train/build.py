@@ -1,16 +1,23 @@
 """From settings to the objects that train."""
 
-from dataclasses import asdict
-from typing import Any
+from collections.abc import Callable
+from dataclasses import replace
+from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor
 
+from rgsn import sampling
 from rgsn.errors import SettingError
-from rgsn.graph import Dataset, DeviceGraph
-from rgsn.nn import Network
-from rgsn.sampling import FullBatch, NeighbourSampler, Sampler
+from rgsn.graph import Dataset, DeviceGraph, views
+from rgsn.graph.features import dense
+from rgsn.nn import Layout, Network
+from rgsn.nn.families import family_of
 from rgsn.settings import Settings, check_choice
+from rgsn.train.metapath2vec import metapath2vec
+
+# Each data set's latest view, for the next seed.
+_views: WeakKeyDictionary[Dataset, tuple[object, DeviceGraph]] = WeakKeyDictionary()
 
 
 def choose_device(name: str) -> torch.device:
@@ -23,45 +30,88 @@ def choose_device(name: str) -> torch.device:
     return torch.device(name)
 
 
-def network_arguments(dataset: Dataset, settings: Settings) -> dict[str, Any]:
+def build_graph(
+    dataset: Dataset, settings: Settings | None = None, device: torch.device | str = "cpu"
+) -> DeviceGraph:
+    """The graph as the model of `settings` sees it."""
+    settings = settings or Settings()
+    model, view = settings.model, family_of(settings.model).view
+    options = views.Options(tuple(model.metapaths), model.hops, settings.sampler.name == "full")
+    if _views.get(dataset, (None,))[0] != (view, options):
+        _views.pop(dataset, None)
+        _views[dataset] = (view, options), view(dataset, options)
+    graph = _views[dataset][1]
+    if model.input_width is None:
+        graph = replace(
+            graph, features={name: dense(rows) for name, rows in graph.features.items()}
+        )
+    return graph.to(device)
+
+
+def layout_of(dataset: Dataset, graph: DeviceGraph, settings: Settings) -> Layout:
     """Features are used as they are if all are dense and have the input's width; else projected."""
-    model, tricks, features = asdict(settings.model), settings.tricks, dataset.features
-    del model["name"]
-    ready = all(
-        isinstance(rows, Tensor) and rows.shape[1] == model["input_width"]
-        for rows in features.values()
+    features, counts = graph.features, graph.whole.sizes
+    widths = {name: features[name].shape[1] for name in sorted(features)}
+    width = settings.model.input_width or widths.get(dataset.target, settings.model.width)
+    ready = all(isinstance(rows, Tensor) and rows.shape[1] == width for rows in features.values())
+    walks = settings.metapath2vec
+    if walks.enabled and len(counts) > 1:
+        raise SettingError("metapath2vec.enabled needs a model that reads the target type alone.")
+    return Layout(
+        graph.schema,
+        {name: count for name, count in counts.items() if name not in features},
+        {} if ready else widths,
+        width,
+        dataset.target,
+        dataset.classes,
+        (counts[dataset.target], walks.width) if walks.enabled else None,
     )
-    return model | {
-        "node_types": dataset.schema.node_types,
-        "relations": dataset.schema.relations,
-        "table_rows": {name: n for name, n in dataset.counts.items() if name not in features},
-        "projected_widths": {}
-        if ready
-        else {name: features[name].shape[1] for name in sorted(features)},
-        "target": dataset.target,
-        "classes": dataset.classes,
-        "norm": tricks.norm,
-        "input_dropout": tricks.ft_dropout if tricks.ft else 0.0,
-    }
 
 
 def build_network(dataset: Dataset, graph: DeviceGraph, settings: Settings) -> Network:
+    """Also prepares what is learned or filled in before training."""
     with graph.device:
-        network = Network(**network_arguments(dataset, settings))
-    if settings.tricks.ft:
+        network = Network(layout_of(dataset, graph, settings), settings.model, settings.tricks)
+    if settings.tricks.ft and not graph.schema.paths:
         network.inputs.fill_tables(graph)
+    if network.appended is not None:
+        network.appended.copy_(metapath2vec(dataset, settings.metapath2vec, graph.device))
     return network
 
 
-def build_sampler(dataset: Dataset, graph: DeviceGraph, settings: Settings) -> Sampler:
-    sampler, depth = settings.sampler, settings.model.depth
-    if sampler.name == "full":
-        return FullBatch(graph, dataset.target, depth)
-    return NeighbourSampler(
-        graph,
-        dataset.target,
-        dataset.splits["train"],
-        sampler.fanouts_for(depth),
-        sampler.batch_size,
-        sampler.per_relation,
-    )
+def build_sampler(dataset: Dataset, graph: DeviceGraph, settings: Settings) -> sampling.Sampler:
+    options, depth, target = settings.sampler, settings.model.depth, dataset.target
+    train, fanouts, size = dataset.splits["train"], options.fanouts_for(depth), options.batch_size
+    samplers: dict[str, Callable[[], sampling.Sampler]] = {
+        "full": lambda: sampling.FullBatch(graph, target, depth),
+        "seeds": lambda: sampling.SeedBatches(graph, target, depth, train, size),
+        "neighbour": lambda: sampling.NeighbourSampler(
+            graph, target, train, fanouts, size, options.per_relation
+        ),
+        "instances": lambda: sampling.InstanceSampler(graph, target, train, fanouts, size),
+        "cluster": lambda: sampling.ClusterSampler(dataset, graph, depth, options.parts, size),
+        "walk": lambda: sampling.WalkSampler(
+            dataset, graph, depth, size, options.hops, options.steps
+        ),
+        "budget": lambda: sampling.BudgetSampler(
+            graph, target, depth, size, options.steps, options.hops, options.budget
+        ),
+    }
+    return samplers[options.name]()
+
+
+def check_compatible(settings: Settings) -> None:
+    """Refuses, before any work is done, a sampler or protocol that the model cannot use."""
+    family, sampler = family_of(settings.model), settings.sampler.name
+    protocols = ["sampled"] if sampler in ("budget", "instances") else ["global"]
+    if settings.model.family == "relational" and not settings.evaluation.svm:
+        protocols.append("batched")
+    for option, value, choices in [
+        ("sampler.name", sampler, family.samplers),
+        ("evaluation.protocol", settings.evaluation.protocol, protocols),
+    ]:
+        if value not in choices:
+            raise SettingError(
+                f"{option}={value} does not suit {settings.model.name} with these settings. "
+                f"Choose from: {', '.join(choices)}."
+            )

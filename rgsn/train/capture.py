@@ -81,7 +81,8 @@ class PaddedStep:
 
 def make_runner(step: Step, sampler: Sampler, train: TrainSettings) -> Callable[[Request], Tensor]:
     """The fastest way to run `step` on its device."""
-    sample = sampler.padded() if step.labels.is_cuda and train.capture else None
+    captured = step.labels.is_cuda and train.capture and step.capturable
+    sample = sampler.padded() if captured else None
     if sample is None:
         return lambda request: step(sampler.sample(request))
     requests = sampler.epoch(torch.Generator())

@@ -1,16 +1,19 @@
 """A trained network on disk: tensors and plain data only, so opening one runs no code."""
 
 import pickle
+from dataclasses import asdict
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from zipfile import BadZipFile, ZipFile
 
 import torch
 
 from rgsn.errors import DataError
 from rgsn.files import atomic_write
-from rgsn.nn import Network, RelationWeights
+from rgsn.graph import Schema
+from rgsn.nn import Layout, Network, RelationWeights
 from rgsn.records import check_format
+from rgsn.settings import ModelSettings, Tricks
 
 FORMAT = 1
 
@@ -20,13 +23,12 @@ class Checkpoint(NamedTuple):
     weights: RelationWeights  # over the whole graph that it was trained on
 
 
-def save_checkpoint(path: Path, arguments: dict[str, Any], checkpoint: Checkpoint) -> None:
-    """`arguments` are those that built the network."""
-    state, weights = checkpoint.network.state_dict(), checkpoint.weights
+def save_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
+    network = checkpoint.network
+    stored = {part: asdict(getattr(network, part)) for part in ("layout", "model", "tricks")}
+    stored |= {"state": network.state_dict()}
     with atomic_write(path) as file:
-        torch.save(
-            {"format": FORMAT, "network": arguments, "state": state, "weights": weights}, file
-        )
+        torch.save({"format": FORMAT, **stored, "weights": checkpoint.weights}, file)
 
 
 def load_checkpoint(path: Path | str, device: torch.device | str = "cpu") -> Checkpoint:
@@ -38,8 +40,9 @@ def load_checkpoint(path: Path | str, device: torch.device | str = "cpu") -> Che
                 raise BadZipFile
         stored = torch.load(path, map_location=device, weights_only=True)
         check_format(path, stored["format"], FORMAT)
+        layout = Layout(**stored["layout"] | {"schema": Schema(**stored["layout"]["schema"])})
         with torch.device("meta"):
-            network = Network(**stored["network"])
+            network = Network(layout, ModelSettings(**stored["model"]), Tricks(**stored["tricks"]))
         network.load_state_dict(stored["state"], assign=True)
         return Checkpoint(network.eval(), stored["weights"])
     except (BadZipFile, pickle.UnpicklingError, RuntimeError, LookupError, TypeError) as error:

@@ -15,7 +15,7 @@ from rgsn.graph import Dataset
 from rgsn.records import Record
 from rgsn.settings import Settings, WandbSettings, check_name
 from rgsn.train import provenance
-from rgsn.train.build import choose_device, network_arguments
+from rgsn.train.build import choose_device
 from rgsn.train.checkpoint import Checkpoint, save_checkpoint
 from rgsn.train.loop import Epoch, Fit, fit
 from rgsn.train.tracking import tracking
@@ -77,8 +77,7 @@ def run(
         result = fit(data, settings, on_epoch)
         record = _record(recipe, config, data, result, device, time.perf_counter() - started)
         if checkpoint:
-            trained = Checkpoint(result.network, result.weights)
-            save_checkpoint(folder / CHECKPOINT, network_arguments(data, settings), trained)
+            save_checkpoint(folder / CHECKPOINT, Checkpoint(result.network, result.weights))
         record.write(folder / RECORD)  # last: it is what marks the run as finished
         tracker.summary.update(
             record.metrics | {"parameters": record.parameters, "best_epoch": record.best_epoch}

@@ -1,8 +1,6 @@
 """One optimiser step on one batch, with or without FLAG."""
 
-import warnings
 from collections.abc import Callable, Mapping
-from dataclasses import asdict
 
 import torch
 import torch.nn.functional as F
@@ -10,8 +8,8 @@ from torch import Tensor
 
 from rgsn import ops
 from rgsn.graph import Batch
-from rgsn.nn import Network
-from rgsn.settings import OptimizerSettings, Tricks
+from rgsn.nn import Network, RelationalLayer
+from rgsn.train.optimizer import Optimizer, gradient_of
 
 NO_LABEL = -1
 
@@ -25,44 +23,36 @@ def batch_loss(
 ) -> Tensor:
     if batch.seeds is not None:
         labels = torch.where(batch.seeds >= 0, labels[batch.seeds.clamp(min=0)], NO_LABEL)
-    return F.cross_entropy(network(batch, table_rows, shift), labels, ignore_index=NO_LABEL)
+    logits = network(batch, table_rows, shift)
+    total = F.cross_entropy(logits, labels, ignore_index=NO_LABEL, reduction="sum")
+    return total / (labels != NO_LABEL).sum().clamp(min=1)  # a subgraph may hold no training node
 
 
 class Step:
-    """Nothing here waits for the device or changes shape, so a GPU can capture all of it."""
+    """Nothing here waits for the device or changes shape, so a GPU can capture it."""
 
-    def __init__(
-        self, network: Network, labels: Tensor, optimizer: OptimizerSettings, tricks: Tricks
-    ) -> None:
-        self.network, self.labels, self.tricks = network, labels, tricks
-        tables, rates = network.inputs.tables, asdict(optimizer)
-        self.tables = {name: ops.ReplayedAdamW(table, **rates) for name, table in tables.items()}
-        dense = [p for p in network.parameters() if all(p is not t for t in tables.values())]
-        self.optimizer = torch.optim.AdamW(dense, **rates, fused=True, capturable=labels.is_cuda)
+    def __init__(self, network: Network, labels: Tensor, optimizer: Optimizer) -> None:
+        self.network, self.labels, self.optimizer = network, labels, optimizer
+        self.tricks = network.tricks
+
+    @property
+    def capturable(self) -> bool:
+        """Attention along edges lists them, and a schedule or a clip involves the host."""
+        layer = self.network.layers[0]
+        return isinstance(layer, RelationalLayer) and not layer.per_edge and self.optimizer.constant
 
     def __call__(self, batch: Batch, loss_of: Callable[..., Tensor] = batch_loss) -> Tensor:
         """Returns the loss before the step."""
-        read = {name: ids for name, ids in batch.nodes.items() if name in self.tables}
-        rows = {name: self.tables[name].read(ids).requires_grad_() for name, ids in read.items()}
+        rows = self.optimizer.begin(batch.nodes)
 
         def backward(shift: Tensor | None, share: float) -> Tensor:
             loss = loss_of(self.network, self.labels, batch, rows, shift) * share
             loss.backward()
             return loss.detach()
 
-        self.optimizer.zero_grad()
         loss = self._flag(batch, backward) if self.tricks.flag else backward(None, 1.0)
-        with warnings.catch_warnings():  # warm-up steps and overflowing batches run uncaptured
-            warnings.filterwarnings("ignore", "This instance was constructed with capturable")
-            self.optimizer.step()
-        for name, ids in read.items():
-            self.tables[name].step(ids, _gradient(rows[name]))
+        self.optimizer.step(batch.nodes, rows)
         return loss
-
-    def catch_up(self) -> None:
-        """Brings every table row up to date. Needed before the network is evaluated or saved."""
-        for table in self.tables.values():
-            table.catch_up()
 
     def _flag(self, batch: Batch, backward: Callable[[Tensor, float], Tensor]) -> Tensor:
         """FLAG (Kong et al., 2020): gradients add up while a shift of the input climbs the loss."""
@@ -72,11 +62,6 @@ class Step:
         shift = ops.uniform(like, rows, self.network.inputs.width, stride).requires_grad_()
         loss = backward(shift, 1 / passes)
         for _ in range(passes - 1):
-            shift = shift.detach().add_(_gradient(shift).sign_(), alpha=stride).requires_grad_()
+            shift = shift.detach().add_(gradient_of(shift).sign_(), alpha=stride).requires_grad_()
             loss = loss + backward(shift, 1 / passes)
         return loss
-
-
-def _gradient(leaf: Tensor) -> Tensor:
-    assert leaf.grad is not None  # a batch holds only what reaches the loss
-    return leaf.grad

@@ -4,20 +4,22 @@ import math
 
 
 class EarlyStopping:
-    """The best epoch has the highest accuracy, and among those the lowest loss.
+    """The best epoch has the highest accuracy and then the lowest loss, or just the lowest loss.
 
-    Patience runs out after that many epochs below the best accuracy; a tie does not count.
+    Patience runs out after that many evaluations below the best; a tie does not count.
     """
 
-    def __init__(self, patience: int | None) -> None:
-        self.patience, self.falls, self.best = patience, 0, (-math.inf, -math.inf)
+    def __init__(self, patience: int | None, by_loss: bool = False) -> None:
+        self.patience, self.by_loss = patience, by_loss
+        self.falls, self.best = 0, (-math.inf, -math.inf)
 
     def is_best(self, accuracy: float, loss: float) -> bool:
         """Notes an epoch's scores."""
-        if (accuracy, -loss) > self.best:
-            self.best, self.falls = (accuracy, -loss), 0
+        merit = -loss if self.by_loss else accuracy, -loss
+        if merit > self.best:
+            self.best, self.falls = merit, 0
             return True
-        self.falls += accuracy < self.best[0]
+        self.falls += merit[0] < self.best[0]
         return False
 
     @property

@@ -138,7 +138,7 @@ def test_data_describes_the_graph(capsys):
     for line in (
         "mini-mag (stand-in)",
         "4,000  paper: 128 features",
-        "16,000  paper rev_writes author",
+        "16,000  author writes paper",
     ):
         assert line in printed
 
@@ -148,3 +148,36 @@ def test_help_needs_no_heavy_import(arguments):
     blocked = "import sys; sys.modules.update(torch=None, hydra=None)"
     program = f"{blocked}; from rgsn.cli.main import main; main({arguments})"
     assert "rgsn" in subprocess.check_output([sys.executable, "-c", program], text=True)
+
+
+def test_all_says_what_it_will_do_makes_everything_and_then_goes_on_where_it_stopped(capsys):
+    command = ["all", "dataset=mini-arxiv", "seeds=1", "train.epochs=1", "metapath2vec.epochs=1"]
+    assert main(command) == 0
+    printed = capsys.readouterr().out
+    assert printed.startswith("Nothing to download.\nTo train")
+    assert printed.index("table6 on mini-arxiv: 8 runs") < printed.index("[1/10]")
+    for number in range(1, 7):
+        table = Path(f"results/table{number}/mini-arxiv/table{number}.md").read_text()
+        assert "stand-in" in table
+        assert "not run" not in table
+    assert (
+        "| paper cites paper | 30,000 |" in Path("results/table2/mini-arxiv/table2.md").read_text()
+    )
+    assert {path.stem for path in Path("results").rglob("*.pdf")} == {
+        "figure6",
+        "figure7",
+        "schema",
+    }
+    assert main(command) == 0
+    assert capsys.readouterr().out.count("(reused)") == 10 + 7 + 6 + 8
+
+
+def test_all_names_its_downloads_first_and_goes_on_past_one_that_fails(server, capsys):
+    assert main(["all", f"dataset.url={server.url}/gone.zip"]) == 1
+    printed, errors = capsys.readouterr()
+    assert all(
+        f"  {name} from http" in printed for name in ("ogbn-mag", "ogbn-arxiv", "imdb", "dblp")
+    )
+    assert "table3 on ogbn-mag: 100 runs" in printed
+    assert "table6 on dblp: dblp is not in" in errors
+    assert "not run" in Path("results/table1/ogbn-mag/table1.md").read_text()

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from functools import reduce
 
 import pytest
@@ -7,36 +8,40 @@ from rgsn.cli.config import CONF, configure, load_table
 from rgsn.cli.main import main
 from rgsn.data import NAMES, load_dataset, ogb
 from rgsn.nn import Network
-from rgsn.train.build import network_arguments
+from rgsn.train.build import build_graph, layout_of
 
-SPEC = load_table("table4")
+ROWS = [
+    (spec, row) for spec in map(load_table, ["table3", "table4", "table5"]) for row in spec.rows
+]
+# The paper's one count for these two rows cannot be derived. These follow from OGB's recipes.
+DERIVED = {("table3", "gcn"): 122_717, ("table3", "graphsage"): 244_829}
 
 
-@pytest.mark.parametrize("row", SPEC.rows, ids=lambda row: row.name)
-def test_each_row_has_its_ticks_and_the_paper_s_parameter_count(row):
-    config = configure(["dataset=ogbn-mag", f"row=table4/{row.name}"])
+@pytest.mark.parametrize(("spec", "row"), ROWS, ids=[f"{s.name}-{r.name}" for s, r in ROWS])
+def test_each_row_has_its_ticks_and_the_paper_s_parameter_count(spec, row):
+    (name,) = spec.datasets
+    config = configure([f"dataset={name}", f"row={spec.overlay_of(row)}"])
     values = {
-        mark: reduce(getattr, option.split("."), config) for mark, option in SPEC.marks.items()
+        mark: reduce(getattr, option.split("."), config) for mark, option in spec.marks.items()
     }
     assert [
         mark for mark, value in values.items() if value in (True, "sim_attn", "sim")
     ] == row.marks
 
-    arguments = network_arguments(
-        load_dataset("mini-mag"), config.settings
-    )  # it has the same schema
-    census = ogb.CENSUS["ogbn-mag"]
-    sizes = {
-        "classes": 349,
-        "table_rows": {name: census[f"{name} nodes"] for name in arguments["table_rows"]},
-    }
-    with torch.device("meta"):
-        count = sum(parameter.numel() for parameter in Network(**arguments | sizes).parameters())
-    assert (
-        count
-        == row.paper.parameters
-        == {"rgcn": 154_366_772}.get(row.name, 154_373_028 if "rgsn" in row.name else 154_370_340)
+    small, census = (
+        load_dataset(name.replace("ogbn", "mini")),
+        ogb.CENSUS[name],
+    )  # of the same schema
+    layout = layout_of(small, build_graph(small, config.settings), config.settings)
+    layout = replace(
+        layout,
+        classes=census["classes"],
+        table_rows={name: census[f"{name} nodes"] for name in layout.table_rows},
+        appended=layout.appended and (census["paper nodes"], layout.appended[1]),
     )
+    with torch.device("meta"):
+        count = sum(p.numel() for p in Network(layout, config.model, config.tricks).parameters())
+    assert count == DERIVED.get((spec.name, row.name), row.paper.parameters)
 
 
 def test_only_the_paper_s_rows_on_the_paper_s_data_keep_its_recipe():
@@ -69,6 +74,12 @@ def test_every_data_set_has_a_config():
     [
         ("train dataset=dblpp", ["dataset=dblpp", "dblp, imdb"]),
         ("train -m model=rgcn,gcnn", ["model=gcnn", "rgcn, rgsn"]),
+        ("train model=gcn sampler.name=walk", ["sampler.name=walk", "full"]),
+        ("train model=hgt evaluation.protocol=global", ["evaluation.protocol", "sampled"]),
+        ("train model=gat model.width=30", ["model.width", "model.heads"]),
+        ("train model=han model.metapaths=[paper/venue]", ["venue", "rev_writes"]),
+        ("train model=magnn model.head=false", ["model.head=true"]),
+        ("train model=clustergcn sampler.parts=99999", ["sampler.parts"]),
         ("train train.epoch=3", ["train.epoch.", "epochs, early_stopping"]),
         ("train +train.epoch=3", ["train.epoch.", "epochs, early_stopping"]),
         ("train modle=rgsn", ["modle", "model, tricks"]),

@@ -62,6 +62,11 @@ def test_ogb_s_layout_reads_as_ogb_itself_reads_it(load, monkeypatch):
             )
     assert np.array_equal(dataset.features["paper"], mag["node_feat_dict"]["paper"])
     assert np.array_equal(dataset.labels, archives.MAG.labels)
+    assert np.array_equal(dataset.years, archives.MAG.years)
+    given = {
+        r: set(map(tuple, torch.stack(e).T.tolist())) for r, e in dataset.given_edges().items()
+    }
+    assert given == {r: set(map(tuple, e.T.tolist())) for r, e in mag["edge_index_dict"].items()}
     assert np.array_equal(dataset.splits["test"], archives.MAG.splits["test"])
 
     (arxiv,) = read_graph_raw.read_csv_graph_raw(
@@ -173,7 +178,11 @@ def test_a_bad_edge_is_refused_by_file_and_row(load, row):
 @pytest.mark.parametrize("name", ["ogbn-mag", "imdb"])
 def test_damage_to_any_file_that_is_read_names_it(load, name, damage):
     folder = {"ogbn-mag": archives.write_mag, "imdb": archives.write_imdb}[name](Path("data", name))
-    unread = ("num-edge-list.csv.gz", "nodetype-has-split.csv.gz")
+    unread = (
+        "num-edge-list.csv.gz",
+        "nodetype-has-split.csv.gz",
+        *["node_year.csv.gz"] * (damage == "missing"),
+    )
     for path in [
         p
         for p in folder.rglob("*.*")

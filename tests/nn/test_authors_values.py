@@ -10,8 +10,8 @@ from torch.testing import assert_close
 from rgsn.graph import DeviceGraph
 from rgsn.infer import infer
 from rgsn.nn import layer as layer_module
-from rgsn.settings import OptimizerSettings
 from rgsn.train.build import build_network
+from rgsn.train.optimizer import Optimizer
 from rgsn.train.step import Step, batch_loss
 from tests.graphs import RGCN, dataset_of, small_settings
 
@@ -85,6 +85,6 @@ def test_outputs_and_gradients(case, edge_cost, kernel_device, monkeypatch):
 @pytest.mark.parametrize("case", CASES)
 def test_five_optimiser_steps(case, device):
     network, graph, labels, settings = build(case, device)
-    step = Step(network, labels, OptimizerSettings(), settings.tricks)
+    step = Step(network, labels, Optimizer(network, settings.optimizer, 5))
     losses = torch.stack([step(graph.full_batch("paper", 2)) for _ in range(5)])
     assert_close(losses, double(VALUES["cases"][case]["trajectory"]), **CLOSE)

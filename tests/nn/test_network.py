@@ -1,4 +1,5 @@
 import math
+from dataclasses import replace
 
 import pytest
 import torch
@@ -6,15 +7,14 @@ import torch.nn.functional as F
 from torch.testing import assert_close
 
 from rgsn.graph import DeviceGraph
-from rgsn.nn import Network
-from rgsn.train.build import build_network, network_arguments
+from rgsn.train.build import build_network
 from tests.graphs import WIDTH, network_on, random_dataset, small_settings
 
 
 def dense(rows):
     if isinstance(rows, torch.Tensor):
         return rows
-    starts, ends, columns, values = rows.entries
+    starts, ends, columns, values, _ = rows.entries
     offsets = torch.cat([starts, ends[-1:]])
     return torch.sparse_csr_tensor(
         offsets, columns.long(), values, rows.shape, check_invariants=True
@@ -82,12 +82,10 @@ def test_types_may_have_features_of_different_widths_or_none(device):
 
 
 def test_the_head_gives_two_classes_graded_confidence():
-    dataset = random_dataset()
+    dataset = replace(random_dataset(), classes=2, labels=torch.arange(40) % 2)
     graph, spreads = DeviceGraph.of(dataset), {}
     for head in (False, True):
-        network = Network(
-            **network_arguments(dataset, small_settings(head=head)) | {"classes": 2}
-        ).double()
+        network = build_network(dataset, graph, small_settings(head=head)).double()
         spreads[head] = (
             network(graph.full_batch("paper", 2)).softmax(1).amax(1).diff().abs().median()
         )

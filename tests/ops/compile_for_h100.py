@@ -43,6 +43,7 @@ def launch_variants():
         torch.cat(ops.pool(x, [grid, grid], scores, [0, -1])).sum().backward()
         ops.pool(x.detach(), [weighted], scores)[0].sum().backward()
         ops.pool(x, [weighted], mean=False)[0].sum().backward()
+        ops.edge_dots(torch.ones(1, 3, width, dtype=dtype), x[None], grid)
         table = ops.ReplayedAdamW(x, lr=0.004, eps=1e-6, weight_decay=0.01 * (width > 1))
         table.step(None, table.read(torch.arange(2, dtype=torch.int32)))
         table.catch_up()

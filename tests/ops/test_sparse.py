@@ -93,7 +93,7 @@ def test_same_bits_with_one_and_two_threads(threads):
 
 def test_the_operator_is_described_correctly_to_the_compiler():
     x, scores = torch.randn(9, 4, requires_grad=True), torch.randn(1, 9, requires_grad=True)
-    starts, ends, sources, _ = random_edges(5, 9, 4, False, "cpu")
+    starts, ends, sources, *_ = random_edges(5, 9, 4, False, "cpu")
     arguments = x, scores, [starts], [ends], [sources], [torch.empty(0)], [0], True
     assert set(torch.library.opcheck(torch.ops.rgsn.pool.default, arguments).values()) == {
         "SUCCESS"

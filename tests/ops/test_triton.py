@@ -14,6 +14,7 @@ def test_every_kernel_compiles_for_an_h100(tmp_path):
     assert done.returncode == 0, done.stderr
     assert set(done.stdout.split()) == {
         "draw_kernel",
+        "dots_kernel",
         "pool_kernel",
         "pool_gradient_kernel",
         "adamw_kernel",

@@ -1,3 +1,4 @@
+import shutil
 import subprocess
 import sys
 from dataclasses import asdict
@@ -9,6 +10,7 @@ import pytest
 from matplotlib.figure import Figure
 
 from rgsn.cli.config import load_table
+from rgsn.cli.main import main
 from rgsn.records import Record
 from rgsn.report.render import render
 from rgsn.report.results import store
@@ -65,7 +67,7 @@ def test_other_data_is_named_and_never_beside_the_paper(dataset, origin, words):
 def test_a_cell_never_mixes_recipes():
     newer = record(1, 0.9, recipe="b", finished="2027-02-01T00:00:00+00:00")
     _, _, csv = rendered({"rgcn": [record(0, 0.3), newer, record(2, 0.3)]})
-    assert csv.loc["R-GCN", ["seeds", "test_mean"]].tolist() == ["1", "90.0000"]
+    assert csv.loc["R-GCN", ["seeds", "test_mean"]].tolist() == ["1", "90.0"]
 
 
 def test_the_figure_shows_every_seed_with_test_on_the_left(monkeypatch):
@@ -104,12 +106,48 @@ def test_report_renders_the_same_files_again_without_torch():
     assert Path("results/table4/ogbn-mag/table4.md").read_text().count("not run") == 21
 
 
-@pytest.mark.parametrize(
-    "folder", sorted(Path(__file__).parents[2].glob("results/table4/*")), ids=lambda p: p.name
-)
-def test_the_committed_tables_follow_from_their_records(folder):
-    runs = {
-        row.name: [Record.read(p) for p in folder.glob(f"records/{row.name}/*.json")]
-        for row in SPEC.rows
+def test_table_6_marks_each_row_s_top_three_in_ours_and_in_the_paper_s():
+    spec, folder = load_table("table6"), Path("results/table6/dblp")
+    runs = {row.name: [record(0, 0.3)] for row in spec.rows[:5]}
+    for score, (run,) in zip([0.9, 0.7, 0.95, 0.6, 0.8], runs.values(), strict=True):
+        run.metrics.update(
+            {
+                f"svm_{a}_f1_{s}": score + s / 1e4
+                for a in ("macro", "micro")
+                for s in (20, 40, 60, 80)
+            }
+        )
+    store(folder, runs)
+    render(spec, folder)
+    markdown = (folder / "table6.md").read_text()
+    assert (
+        "| Macro-F1 | 40% | **90.40** | 70.40 | **95.40** | 60.40 | **80.40** | not run |"
+        in markdown
+    )
+    assert "| 92.50 | **94.10** | 93.38 | 93.59 | **93.90** | 93.40 | **93.99** |" in markdown
+    assert r"\textbf{95.40}" in (folder / "table6.tex").read_text()
+    line = (
+        pd.read_csv(folder / "table6.csv")
+        .set_index(["method", "metric", "train_percent"])
+        .loc["MAGNN", "macro_f1", 20]
+    )
+    assert (float(line["mean"]), line.paper) == (60.2, 92.61)
+
+
+def test_the_underivable_count_and_the_swapped_columns_have_footnotes():
+    for name, words in [("table3", "1,495,901 parameters"), ("table5", "swapped")]:
+        spec = load_table(name)
+        assert words in render(spec, Path("results", name, spec.datasets[0])).notes[0]
+        assert not render(spec, Path("results", name, "other")).notes
+
+
+def test_the_committed_tables_follow_from_their_records():
+    committed = Path(__file__).parents[2] / "results"
+    shutil.copytree(committed, "results", ignore=shutil.ignore_patterns("table?.*"))
+    assert main(["report"]) == 0
+    tables = {
+        path.relative_to("results"): path.read_text() for path in Path("results").rglob("table?.*")
     }
-    assert rendered(runs, folder.name)[0] == (folder / "table4.md").read_text()
+    assert tables == {
+        path.relative_to(committed): path.read_text() for path in committed.rglob("table?.*")
+    }

@@ -36,7 +36,7 @@ def hops_of(batch):
         targets = {name: targets.get(name, inputs[name]) for name in block.sizes}
         edges = [
             (relation, int(inputs[relation[0]][source]), int(target))
-            for relation, (starts, ends, sources, _) in block.edges.items()
+            for relation, (starts, ends, sources, *_) in block.edges.items()
             for target, start, end in zip(targets[relation[2]], starts, ends, strict=True)
             for source in sources[start:end]
             if source >= 0

@@ -2,7 +2,7 @@
 
 import copy
 import functools
-from dataclasses import asdict, replace
+from dataclasses import replace
 
 import pytest
 import torch
@@ -13,6 +13,7 @@ from rgsn import ops
 from rgsn.settings import SamplerSettings
 from rgsn.train.build import build_sampler
 from rgsn.train.capture import PaddedStep, make_runner
+from rgsn.train.optimizer import Optimizer
 from rgsn.train.step import Step
 from tests.graphs import RGCN, network_on, random_dataset, small_settings
 from tests.train.recorder import imitate_capture
@@ -54,15 +55,15 @@ def follow(settings, device, runner_for, epochs=4, widths=None):
     dataset = random_dataset(widths=widths)
     network, graph = network_on(dataset, settings, device)
     plain, labels = copy.deepcopy(network), dataset.training_labels().to(device)
-    optimizer = torch.optim.AdamW(plain.parameters(), **asdict(settings.optimizer))
+    optimizer = torch.optim.AdamW(plain.parameters(), lr=0.004, eps=1e-6, weight_decay=0.01)
     sampler, generator = build_sampler(dataset, graph, settings), torch.Generator().manual_seed(1)
-    step = Step(network, labels, settings.optimizer, settings.tricks)
+    step = Step(network, labels, Optimizer(network, settings.optimizer, 100))
     run = runner_for(step, sampler)
     for _ in range(epochs):
         for request in sampler.epoch(generator):
             run(request)
             plain_step(plain, optimizer, sampler.sample(request), labels, settings.tricks)
-        step.catch_up()
+        step.optimizer.catch_up()
         # A GPU's fused AdamW keeps its step count and bias corrections in single precision.
         assert_close(
             network.state_dict(), plain.state_dict(), atol=1e-6 if labels.is_cuda else 1e-9, rtol=0
@@ -117,14 +118,22 @@ def test_a_batch_that_outgrows_its_padding_runs_whole(device, monkeypatch):
     assert 3 < run.overflows < 18  # of 24 steps, so both ways ran, in turns
 
 
-@pytest.mark.parametrize(("flag", "widths"), [(False, None), (True, MIXED)])
-def test_the_step_compiles_whole_and_once(flag, widths, device, monkeypatch):
-    backend = "inductor" if device.type == "cuda" or not flag else "aot_eager"  # inductor is slow
+COMPILED = {
+    "rgsn": ({}, None),
+    "flag and projections": ({"flag": True}, MIXED),
+    "gsn": ({"family": "homogeneous", "own": "tied", "sampler": SamplerSettings("full")}, None),
+    "m-gsn": ({"family": "metapath", "sampler": SamplerSettings("full"), **RGCN}, MIXED),
+}
+
+
+@pytest.mark.parametrize("case", COMPILED)
+def test_the_step_compiles_whole_and_once(case, device, monkeypatch):
+    backend = "inductor" if device.type == "cuda" or case == "rgsn" else "aot_eager"  # it is slow
     monkeypatch.setattr(
         torch, "compile", functools.partial(torch.compile, fullgraph=True, backend=backend)
     )
     torch.compiler.reset()
-    settings, runner = small_settings(flag=flag), functools.partial(padded, compiled=True)
-    follow(settings, device, runner, widths=widths)
+    (options, widths), runner = COMPILED[case], functools.partial(padded, compiled=True)
+    follow(small_settings(**options), device, runner, widths=widths)
     with torch.compiler.set_stance("fail_on_recompile"):  # as for a table's next seed
-        follow(replace(settings, seed=1), device, runner, widths=widths)
+        follow(replace(small_settings(**options), seed=1), device, runner, widths=widths)

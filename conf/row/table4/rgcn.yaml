@@ -3,7 +3,7 @@
 defaults:
   - override /model: rgcn
 model:
-  head: ${rgsn.not:${dataset.as_in_paper}}
+  head: ${rgsn.on:ogbn-mag,false,true}
 optimizer: {lr: 0.01, eps: 1.0e-8, weight_decay: 0.0}
 train:
-  early_stopping: ${rgsn.not:${dataset.as_in_paper}}
+  early_stopping: ${rgsn.on:ogbn-mag,false,true}

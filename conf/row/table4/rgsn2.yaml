@@ -2,5 +2,5 @@
 defaults:
   - override /model: rgsn
 model:
-  head: ${rgsn.not:${dataset.as_in_paper}}
+  head: ${rgsn.on:ogbn-mag,false,true}
 tricks: {norm: true, ft: true, flag: false}

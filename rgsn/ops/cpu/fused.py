@@ -11,7 +11,7 @@ from rgsn.ops.cpu import rowwise
 from rgsn.ops.cpu.memory import empty
 
 
-def _seed() -> int:
+def seed() -> int:
     """From torch's generator, so that `torch.manual_seed` governs the kernels too."""
     return int(torch.randint(2**62, ()))
 
@@ -93,7 +93,7 @@ class ReadRows(Function):
             x.new_empty(0, width) if shift is None else shift.contiguous(),
             x.new_empty(0) if gain is None else gain,
         )
-        ctx.mask = _seed() if drop else 0, float(drop)
+        ctx.mask = seed() if drop else 0, float(drop)
         out, moments = empty(x, count, width), empty(x, count, 2)
         bias = x.new_empty(0) if bias is None else bias
         rowwise.read_rows(*inputs, *ctx.mask, bias, eps, out, moments, x.new_ones(1, width))
@@ -119,5 +119,5 @@ class ReadRows(Function):
 
 def uniform(like: Tensor, rows: int, width: int, bound: float) -> Tensor:
     out = empty(like, rows, width)
-    rowwise.uniform(_seed(), float(bound), out)
+    rowwise.uniform(seed(), float(bound), out)
     return out

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from rgsn.ops.cpu.launch import helper
+from rgsn.ops.cpu.launch import Array, helper
 
 
 @helper
@@ -23,3 +23,12 @@ def bits(stream: Any, index: Any) -> Any:
     z = np.uint32(np.uint32(z ^ (z >> np.uint32(16))) * np.uint32(0x85EBCA6B))
     z = np.uint32(np.uint32(z ^ (z >> np.uint32(13))) * np.uint32(0xC2B2AE35))
     return np.uint32(z ^ (z >> np.uint32(16)))
+
+
+@helper
+def drop_row(values: Array, at: int, seed: int, row: int, drop: float) -> None:
+    """Dropout on `values[at]`, with the mask that `seed` and `row` stand for."""
+    real, stream = values.dtype.type, splitmix(seed, row)
+    threshold, boost = np.uint32(drop * 2**32), real(1 / (1 - drop))
+    for column in range(values.shape[1]):
+        values[at, column] *= boost if bits(stream, column) >= threshold else real(0)

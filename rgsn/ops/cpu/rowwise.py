@@ -10,7 +10,7 @@ from numba import prange
 
 from rgsn.ops.cpu.intrinsics import dot, prefetch
 from rgsn.ops.cpu.launch import Array, helper, kernel
-from rgsn.ops.cpu.random import bits, splitmix
+from rgsn.ops.cpu.random import bits, drop_row, splitmix
 
 PARTS = 64
 LOOK_AHEAD = 6  # rows
@@ -108,15 +108,6 @@ def add_message_gradient(
 
 
 @helper
-def _drop(values: Array, at: int, seed: int, row: int, drop: float) -> None:
-    """Dropout on `values[at]`, with the mask that `seed` and `row` stand for."""
-    real, stream = values.dtype.type, splitmix(seed, row)
-    threshold, boost = np.uint32(drop * 2**32), real(1 / (1 - drop))
-    for column in range(values.shape[1]):
-        values[at, column] *= boost if bits(stream, column) >= threshold else real(0)
-
-
-@helper
 def _read(x: Array, rows: Array, shift: Array, row: int, into: Array, at: int) -> None:
     source = row
     if len(rows):
@@ -148,7 +139,7 @@ def read_rows(
         for row in _part(part, len(out)):
             _read(x, rows, shift, row, out, row)
             if drop:
-                _drop(out, row, seed, row, drop)
+                drop_row(out, row, seed, row, drop)
             if len(gain):
                 centre = dot(out, row, ones, 0) / real(width)
                 for column in range(width):
@@ -181,7 +172,7 @@ def read_rows_gradient(
             if len(gain):
                 _read(x, rows, shift, row, standard, 0)
                 if drop:
-                    _drop(standard, 0, seed, row, drop)
+                    drop_row(standard, 0, seed, row, drop)
                 centre, scale = moments[row, 0], moments[row, 1]
                 for column in range(width):
                     standard[0, column] = (standard[0, column] - centre) * scale
@@ -199,7 +190,7 @@ def read_rows_gradient(
                 for column in range(width):
                     x_grad[row, column] = grad[row, column]
             if drop and len(x_grad):
-                _drop(x_grad, row, seed, row, drop)
+                drop_row(x_grad, row, seed, row, drop)
 
 
 @kernel

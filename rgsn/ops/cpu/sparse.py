@@ -1,4 +1,4 @@
-"""Kernels behind `ops.pool`. An empty array stands for an absent argument."""
+"""Kernels behind `ops.pool` and `ops.edgewise`. An empty array is an absent argument."""
 
 from typing import Any
 
@@ -97,3 +97,12 @@ def _pool_gradient(
                         x_grad[source, column] += share * grad[target, column]
                 if len(scores):
                     scores_grad[source] += share * (dot(grad, target, x, source) - level)
+
+
+@kernel
+def dots(a: Array, b: Array, starts: Array, ends: Array, sources: Array, out: Array) -> None:
+    for target in prange(len(starts)):
+        for edge in range(starts[target], ends[target]):
+            prefetch(b, sources[min(edge + LOOK_AHEAD, len(sources) - 1)])
+            if sources[edge] >= 0:
+                out[edge] = dot(a, target, b, sources[edge])

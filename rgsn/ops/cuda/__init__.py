@@ -3,6 +3,6 @@
 from rgsn.ops.cuda.adamw import adamw
 from rgsn.ops.cuda.launch import empty, zeros
 from rgsn.ops.cuda.sampling import draw
-from rgsn.ops.cuda.sparse import pool, pool_gradient
+from rgsn.ops.cuda.sparse import dots, pool, pool_gradient
 
-__all__ = ["adamw", "draw", "empty", "pool", "pool_gradient", "zeros"]
+__all__ = ["adamw", "dots", "draw", "empty", "pool", "pool_gradient", "zeros"]

@@ -1,4 +1,4 @@
-"""Kernels behind `ops.pool`: one program for each target, a tile of its edges at a time."""
+"""Kernels behind `ops.pool` and `ops.edgewise`: a program for each target, a tile at a time."""
 
 from typing import Any
 
@@ -45,6 +45,11 @@ def pool_gradient(
     if len(x) and len(sources):
         arguments = x, scores, starts, ends, sources, *rest
         launch(pool_gradient_kernel, len(starts), *arguments, **_tile(x))
+
+
+def dots(a: Tensor, b: Tensor, starts: Tensor, ends: Tensor, sources: Tensor, out: Tensor) -> None:
+    if len(b) and len(sources):
+        launch(dots_kernel, len(starts), a, b, starts, ends, sources, out, **_tile(a))
 
 
 @triton.jit
@@ -134,4 +139,28 @@ def pool_gradient_kernel(
         if x_grad is not None:
             spread = share[:, None] * incoming[None, :]
             tl.atomic_add(x_grad + cells, spread, mask=inside, sem="relaxed")
+        first += EDGES
+
+
+@triton.jit
+def dots_kernel(
+    a: tl.tensor,
+    b: tl.tensor,
+    starts: tl.tensor,
+    ends: tl.tensor,
+    sources: tl.tensor,
+    out: tl.tensor,
+    WIDTH: tl.constexpr,
+    COLUMNS: tl.constexpr,
+    EDGES: tl.constexpr,
+) -> None:
+    target, columns = tl.program_id(0).to(tl.int64), tl.arange(0, COLUMNS)
+    first, end = tl.load(starts + target), tl.load(ends + target)
+    own = tl.load(a + target * WIDTH + columns, mask=columns < WIDTH, other=0)
+    while first < end:
+        edges = first + tl.arange(0, EDGES)
+        source = tl.load(sources + edges, mask=edges < end, other=-1).to(tl.int64)
+        inside = (source[:, None] >= 0) & (columns[None, :] < WIDTH)
+        rows = tl.load(b + source[:, None] * WIDTH + columns[None, :], mask=inside, other=0)
+        tl.store(out + edges, tl.sum(rows * own[None, :], 1), mask=edges < end)
         first += EDGES

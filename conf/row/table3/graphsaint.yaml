@@ -1,0 +1,7 @@
+# @package _global_
+defaults:
+  - override /model: graphsaint
+model:
+  head: ${rgsn.on:ogbn-mag,false,true}
+train:
+  early_stopping: ${rgsn.on:ogbn-mag,false,true}

@@ -1,0 +1,5 @@
+# @package _global_
+defaults:
+  - override /model: sign
+train:
+  early_stopping: ${rgsn.on:ogbn-mag,false,true}

@@ -1,0 +1,4 @@
+# @package _global_
+defaults:
+  - /recipe/arxiv
+  - override /model: graphsage

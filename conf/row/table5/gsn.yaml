@@ -1,0 +1,6 @@
+# @package _global_
+defaults:
+  - /recipe/arxiv
+  - override /model: gsn
+model:
+  head: ${rgsn.on:ogbn-arxiv,false,true}

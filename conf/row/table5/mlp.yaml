@@ -1,0 +1,5 @@
+# @package _global_
+defaults:
+  - /recipe/arxiv
+  - override /model: mlp
+model: {batch_norm: true}

@@ -1,0 +1,10 @@
+# @package _global_
+defaults:
+  - /recipe/magnn
+  - override /model: gcn
+# Two layers, of which the hidden one goes to the SVM.
+model:
+  metapaths: ${dataset.best_metapath}
+  head: false
+  input_dropout: 0.5
+evaluation: {svm: true}

@@ -1,0 +1,5 @@
+# @package _global_
+defaults:
+  - override /model: mgsn
+model: {within: mean, own: none}
+evaluation: {svm: true}

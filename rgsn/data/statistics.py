@@ -1,0 +1,31 @@
+"""What is in a data set, as a record that tables and figures are drawn from."""
+
+from collections.abc import Sequence
+
+import torch
+
+from rgsn.graph import Block, Dataset, metapaths
+from rgsn.ops import pool
+from rgsn.records import Statistics
+
+
+def describe(dataset: Dataset, metapath_names: Sequence[str] = ()) -> Statistics:
+    whole, paths = Block.of(dataset.graph), []
+    for name in metapath_names:
+        path = metapaths.parse(dataset.schema, name)
+        instances = torch.ones(whole.sizes[path[0][0]], 1, dtype=torch.float64)
+        for step in path:
+            (instances,) = pool(instances, [whole.edges[step]], mean=False)
+        paths.append(([path[0][0], *(step[2] for step in path)], int(instances.sum())))
+    return Statistics(
+        name=dataset.name,
+        origin=dataset.origin,
+        fingerprint=dataset.fingerprint,
+        nodes=dataset.counts,
+        features={name: rows.shape[1] for name, rows in dataset.features.items()},
+        edges=[(*relation, len(ends[0])) for relation, ends in dataset.given_edges().items()],
+        metapaths=paths,
+        target=dataset.target,
+        classes=dataset.classes,
+        splits={split: len(ids) for split, ids in dataset.splits.items()},
+    )

@@ -1,0 +1,186 @@
+"""The graph as each family of models sees it. Views are made on the CPU and learn nothing."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from dgl import DGLGraph
+from scipy import sparse
+from torch import Tensor
+
+from rgsn.errors import SettingError
+from rgsn.graph import metapaths
+from rgsn.graph.blocks import Block
+from rgsn.graph.build import heterograph
+from rgsn.graph.dataset import Dataset
+from rgsn.graph.device import DeviceGraph
+from rgsn.graph.features import Features, dense
+from rgsn.graph.schema import REVERSE, Metapath, Relation, Schema
+from rgsn.ops import Adjacency, Instances
+
+MOST_INSTANCES = 10**7  # that are ever listed
+
+
+class Options(NamedTuple):
+    metapaths: tuple[str, ...] = ()
+    hops: int = 1
+    full_batch: bool = False
+
+
+View = Callable[[Dataset, Options], DeviceGraph]
+
+
+def typed(dataset: Dataset, options: Options) -> DeviceGraph:
+    """Every type and relation."""
+    return DeviceGraph.of(dataset)
+
+
+def edgeless(dataset: Dataset, options: Options) -> DeviceGraph:
+    return _among_targets(dataset, {})
+
+
+def homogeneous(dataset: Dataset, options: Options) -> DeviceGraph:
+    """The target type with one relation: its own edges or, if it has none, its meta-paths' ends."""
+    links = metapaths.adjacency_of(_links(dataset, options))
+    return _among_targets(dataset, {"links": links._replace(weights=None)})
+
+
+def looped(dataset: Dataset, options: Options) -> DeviceGraph:
+    """`homogeneous` with self-loops, weighted as D^-½ A D^-½."""
+    links = _with_loops(_links(dataset, options))
+    scales = sparse.diags_array(np.diff(links.indptr).astype(np.float32) ** -0.5)
+    return _among_targets(dataset, {"links": metapaths.adjacency_of(scales @ links @ scales)})
+
+
+def counted(dataset: Dataset, options: Options) -> DeviceGraph:
+    """A relation for each of the target type's meta-paths, weighted by its instances."""
+    matrices = _path_matrices(dataset, options.metapaths)
+    return _among_targets(
+        dataset, {name: metapaths.adjacency_of(m) for name, m in matrices.items()}
+    )
+
+
+def paired(dataset: Dataset, options: Options) -> DeviceGraph:
+    """Like `counted`, but each pair of ends is one edge, and each node has a loop."""
+    matrices = _path_matrices(dataset, options.metapaths)
+    edges = {name: metapaths.adjacency_of(_with_loops(m)) for name, m in matrices.items()}
+    return _among_targets(dataset, edges)
+
+
+def instanced(dataset: Dataset, options: Options) -> DeviceGraph:
+    """Meta-paths whose inner nodes count too. Only the target type keeps its features.
+
+    For full batches an edge is an instance. Otherwise the block holds the plain relations, from
+    which a sampler draws instances.
+    """
+    paths = metapaths.choose(dataset.schema, dataset.target, options.metapaths)
+    relations = tuple((path[0][0], name, path[-1][2]) for name, path in paths.items())
+    schema = Schema(dataset.schema.node_types, relations, tuple(paths.values()))
+    whole = Block.of(dataset.graph)
+    if options.full_batch:
+        listed = {
+            r: _all_instances(whole, r, path)
+            for r, path in zip(relations, schema.paths, strict=True)
+        }
+        edges = {relation: pair[0] for relation, pair in listed.items()}
+        whole = Block(whole.sizes, edges, instances={r: pair[1] for r, pair in listed.items()})
+    return DeviceGraph(schema, whole, _target_features(dataset))
+
+
+def hopped(dataset: Dataset, options: Options) -> DeviceGraph:
+    """SIGN's input: the features, and their means over 1, 2… hops of the merged graph."""
+    graph = DeviceGraph.of(dataset)
+    x = _filled(dataset, graph)
+    width = x[dataset.target].shape[1]
+    hops = torch.zeros(dataset.counts[dataset.target], (options.hops + 1) * width).to(
+        x[dataset.target]
+    )
+    for hop, columns in enumerate(hops.split(width, dim=1)):
+        columns.copy_(x[dataset.target])
+        x = {
+            name: graph.neighbour_means(into, x, 1e-30)
+            if (into := graph.schema.into(name))
+            else x[name] * 0
+            for name in (x if hop < options.hops else [])
+        }
+    return replace(edgeless(dataset, options), features={dataset.target: hops})
+
+
+def directed(dataset: Dataset, options: Options) -> DeviceGraph:
+    """HGT's input: every relation and its reverse apart; features filled in, with log₁₀ degree."""
+    graph = DeviceGraph.of(dataset)
+    split = Block.of(directed_graph(dataset))
+    schema, features = Schema(graph.schema.node_types, tuple(split.edges)), dict[str, Features]()
+    for name, rows in _filled(dataset, graph).items():
+        degrees = sum((split.edges[r].degrees for r in schema.into(name)), torch.zeros(len(rows)))
+        features[name] = torch.cat([rows, degrees.clamp(min=1).log10()[:, None].to(rows)], dim=1)
+    years = {} if dataset.years is None else {dataset.target: dataset.years}
+    return DeviceGraph(schema, split._replace(years=years), features)
+
+
+def directed_graph(dataset: Dataset) -> DGLGraph:
+    """The published edges and a reverse of each relation, citations included."""
+    edges = dataset.given_edges()
+    reverses = {(t, REVERSE + name, s): ends[::-1] for (s, name, t), ends in edges.items()}
+    return heterograph(dataset.counts, edges | reverses)
+
+
+def _target_features(dataset: Dataset) -> dict[str, Features]:
+    return {name: rows for name, rows in dataset.features.items() if name == dataset.target}
+
+
+def _among_targets(dataset: Dataset, relations: dict[str, Adjacency]) -> DeviceGraph:
+    target = dataset.target
+    edges = {(target, name, target): adjacency for name, adjacency in relations.items()}
+    whole = Block({target: dataset.counts[target]}, edges)
+    return DeviceGraph(Schema((target,), tuple(edges)), whole, _target_features(dataset))
+
+
+def _path_matrices(dataset: Dataset, texts: tuple[str, ...]) -> dict[str, sparse.csr_array]:
+    whole, target = Block.of(dataset.graph), dataset.target
+    return {
+        name: metapaths.matrix_of(whole, path)
+        for name, path in metapaths.choose(dataset.schema, target, texts).items()
+        if path[0][0] == path[-1][2] == target
+    }
+
+
+def _links(dataset: Dataset, options: Options) -> sparse.csr_array:
+    target = dataset.target
+    own = tuple(
+        f"{target}/{name}" for source, name, _ in dataset.schema.into(target) if source == target
+    )
+    first, *others = _path_matrices(dataset, options.metapaths or own).values()
+    links = sparse.csr_array(sum(others, first).astype(bool), dtype=np.float32)
+    return links - sparse.diags_array(links.diagonal())
+
+
+def _with_loops(matrix: sparse.csr_array) -> sparse.csr_array:
+    both = matrix + sparse.eye_array(matrix.shape[0], dtype=np.float32)
+    return sparse.csr_array(both.astype(bool), dtype=np.float32)
+
+
+def _all_instances(whole: Block, relation: Relation, path: Metapath) -> tuple[Adjacency, Tensor]:
+    instances = Instances([whole.edges[step] for step in path], whole.sizes[relation[0]])
+    if (count := int(instances.counts.sum())) > MOST_INSTANCES:
+        raise SettingError(
+            f"The meta-path {relation[1]} has {count:,} instances, and a full batch takes up to "
+            f"{MOST_INSTANCES:,}. Use sampler.name=instances evaluation.protocol=sampled."
+        )
+    return instances.all_into(torch.arange(whole.sizes[relation[2]]))
+
+
+def _filled(dataset: Dataset, graph: DeviceGraph) -> dict[str, Tensor]:
+    """Features of the target's width for every type: its own, its neighbours' mean, or zeros."""
+    if dataset.target not in dataset.features:
+        raise SettingError(f"This model needs features, and {dataset.target} nodes have none.")
+    width = dataset.features[dataset.target].shape[1]
+    x = {name: dense(rows) for name, rows in dataset.features.items() if rows.shape[1] == width}
+    x |= graph.spread(x)
+    like = x[dataset.target]
+    return {
+        name: x[name] if name in x else like.new_zeros(n, width)
+        for name, n in dataset.counts.items()
+    }

@@ -1,0 +1,42 @@
+"""Predictions from sampled batches, for models that cannot see a whole neighbourhood."""
+
+import torch
+from torch import Tensor
+from tqdm.auto import tqdm
+
+from rgsn.graph import DeviceGraph
+from rgsn.infer.layerwise import Inference, evaluating
+from rgsn.nn import Network
+from rgsn.sampling import Sampler
+from rgsn.sampling.base import shuffled
+
+
+def infer_sampled(
+    network: Network,
+    graph: DeviceGraph,
+    sampler: Sampler,
+    nodes: Tensor,
+    batch_size: int,
+    repeats: int,
+    seed: int,
+) -> Inference:
+    """A node's log-probabilities and embedding are means over every batch that gives it some."""
+    generator = torch.Generator().manual_seed(seed)
+    requests = [
+        r for _ in range(repeats) for r in shuffled(nodes, batch_size, generator, graph.device)
+    ]
+    # Nodes that were not asked for all add to one spare row.
+    row_of = torch.full((graph.whole.sizes[network.target],), len(nodes), device=graph.device)
+    row_of[nodes] = torch.arange(len(nodes), device=graph.device)
+    totals = None
+    with evaluating(network):
+        for request in tqdm(requests, "evaluating", leave=False, disable=None, delay=1):
+            batch = sampler.sample(request)
+            logits, hidden = network.propagate(network.read(batch), batch.blocks)
+            values = torch.cat([logits.new_ones(len(logits), 1), logits.log_softmax(1), hidden], 1)
+            if totals is None:
+                totals = values.new_zeros(len(nodes) + 1, values.shape[1])
+            totals.index_add_(0, row_of[batch.seeds], values)
+    assert totals is not None
+    means, classes = totals[:-1, 1:] / totals[:-1, :1], network.layout.classes
+    return Inference(means[:, :classes], means[:, classes:], [])

@@ -1,0 +1,53 @@
+"""Layers that use no edges."""
+
+from collections.abc import Mapping
+
+import torch
+from torch import Tensor, nn
+
+from rgsn import ops
+from rgsn.graph import Block
+
+
+class Dropout(nn.Module):
+    def __init__(self, drop: float) -> None:
+        super().__init__()
+        self.drop = drop
+
+    def forward(self, x: Tensor) -> Tensor:
+        return ops.dropout(x, self.drop if self.training else 0.0)
+
+
+class DenseLayer(nn.Module):
+    """An MLP's layer."""
+
+    def __init__(self, in_width: int, out_width: int, batch_norm: bool) -> None:
+        super().__init__()
+        self.out_width, self.linear = out_width, nn.Linear(in_width, out_width)
+        self.norm = nn.BatchNorm1d(out_width) if batch_norm else nn.Identity()
+
+    def forward(self, block: Block, x: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        return {name: self.norm(self.linear(block.own_rows(name, x[name]))) for name in block.sizes}
+
+
+class SignLayer(nn.Module):
+    """SIGN (Frasca et al., 2020) up to its last map: a small MLP for each hop, then one for all."""
+
+    def __init__(self, in_width: int, out_width: int, hops: int, dropout: float) -> None:
+        super().__init__()
+        self.out_width, self.hop_width = out_width, in_width // (hops + 1)
+
+        def hidden(width: int) -> list[nn.Module]:
+            return [nn.Linear(width, out_width), nn.PReLU(), Dropout(dropout)]
+
+        self.branches = nn.ModuleList(
+            nn.Sequential(*hidden(self.hop_width), nn.Linear(out_width, out_width))
+            for _ in range(hops + 1)
+        )
+        self.joint = nn.Sequential(nn.PReLU(), Dropout(dropout), *hidden((hops + 1) * out_width))
+
+    def forward(self, block: Block, x: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        (name,) = block.sizes
+        hops = block.own_rows(name, x[name]).split(self.hop_width, dim=1)
+        branches = [branch(hop) for branch, hop in zip(self.branches, hops, strict=True)]
+        return {name: self.joint(torch.cat(branches, dim=1))}

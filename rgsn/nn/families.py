@@ -1,0 +1,113 @@
+"""Each family of models: the view of the graph that it runs on, and its kind of layer."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+from torch import nn
+
+from rgsn.errors import SettingError
+from rgsn.graph import Schema, views
+from rgsn.nn.across import ACROSS
+from rgsn.nn.baselines.gat import GatLayer, HanLayer
+from rgsn.nn.baselines.gcn import GcnLayer
+from rgsn.nn.baselines.hgt import HgtLayer
+from rgsn.nn.baselines.magnn import MagnnLayer
+from rgsn.nn.baselines.plain import DenseLayer, SignLayer
+from rgsn.nn.layer import RelationalLayer
+from rgsn.nn.within import WITHIN
+from rgsn.settings import ModelSettings, check_choice
+
+
+class Slot(NamedTuple):
+    """A place in a network for a layer."""
+
+    schema: Schema
+    in_width: int
+    out_width: int
+    last: bool
+    norm: bool
+
+
+class Family(NamedTuple):
+    view: views.View
+    layer: Callable[[Slot, ModelSettings], nn.Module]  # which has an `out_width`
+    samplers: tuple[str, ...]
+    activates: bool = True  # whether the network's activation and dropout follow each layer
+    gain: float | None = None  # of Xavier's initial weights; None keeps torch's
+    squashes_input: bool = False
+
+
+def _four_steps(slot: Slot, model: ModelSettings) -> nn.Module:
+    check_choice("model.within", model.within, WITHIN)
+    check_choice("model.across", model.across, ACROSS)
+    parts = WITHIN[model.within], ACROSS[model.across], slot.norm, model.own, model.unit
+    return RelationalLayer(slot.schema, slot.in_width, slot.out_width, *parts)
+
+
+def _dense(slot: Slot, model: ModelSettings) -> nn.Module:
+    hidden = model.head or not slot.last
+    return DenseLayer(slot.in_width, slot.out_width, model.batch_norm and hidden)
+
+
+def _gcn(slot: Slot, model: ModelSettings) -> nn.Module:
+    return GcnLayer(slot.in_width, slot.out_width, model.hops)
+
+
+def _gat(slot: Slot, model: ModelSettings) -> nn.Module:
+    heads = model.heads if model.head or not slot.last else 1
+    return GatLayer(slot.in_width, slot.out_width, heads, model.attention_dropout)
+
+
+def _han(slot: Slot, model: ModelSettings) -> nn.Module:
+    _require(model, "head", True)
+    drops = model.dropout, model.attention_dropout
+    return HanLayer(slot.schema, slot.in_width, slot.out_width, model.heads, *drops)
+
+
+def _magnn(slot: Slot, model: ModelSettings) -> nn.Module:
+    _require(model, "head", True)
+    _require(model, "input_width", model.width)
+    out_width = None if slot.last else slot.out_width
+    return MagnnLayer(slot.schema, slot.in_width, out_width, model.heads, model.attention_dropout)
+
+
+def _hgt(slot: Slot, model: ModelSettings) -> nn.Module:
+    _require(model, "head", True)
+    _require(model, "input_width", model.width)
+    return HgtLayer(slot.schema, model.width, model.heads, model.dropout)
+
+
+def _sign(slot: Slot, model: ModelSettings) -> nn.Module:
+    for option, value in {"head": True, "depth": 1, "input_width": None}.items():
+        _require(model, option, value)
+    return SignLayer(slot.in_width, slot.out_width, model.hops, model.dropout)
+
+
+def _require(model: ModelSettings, option: str, value: object) -> None:
+    if getattr(model, option) != value:
+        spelt = "null" if value is None else str(value).lower()
+        raise SettingError(f"{model.name} needs model.{option}={spelt}.")
+
+
+ROOT_2 = math.sqrt(2)
+FAMILIES = {
+    "relational": Family(
+        views.typed, _four_steps, ("neighbour", "full", "seeds", "cluster", "walk")
+    ),
+    "homogeneous": Family(views.homogeneous, _four_steps, ("neighbour", "full", "seeds")),
+    "metapath": Family(views.counted, _four_steps, ("full", "seeds")),
+    "mlp": Family(views.edgeless, _dense, ("full", "neighbour")),
+    "gcn": Family(views.looped, _gcn, ("full",), gain=1),
+    "sgc": Family(views.looped, _gcn, ("full",)),
+    "gat": Family(views.looped, _gat, ("full", "seeds"), gain=ROOT_2),
+    "han": Family(views.paired, _han, ("full", "seeds"), activates=False, gain=ROOT_2),
+    "magnn": Family(views.instanced, _magnn, ("full", "instances"), activates=False, gain=ROOT_2),
+    "hgt": Family(views.directed, _hgt, ("budget",), activates=False, squashes_input=True),
+    "sign": Family(views.hopped, _sign, ("neighbour", "full"), activates=False, gain=ROOT_2),
+}
+
+
+def family_of(model: ModelSettings) -> Family:
+    check_choice("model.family", model.family, FAMILIES)
+    return FAMILIES[model.family]

@@ -1,0 +1,63 @@
+"""Attention over each target's neighbours: by edges, or by a matrix where most pairs are edges."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from rgsn.ops.cpu.dense_attention import DenseAttention
+from rgsn.ops.edgewise import edge_dots, edge_softmax, edge_sum
+from rgsn.ops.rowwise import dropout
+from rgsn.ops.sparse import Adjacency, product
+
+# The dense kernel shifts scores by the largest of all, so they must lie within exp's range of it.
+WIDEST_SCORES = 50
+CACHED_CELLS = 2**19  # of a matrix that a CPU works through at a time
+
+
+def additive_attention(
+    values: Tensor,
+    from_sources: Tensor,
+    from_targets: Tensor | None,
+    edges: Adjacency,
+    slope: float,
+    drop: float,
+) -> Tensor:
+    """GAT's: a softmax of LeakyReLU(from_sources[s] + from_targets[t]), dropout, then a sum.
+
+    Args:
+        values: (heads or 1, sources, width).
+        from_sources: (heads, sources).
+        from_targets: (heads, targets), or None for no such term.
+        edges: without padding. Its weights are not used.
+
+    Returns:
+        (heads, targets, width).
+    """
+    if edges.matrix is not None and values.is_cpu and from_targets is not None:
+        lowest, highest = from_sources.detach().aminmax(dim=1)
+        if (highest - lowest).max() < WIDEST_SCORES:
+            return DenseAttention.apply(
+                values, from_sources, from_targets, edges.matrix, slope, drop
+            )
+    edges, targets = edges.listed()
+    scores = from_sources.gather(1, edges.sources.long().expand(len(from_sources), -1))
+    if from_targets is not None:
+        scores = scores + from_targets.gather(1, targets.expand_as(scores))
+    weights = edge_softmax(F.leaky_relu(scores, slope), targets, len(edges.starts))
+    return edge_sum(dropout(weights, drop), values, edges)
+
+
+def similarity_mean(queries: Tensor, keys: Tensor, values: Tensor, edges: Adjacency) -> Tensor:
+    """The mean of `values`, an edge counting as its weight times exp⟨queries[t], keys[s]⟩.
+
+    Queries and keys are at most 1 long, so the exponent needs no guard.
+    """
+    if edges.matrix is not None:
+        rows = max(CACHED_CELLS // len(keys), 1) if keys.is_cpu else len(queries)
+        parts = zip(queries.split(rows), edges.matrix.split(rows), strict=True)
+        return torch.cat([product((q @ keys.T).exp_() * m, values, mean=True) for q, m in parts])
+    edges, targets = edges.listed()
+    counts = edges.sources >= 0 if edges.weights is None else edges.weights
+    weights = edge_dots(queries[None], keys[None], edges).exp() * counts
+    totals = weights.new_zeros(len(queries)).index_add(0, targets, weights[0])
+    return edge_sum(weights, values[None], edges)[0] / torch.where(totals > 0, totals, 1)[:, None]

@@ -1,0 +1,47 @@
+"""MAGNN's SVM protocol, by which Table 6 scores embeddings."""
+
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from rgsn.errors import DataError
+
+HELD_OUT = (0.8, 0.6, 0.4, 0.2)
+SEEDS = range(182_318, 182_328)
+
+
+def svm_scores(embeddings: Tensor, labels: Tensor) -> dict[str, float]:
+    """`svm_macro_f1_20` and the like: means over ten splits that train on that percentage.
+
+    The nodes must come in ascending order of id. The features are not scaled.
+    """
+    from sklearn.exceptions import ConvergenceWarning  # slow to import, and rarely needed
+    from sklearn.metrics import f1_score
+    from sklearn.model_selection import train_test_split
+    from sklearn.svm import LinearSVC
+
+    x, y = embeddings.double().cpu().numpy(), labels.cpu().numpy()
+
+    def split_scores(held_out: float, seed: int) -> list[float]:
+        train, test = train_test_split(np.arange(len(y)), test_size=held_out, random_state=seed)
+        predicted = LinearSVC(dual=False).fit(x[train], y[train]).predict(x[test])
+        return [f1_score(y[test], predicted, average=average) for average in ("macro", "micro")]
+
+    scores = {}
+    with warnings.catch_warnings(), ThreadPoolExecutor(torch.get_num_threads()) as threads:
+        warnings.simplefilter("ignore", ConvergenceWarning)  # the protocol fixes the iterations
+        for held_out in HELD_OUT:
+            try:
+                means = np.mean(
+                    list(threads.map(split_scores, [held_out] * len(SEEDS), SEEDS)), axis=0
+                )
+            except ValueError as error:
+                raise DataError(
+                    f"The test split is too small for the SVM protocol: {error}"
+                ) from error
+            for average, mean in zip(("macro", "micro"), means, strict=True):
+                scores[f"svm_{average}_f1_{round(100 * (1 - held_out))}"] = float(mean)
+    return scores
