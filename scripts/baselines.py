@@ -1,7 +1,7 @@
 """Times and sizes the rows of a table, each in a process of its own.
 
 python -m scripts.baselines table6    an epoch on one CPU thread, beside DGL's HAN
-python -m scripts.baselines table3    a step on synthetic-mag, and the peak memory
+python -m scripts.baselines table3    the peak memory on synthetic-mag
 """
 
 import argparse
@@ -23,32 +23,29 @@ from rgsn.train.loop import build_step, torch_state
 from scripts import peers
 from scripts.timing import apart, origin_of, peak_gb, publish, seconds
 
-REPEATS = 3  # timed epochs or steps, after one that is not
+REPEATS = 3  # timed epochs, after one that is not
 
 
-def time_row(overrides: list[str], whole_epochs: bool) -> dict[str, float]:
-    """The peak memory includes an evaluation. MetaPath2vec takes one batch of walks an epoch."""
+def measure_row(overrides: list[str], timed: bool) -> dict[str, float]:
+    """Some epochs or, untimed, two steps; then an evaluation, so that the peak includes it."""
     config = configure(overrides)
     data, settings, device = jobs.load(config), config.settings, choose_device(config.device)
-    first_batch = mock.patch("rgsn.train.metapath2vec.shuffled", lambda *a: shuffled(*a)[:1])
-    with torch_state(device, 0), first_batch:
+    few_walks = mock.patch("rgsn.train.metapath2vec.shuffled", lambda *a: shuffled(*a)[:1])
+    with torch_state(device, 0), few_walks:
         graph = build_graph(data, settings, device)
         step, sampler = build_step(data, graph, settings)
         run_step = make_runner(step, sampler, settings.train)
-        requests = sampler.epoch(torch.Generator())[: None if whole_epochs else 1]
-        times = [
-            seconds(lambda: [run_step(r) for r in requests], device) for _ in range(REPEATS + 1)
-        ]
+        requests = sampler.epoch(torch.Generator())[: None if timed else 1]
+        rounds = REPEATS + 1 if timed else 2
+        times = [seconds(lambda: [run_step(r) for r in requests], device) for _ in range(rounds)]
         step.optimizer.catch_up()
         evaluator = Evaluator(data, graph, sampler, settings)
-        if not whole_epochs:
+        if settings.evaluation.protocol == "sampled":  # its batches all take the same memory
             evaluator.valid = evaluator.valid[: settings.evaluation.batch_size]
-        validation = seconds(lambda: evaluator.validate(step.network), device)
-    return {
-        "train_s": statistics.median(times[1:]),
-        "validation_s": validation,
-        "peak_gb": peak_gb(device),
-    }
+        evaluator.validate(step.network)
+    return {"peak_gb": peak_gb(device)} | (
+        {"train_s": statistics.median(times[1:])} if timed else {}
+    )
 
 
 def time_dgl_han(overrides: list[str]) -> dict[str, float]:
@@ -76,13 +73,14 @@ def main(argv: list[str] | None = None) -> None:
         with mock.patch.dict("os.environ", OMP_NUM_THREADS=str(threads)):
             for row in spec.rows:
                 overrides = [f"row={spec.overlay_of(row)}", *common]
-                rows.append({"system": row.label} | apart(time_row, overrides, epochs))
+                rows.append({"system": row.label} | apart(measure_row, overrides, epochs))
                 if row.name == "han":
                     rows.append({"system": "HAN in stock DGL"} | apart(time_dgl_han, overrides))
                 print(rows[-1], flush=True)
-        unit, device = "epoch" if epochs else "step", choose_device(config.device)
-        table = [["Model", f"Seconds for a training {unit}", "Peak memory (GB)"]]
-        table += [[row["system"], f"{row['train_s']:.3f}", f"{row['peak_gb']:.1f}"] for row in rows]
+        columns = {"train_s": "Seconds for a training epoch"} if epochs else {}
+        columns["peak_gb"], device = "Peak memory (GB)", choose_device(config.device)
+        table = [["Model", *columns.values()]]
+        table += [[row["system"], *(f"{row[name]:.2f}" for name in columns)] for row in rows]
         title = (
             f"{spec.name.replace('table', 'Table ')}'s models on {dataset}{ORIGINS.get(origin, '')}"
         )

@@ -23,8 +23,9 @@ def test_the_python_example_runs():
 
 def test_every_option_is_documented():
     sections = {name: part for name, part in asdict(Settings()).items() if isinstance(part, dict)}
+    text = "".join(page.read_text() for page in PAGES)
     options = {f"{name}.{option}" for name, part in sections.items() for option in part}
-    assert {option for option in options if f"`{option}`" not in USAGE} == set()
+    assert {option for option in options if f"`{option}`" not in text} == set()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -11,6 +11,7 @@ from rgsn.graph import Block, DeviceGraph
 from rgsn.nn import Network, RelationalLayer, RelationWeights
 
 CHUNK_VALUES = 2**24  # in the matrices of one chunk of targets
+CHUNK_NODES = 2**14  # for models without edges
 KEPT_VALUES = 2**28  # messages are kept between the two passes up to this many, else recomputed
 
 
@@ -44,9 +45,12 @@ def infer(
     """
     target, batch = network.target, graph.full_batch(network.target, len(network.layers))
     chosen = slice(None) if nodes is None else nodes
+    baseline = not isinstance(network.layers[0], RelationalLayer)
     with evaluating(network):
+        if baseline and not graph.schema.relations:
+            return _without_edges(network, graph, nodes)
         x = network.read(batch)
-        if not isinstance(network.layers[0], RelationalLayer):  # a baseline, which runs whole
+        if baseline:  # it trains on the whole graph, so the whole graph fits
             logits, hidden = network.propagate(x, batch.blocks)
             return Inference(logits[chosen], hidden[chosen], [])
         found: RelationWeights = []
@@ -61,6 +65,19 @@ def infer(
         if network.head is None:
             return Inference(x[target], before[chosen], found)
         return Inference(network.head(x[target]), x[target], found)
+
+
+def _without_edges(network: Network, graph: DeviceGraph, nodes: Tensor | None) -> Inference:
+    """Only the nodes that are asked for, a chunk at a time."""
+    target, parts = network.target, []
+    wanted = torch.arange(graph.whole.sizes[target]) if nodes is None else nodes
+    for ids in wanted.to(graph.device).split(CHUNK_NODES):
+        batch = graph.batch_on(
+            Block({target: len(ids)}, {}), {target: ids}, target, len(network.layers)
+        )
+        parts.append(network.propagate(network.read(batch), batch.blocks))
+    logits, hidden = zip(*parts, strict=True)
+    return Inference(torch.cat(logits), torch.cat(hidden), [])
 
 
 def _update_type(

@@ -68,7 +68,7 @@ def latex(page: Page) -> str:
     caption = f"{page.title.partition(': ')[2]}. {page.caption}"  # LaTeX numbers tables itself
     return "\n".join(
         [
-            r"% Needs \usepackage{adjustbox,amssymb,booktabs}",
+            r"% Needs \usepackage{amssymb,booktabs,graphicx}",
             r"\begin{table*}",
             r"\centering",
             rf"\caption{{{_latex_text(caption)}}}",
@@ -105,7 +105,7 @@ def _latex_grid(grid: Grid) -> list[str]:
     grouped = any(group == PAPER for group, _ in grid.columns)
     return [
         *[rf"{grid.heading}\par\smallskip"] * bool(grid.heading),
-        r"\adjustbox{max width=\linewidth}{%",
+        r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
         rf"\begin{{tabular}}{{{grid.alignment}}}",
         r"\toprule",
         *([" & ".join(spans) + r" \\", " ".join(rules)] if grouped else []),

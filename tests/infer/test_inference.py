@@ -90,3 +90,17 @@ def test_memory_stays_bounded_with_hubs_of_100_000_neighbours():
     growth = int(subprocess.check_output([sys.executable, "-c", HUB], cwd=root))
     one_vector_an_edge = 100_000 * 40 * 64 * 4
     assert growth < one_vector_an_edge / 3
+
+
+@pytest.mark.parametrize(
+    "model", [{"family": "mlp"}, {"family": "sign", "depth": 1, "input_width": None}]
+)
+def test_a_model_without_edges_reads_only_the_nodes_asked_for_in_chunks(model, device, monkeypatch):
+    network, graph = network_on(random_dataset(), small_settings(**model), device)
+    whole, sizes = network(graph.full_batch("paper", len(network.layers))), []
+    monkeypatch.setattr(layerwise, "CHUNK_NODES", 3)
+    network.layers[0].register_forward_hook(lambda _, __, out: sizes.append(len(out["paper"])))
+    nodes = torch.tensor([31, 2, 17, 5])
+    assert_close(infer(network, graph, nodes).logits, whole[nodes], **CLOSE)
+    assert sizes == [3, 1]
+    assert_close(infer(network, graph).logits, whole, **CLOSE)
