@@ -14,6 +14,8 @@ ALL_NEIGHBOURS = -1
 MOST_NEIGHBOURS = 1024
 MOST_LAYERS = 64
 WIDEST = 16_384
+OWN_TERMS = ("separate", "tied", "none")
+UNITS = ("none", "messages", "output")
 
 
 def check_choice(option: str, value: object, choices: Collection[str]) -> None:
@@ -66,8 +68,8 @@ class ModelSettings:
         for option in ("dropout", "input_dropout", "attention_dropout"):
             check_range(f"model.{option}", getattr(self, option), 0, 0.99)
         check_choice("model.activation", self.activation, ("relu", "elu"))
-        check_choice("model.own", self.own, ("separate", "tied", "none"))
-        check_choice("model.unit", self.unit, ("none", "messages", "output"))
+        check_choice("model.own", self.own, OWN_TERMS)
+        check_choice("model.unit", self.unit, UNITS)
         check_range("model.heads", self.heads, 1, 256)
         check_range("model.hops", self.hops, 1, MOST_LAYERS)
 

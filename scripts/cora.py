@@ -35,7 +35,7 @@ DIFFERENCES = {
 
 def load(folder: Path) -> Dataset:
     """Each paper's word counts are scaled to add up to 1, as is usual."""
-    papers = pd.read_csv(folder / "paper.csv.gz", index_col="id").sort_index()
+    papers = pd.read_csv(folder / "paper.csv.gz", index_col="id", dtype={"split": str}).sort_index()
     cites = pd.read_csv(folder / "cites.csv")
     words = torch.tensor(papers.filter(like="word_").to_numpy("float32")).contiguous()
     return RawGraph(

@@ -18,12 +18,8 @@ class SparseRows(NamedTuple):
     @staticmethod
     def of(matrix: sparse.sparray | sparse.spmatrix) -> "SparseRows":
         rows = sparse.csr_array(matrix)
-        parts = (
-            torch.tensor(rows.indptr),
-            torch.tensor(rows.indices),
-            torch.tensor(rows.data).float(),
-        )
-        return SparseRows(Adjacency.of_offsets(*parts), rows.shape[1])
+        offsets, columns, values = map(torch.tensor, (rows.indptr, rows.indices, rows.data))
+        return SparseRows(Adjacency.of_offsets(offsets, columns, values.float()), rows.shape[1])
 
     @property
     def shape(self) -> tuple[int, int]:

@@ -13,6 +13,8 @@ from rgsn.graph import Block, Relation, Schema
 from rgsn.nn.across import Across, Sim
 from rgsn.nn.update import Update
 from rgsn.nn.within import SimAttention, Within
+from rgsn.ops import Adjacency
+from rgsn.settings import OWN_TERMS, UNITS, check_choice
 
 # Roughly how many multiply-adds of a matrix product cost as much as one value read along an edge.
 EDGE_COST = 16
@@ -51,6 +53,8 @@ class RelationalLayer(nn.Module):
             unit: M-GSN's (N) scales the "messages" or the "output" to length 1.
         """
         super().__init__()
+        check_choice("own", own, OWN_TERMS)
+        check_choice("unit", unit, UNITS)
         self.schema, self.in_width, self.out_width = schema, in_width, out_width
         self.unit_length = norm or within.unit_length or unit == "messages"
         self.per_edge, self.tied = within.per_edge, own == "tied"
@@ -82,12 +86,8 @@ class RelationalLayer(nn.Module):
         own, messages = self.aggregate(block, self.send(block, x))
         out = {}
         for name, size in block.sizes.items():
-            if weights is not None:
-                chosen = weights.get(name)
-            else:
-                chosen = self.weigh(
-                    messages[name], size if block.real is None else block.real[name]
-                )
+            real = size if block.real is None else block.real[name]
+            chosen = self.weigh(messages[name], real) if weights is None else weights.get(name)
             out[name] = self.update(name, own[name], messages[name], chosen)
         return out
 
@@ -111,30 +111,16 @@ class RelationalLayer(nn.Module):
         """Step 2. For each type: the targets' own rows, and a message from each relation."""
         own, messages = {}, {}
         for name in self.schema.inputs_of(block.sizes):
-            x, scores = sent.x[name], sent.scores.get(name)
             waiting = [r for r in block.edges if r[0] == name and r not in sent.transformed]
-            if self.per_edge:
-                for relation in waiting:
-                    messages[relation] = self._transform(
-                        relation, self._per_edge(relation, block, x, x)
-                    )
-                waiting = []
-            edges, rows = [block.edges[r] for r in waiting], [self._score_row[r] for r in waiting]
-            # Own rows are read by the same call, so that `x` gets one gradient and not two.
-            if block.own is not None and name in block.sizes:
-                *pooled, own[name] = ops.pool(x, [*edges, block.own[name]], scores, [*rows, -1])
-            else:
-                pooled = list(ops.pool(x, edges, scores, rows)) if edges else []
-                size = block.sizes.get(name, 0)
-                own[name] = x if size == len(x) else x[:size]
+            # Sampled own rows are read by the same call, so that `x` gets one gradient and not two.
+            also = [block.own[name]] if block.own is not None and name in block.sizes else []
+            pooled = self._pool(block, sent, name, waiting, sent.x[name], also)
+            if name in block.sizes:
+                own[name] = pooled.pop() if also else block.own_rows(name, sent.x[name])
             for relation, mean in zip(waiting, pooled, strict=True):
                 messages[relation] = self._transform(relation, mean)
         for relation, values in sent.transformed.items():
-            if self.per_edge:
-                messages[relation] = self._per_edge(relation, block, sent.x[relation[0]], values)
-                continue
-            scores, row = sent.scores[relation[0]], self._score_row[relation]
-            (messages[relation],) = ops.pool(values, [block.edges[relation]], scores, [row])
+            (messages[relation],) = self._pool(block, sent, relation[0], [relation], values, [])
         if self.unit_length:
             messages = {relation: ops.unit(message) for relation, message in messages.items()}
         return own, {name: [messages[r] for r in self.schema.into(name)] for name in block.sizes}
@@ -160,9 +146,30 @@ class RelationalLayer(nn.Module):
                 total = torch.addcmul(total, message, weights[index])
         return self.updates[self._type_index[name]](own, total)
 
-    def _per_edge(self, relation: Relation, block: Block, x: Tensor, values: Tensor) -> Tensor:
-        within = cast(Within, self.within[self._type_index[relation[0]]])
-        return within.aggregate(x, values, block.edges[relation])
+    def _pool(
+        self,
+        block: Block,
+        sent: Sent,
+        source: str,
+        relations: list[Relation],
+        values: Tensor,
+        also: list[Adjacency],
+    ) -> list[Tensor]:
+        """The weighted means of `values` along `relations`, then their plain means along `also`."""
+        edges, means = [block.edges[relation] for relation in relations], []
+        rows = [self._score_row[relation] for relation in relations]
+        if self.per_edge:
+            within = cast(Within, self.within[self._type_index[source]])
+            means, edges, rows = (
+                [within.aggregate(sent.x[source], values, e) for e in edges],
+                [],
+                [],
+            )
+        if edges or also:
+            means += ops.pool(
+                values, edges + also, sent.scores.get(source), rows + [-1] * len(also)
+            )
+        return means
 
     def _transform(self, relation: Relation, x: Tensor) -> Tensor:
         if self.tied:

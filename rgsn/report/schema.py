@@ -32,11 +32,9 @@ def draw(graph: Statistics, stem: Path) -> None:
 
 def _types(axes: Axes, graph: Statistics, colours: dict[str, str]) -> None:
     order = _ring_order(graph)
-    angles = (
-        np.pi / 2
-        + np.pi / len(order) * (len(order) > 3)
-        + 2 * np.pi * np.arange(len(order)) / len(order)
-    )
+    step = 2 * np.pi / len(order)
+    first = np.pi / 2 + (step / 2 if len(order) > 3 else 0)  # a square lies flat
+    angles = first + step * np.arange(len(order))
     places = dict(zip(order, 1.5 * np.stack([np.cos(angles), np.sin(angles)], 1), strict=True))
     for name, place in places.items():
         border = 1.6 if name == graph.target else 0.5

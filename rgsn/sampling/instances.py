@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from rgsn.graph import Batch, Block, DeviceGraph, metapaths
+from rgsn.graph import Batch, Block, DeviceGraph, Relation, metapaths
 from rgsn.graph.device import CPU
 from rgsn.ops import Adjacency, Instances
 from rgsn.sampling.base import Request, Sampler, renumber, shuffled
@@ -46,29 +46,11 @@ class InstanceSampler(Sampler):
 
     def sample(self, request: Request) -> Batch:
         nodes, blocks, device = {self.target: request.seeds.cpu()}, list[Block](), self.graph.device
-        for hop, fanout in enumerate(self.fanouts):
-            edges, paths = {}, {}
-            for index, (relation, instances) in enumerate(self.instances.items()):
-                if relation[2] in nodes:
-                    key, targets = (
-                        int(request.key) + hop * len(self.paths) + index,
-                        nodes[relation[2]],
-                    )
-                    edges[relation], paths[relation] = (
-                        instances.all_into(targets)
-                        if fanout == ALL_NEIGHBOURS
-                        else instances.draw_into(targets, fanout, self.pairs[relation], key)
-                    )
+        for hop in range(len(self.fanouts)):
+            edges, instances = self._draw(hop, nodes, int(request.key))
             own, reached = {}, {}
             for name in self.graph.schema.inputs_of(nodes):
-                columns = [
-                    paths[relation][:, position]
-                    for relation in paths
-                    for position, kind in enumerate(
-                        [*(step[0] for step in self.paths[relation]), relation[2]]
-                    )
-                    if kind == name
-                ]
+                columns = self._columns_of(name, instances)
                 ids = columns + ([nodes[name]] if name in nodes else [])
                 reached[name], rows, _ = renumber(ids, self.graph.whole.sizes[name])
                 for column, renumbered in zip(columns, rows, strict=False):
@@ -76,7 +58,31 @@ class InstanceSampler(Sampler):
                 if name in nodes:
                     own[name] = Adjacency.of_grid(rows[-1][:, None])
             sizes = {name: len(ids) for name, ids in nodes.items()}
-            blocks.insert(0, Block(sizes, edges, own, instances=paths).to(device))
+            blocks.insert(0, Block(sizes, edges, own, instances=instances).to(device))
             nodes = reached
         inputs = {name: ids.to(device) for name, ids in nodes.items()}
         return Batch(self.graph.features, dict(inputs), blocks, request.seeds.to(device))
+
+    def _draw(
+        self, hop: int, nodes: dict[str, Tensor], key: int
+    ) -> tuple[dict[Relation, Adjacency], dict[Relation, Tensor]]:
+        """For each meta-path into `nodes`: whose each instance is, and its nodes' ids."""
+        edges, paths, most = {}, {}, self.fanouts[hop]
+        for index, (relation, instances) in enumerate(self.instances.items()):
+            if (targets := nodes.get(relation[2])) is None:
+                continue
+            if most == ALL_NEIGHBOURS:
+                drawn = instances.all_into(targets)
+            else:
+                own_key = key + hop * len(self.paths) + index
+                drawn = instances.draw_into(targets, most, self.pairs[relation], own_key)
+            edges[relation], paths[relation] = drawn
+        return edges, paths
+
+    def _columns_of(self, node_type: str, instances: dict[Relation, Tensor]) -> list[Tensor]:
+        """Views of the positions in `instances` that hold nodes of this type."""
+        columns = []
+        for relation, rows in instances.items():
+            types = [*(step[0] for step in self.paths[relation]), relation[2]]
+            columns += [rows[:, at] for at, name in enumerate(types) if name == node_type]
+        return columns

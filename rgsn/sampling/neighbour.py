@@ -77,15 +77,13 @@ class NeighbourSampler(Sampler):
 
     def sample_into(self, rooms: Rooms | None, request: Request) -> tuple[Batch, Tensor]:
         """The batch, padded to `rooms` if they are given, and whether it fitted."""
-        nodes = {self.target: request.seeds}
+        nodes, padded = {self.target: request.seeds}, rooms is not None
         blocks: list[Block] = []
         fits = request.key.new_ones((), dtype=torch.bool)
         for hop in range(len(self.fanouts)):
-            edges = self._draw(hop, nodes, request.key, padded=rooms is not None)
+            edges = self._draw(hop, nodes, request.key, padded)
             sizes = {name: len(ids) for name, ids in nodes.items()}
-            real = (
-                None if rooms is None else {name: (ids >= 0).sum() for name, ids in nodes.items()}
-            )
+            real = {name: (ids >= 0).sum() for name, ids in nodes.items()} if padded else None
             own, reached = {}, {}
             for name in self.graph.schema.inputs_of(nodes):
                 outgoing = [relation for relation in edges if relation[0] == name]

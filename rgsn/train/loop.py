@@ -57,10 +57,8 @@ def fit(
 
 
 def build_step(dataset: Dataset, graph: DeviceGraph, settings: Settings) -> tuple[Step, Sampler]:
-    network, sampler = (
-        build_network(dataset, graph, settings),
-        build_sampler(dataset, graph, settings),
-    )
+    network = build_network(dataset, graph, settings)
+    sampler = build_sampler(dataset, graph, settings)
     total_steps = settings.train.epochs * len(sampler.epoch(torch.Generator()))
     optimizer = Optimizer(network, settings.optimizer, total_steps)
     return Step(network, dataset.training_labels().to(graph.device), optimizer), sampler

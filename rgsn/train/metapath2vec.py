@@ -35,9 +35,8 @@ def metapath2vec(dataset: Dataset, settings: Metapath2vecSettings, device: torch
     steps = list(itertools.islice(itertools.cycle(cycle), settings.length))
     types = [cycle[0][0], *(step[2] for step in steps)]
     first_rows = dict(zip(counts, itertools.accumulate(counts.values(), initial=0), strict=False))
-    offsets, sizes = (
-        torch.tensor([of[name] for name in types], device=device) for of in (first_rows, counts)
-    )
+    offsets = torch.tensor([first_rows[name] for name in types], device=device)
+    sizes = torch.tensor([counts[name] for name in types], device=device)
 
     table = torch.randn(sum(counts.values()), settings.width, device=device, requires_grad=True)
     optimizer = torch.optim.SparseAdam([table], settings.lr)

@@ -40,11 +40,8 @@ def run(
 
     `dataset` may be a function that loads it, so that a failure to load is a failed W&B run too.
     """
-    settings, wandb, runs = (
-        settings or Settings(),
-        wandb or WandbSettings(),
-        Path(runs).expanduser(),
-    )
+    settings, wandb = settings or Settings(), wandb or WandbSettings()
+    runs = Path(runs).expanduser()
     device = choose_device(settings.device)
     config = asdict(settings) | {"device": device.type}
     title = f"{settings.model.name}-seed{settings.seed}"

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -14,6 +15,23 @@ from rgsn.nn.baselines.plain import Dropout
 from rgsn.ops import Adjacency
 
 TIME_STEPS = 240  # differences from -120 to 119 years
+
+
+class Parts(NamedTuple):
+    """Keys or values: an edge's is its source's part plus its time step's."""
+
+    node: Tensor
+    time: Tensor
+
+
+class Incoming(NamedTuple):
+    """One relation's edges into a type."""
+
+    relation: int
+    source: str
+    from_nodes: Adjacency
+    from_times: Adjacency  # the same edges, out of their time steps
+    targets: Tensor  # of each edge
 
 
 class TypeMaps(nn.Module):
@@ -39,73 +57,73 @@ class HgtLayer(nn.Module):
         self.types, self.dropout = nn.ModuleList(self.maps), Dropout(dropout)
         relations, side = len(schema.relations) + 1, self.shape[1]
         self.prior = nn.Parameter(torch.ones(relations, heads, 1, 1))
-        self.attention, self.message = (
-            nn.Parameter(
-                torch.empty(relations, heads, side, side).uniform_(-1, 1) * (3 / side) ** 0.5
-            )
-            for _ in range(2)
-        )
+        self.attention = _glorot_matrices(relations, heads, side)
+        self.message = _glorot_matrices(relations, heads, side)
         angles = torch.arange(TIME_STEPS)[:, None] * 1e4 ** (-torch.arange(0, width, 2) / width)
         waves = torch.stack([angles.sin(), angles.cos()], dim=2).flatten(1)[:, :width]
         self.time_table = nn.Parameter(waves / math.sqrt(width))  # trained, as in the released code
         self.time_map = nn.Linear(width, width)
 
     def forward(self, block: Block, x: Mapping[str, Tensor]) -> dict[str, Tensor]:
-        maps, times = (
-            dict(zip(self.schema.node_types, self.maps, strict=True)),
-            self.time_map(self.time_table),
-        )
+        maps = dict(zip(self.schema.node_types, self.maps, strict=True))
+        times = self.time_map(self.time_table)
 
-        def by_head(rows: Tensor) -> Tensor:
-            return rows.unflatten(1, self.shape).transpose(0, 1).contiguous()
-
-        def parts(linear: nn.Linear, name: str) -> tuple[Tensor, Tensor]:
-            return by_head(linear(x[name])), by_head(F.linear(times, linear.weight))
+        def parts(linear: nn.Linear, name: str) -> Parts:
+            return Parts(self._split(linear(x[name])), self._split(F.linear(times, linear.weight)))
 
         keys = {name: parts(maps[name].key, name) for name in x}
         values = {name: parts(maps[name].value, name) for name in x}
         out = {}
-        for name, size in block.sizes.items():
-            queries, incoming = by_head(maps[name].query(x[name])), self._incoming(block, name)
-            scores = []
-            for index, source, edges, _ in incoming:
-                turned = queries @ (
-                    self.attention[index].mT * self.prior[index] / math.sqrt(self.shape[1])
-                )
-                node, time = (
-                    ops.edge_dots(turned, *pair) for pair in zip(keys[source], edges, strict=True)
-                )
-                scores.append(node + time)
-            targets = torch.cat([targets for *_, targets in incoming])
-            weights = ops.edge_softmax(torch.cat(scores, dim=1), targets, size)
-            total = torch.zeros_like(queries)
-            for (index, source, edges, _), share in zip(
-                incoming, weights.split([s.shape[1] for s in scores], 1), strict=True
-            ):
-                node, time = (
-                    ops.edge_sum(share, *pair) for pair in zip(values[source], edges, strict=True)
-                )
-                total = total.baddbmm(node + time, self.message[index])
-            update = self.dropout(maps[name].output(F.gelu(total.transpose(0, 1).flatten(1))))
+        for name in block.sizes:
+            queries = self._split(maps[name].query(x[name]))
+            heard = self._attend(queries, keys, values, self._incoming(block, name))
+            update = self.dropout(maps[name].output(F.gelu(heard.transpose(0, 1).flatten(1))))
             out[name] = maps[name].norm(torch.lerp(x[name], update, maps[name].gate.sigmoid()))
         return out
 
-    def _incoming(
-        self, block: Block, name: str
-    ) -> list[tuple[int, str, tuple[Adjacency, Adjacency], Tensor]]:
-        """For each relation into `name`: its index, source type, edges, and each edge's target.
+    def _split(self, rows: Tensor) -> Tensor:
+        """(rows, width) → (heads, rows, a head's width)."""
+        return rows.unflatten(1, self.shape).transpose(0, 1).contiguous()
 
-        The edges come twice: out of the source nodes, and out of their time steps.
-        """
+    def _attend(
+        self,
+        queries: Tensor,
+        keys: dict[str, Parts],
+        values: dict[str, Parts],
+        incoming: list[Incoming],
+    ) -> Tensor:
+        """One softmax over a target's edges of all relations."""
+        scores = []
+        for index, source, from_nodes, from_times, _ in incoming:
+            turn = self.attention[index].mT * self.prior[index] / math.sqrt(self.shape[1])
+            turned, (node, time) = queries @ turn, keys[source]
+            scores.append(
+                ops.edge_dots(turned, node, from_nodes) + ops.edge_dots(turned, time, from_times)
+            )
+        targets = [edges.targets for edges in incoming]
+        weights = ops.edge_softmax(torch.cat(scores, dim=1), torch.cat(targets), queries.shape[1])
+        shares, total = weights.split(list(map(len, targets)), dim=1), torch.zeros_like(queries)
+        for (index, source, from_nodes, from_times, _), share in zip(incoming, shares, strict=True):
+            node, time = values[source]
+            pooled = ops.edge_sum(share, node, from_nodes) + ops.edge_sum(share, time, from_times)
+            total = total.baddbmm(pooled, self.message[index])
+        return total
+
+    def _incoming(self, block: Block, name: str) -> list[Incoming]:
         assert block.years is not None
         years, incoming = block.years, []
-        loops = Adjacency.of_grid(
-            torch.arange(block.sizes[name], device=years[name].device)[:, None]
-        )
+        everyone = torch.arange(block.sizes[name], device=years[name].device)
+        loops = Adjacency.of_grid(everyone[:, None])
         for index, relation in enumerate([*self.schema.relations, (name, "", name)]):
             if relation[2] == name:
                 edges, targets = block.edges.get(relation, loops).listed()
                 steps = years[name][targets] - years[relation[0]][edges.sources] + TIME_STEPS // 2
                 timed = edges._replace(sources=steps.clamp(0, TIME_STEPS - 1).int())
-                incoming.append((index, relation[0], (edges, timed), targets))
+                incoming.append(Incoming(index, relation[0], edges, timed, targets))
         return incoming
+
+
+def _glorot_matrices(relations: int, heads: int, side: int) -> nn.Parameter:
+    return nn.Parameter(
+        torch.empty(relations, heads, side, side).uniform_(-1, 1) * (3 / side) ** 0.5
+    )

@@ -106,10 +106,8 @@ class ReadRows(Function):
         *inputs, moments = ctx.saved_tensors
         wanted = ctx.needs_input_grad
         x_grad = _gradient_for(grad, wanted[0] or wanted[2])
-        sums, ones = (
-            grad.new_zeros(rowwise.PARTS, 2, grad.shape[1]),
-            grad.new_ones(1, grad.shape[1]),
-        )
+        sums = grad.new_zeros(rowwise.PARTS, 2, grad.shape[1])
+        ones = grad.new_ones(1, grad.shape[1])
         rowwise.read_rows_gradient(
             *inputs, *ctx.mask, grad.contiguous(), moments, x_grad, sums, ones
         )

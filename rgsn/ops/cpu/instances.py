@@ -56,9 +56,8 @@ def draw(
                 pair = _last_at_most(
                     pair_sources, pair_starts[target], pair_ends[target], paths[at, 0]
                 )
-                accepted = (
-                    splitmix(state, tries + 1) / 2.0**64 < (rarest / pair_counts[pair]) ** 0.25
-                )
+                chance = (rarest / pair_counts[pair]) ** 0.25
+                accepted = splitmix(state, tries + 1) / 2.0**64 < chance
                 for earlier in range(found):
                     accepted &= ranks[earlier] != ranks[found]
             found += accepted

@@ -67,10 +67,8 @@ def _dot_blocks(_: Any, a: Any, b: Any, blocks: Any, real: Any) -> Any:
         lanes, half = builder.load(sums), LANES // 2
         while half:
             upper = ir.VectorType(int32, LANES)([half + lane % half for lane in range(LANES)])
-            lanes, half = (
-                builder.fadd(lanes, builder.shuffle_vector(lanes, lanes, upper)),
-                half // 2,
-            )
+            lanes = builder.fadd(lanes, builder.shuffle_vector(lanes, lanes, upper))
+            half //= 2
         return builder.extract_element(lanes, int32(0))
 
     return real(numba.intp, numba.intp, numba.intp, real), generate
