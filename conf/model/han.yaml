@@ -8,6 +8,6 @@ model:
   depth: 1
   input_width: null
   heads: 8
-  dropout: 0.5
+  dropout: ${rgsn.on:imdb,0.8,0.5}  # on IMDB 0.8 is clearly better on validation
   attention_dropout: 0.5
 sampler: {name: full}
