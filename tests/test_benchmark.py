@@ -30,7 +30,7 @@ def test_pyg_is_given_the_very_batches_that_rgsn_trains_on():
 def test_every_contender_runs_and_is_reported(device):
     benchmark.main(["--dataset", "mini-mag", "--steps", "2", f"device={device}"])
     rows = json.loads(Path(f"results/benchmark/mini-mag/{device}.json").read_text())["rows"]
-    table = Path(f"results/benchmark/mini-mag/{device}.md").read_text()
+    table = Path(f"results/benchmark/mini-mag/{device}.md").read_text().replace("\\", "")
     assert len(rows) == (6 if device.type == "cpu" else 4)
     assert all(f"| {row['system']} | {row['step_ms']:.1f} |" in table for row in rows)
     assert "generated stand-in" in table

@@ -51,11 +51,18 @@ def device_name(device: torch.device) -> str:
 
 def peak_memory(device: torch.device) -> dict[str, int]:
     """Bytes. The host's is the whole process's so far; the GPU's is since its last reset."""
-    unit = 1 if sys.platform == "darwin" else 1024
-    peaks = {"host": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit}
+    peaks = {"host": _host_peak()}
     if device.type == "cuda":
         peaks["gpu"] = torch.cuda.max_memory_allocated(device)
     return peaks
+
+
+def _host_peak() -> int:
+    if sys.platform != "linux":
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    # On Linux that figure starts from the peak of whichever process launched this one.
+    status = Path("/proc/self/status").read_text()
+    return int(status.partition("VmHWM:")[2].split()[0]) * 1024
 
 
 @functools.cache

@@ -89,7 +89,7 @@ def test_memory_stays_bounded_with_hubs_of_100_000_neighbours():
     root = Path(__file__).parents[2]
     growth = int(subprocess.check_output([sys.executable, "-c", HUB], cwd=root))
     one_vector_an_edge = 100_000 * 40 * 64 * 4
-    assert growth < one_vector_an_edge / 3
+    assert 0 < growth < one_vector_an_edge / 3
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ from dataclasses import replace
 import pytest
 import torch
 import torch.nn.functional as F
+from scipy import sparse
 from torch.testing import assert_close
 
 from rgsn.graph import DeviceGraph
@@ -16,9 +17,7 @@ def dense(rows):
         return rows
     starts, ends, columns, values, _ = rows.entries
     offsets = torch.cat([starts, ends[-1:]])
-    return torch.sparse_csr_tensor(
-        offsets, columns.long(), values, rows.shape, check_invariants=True
-    ).to_dense()
+    return torch.tensor(sparse.csr_array((values, columns, offsets), rows.shape).toarray())
 
 
 def neighbour_means(graph, name, known):

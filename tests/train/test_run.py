@@ -1,6 +1,8 @@
 import getpass
 import json
 import socket
+import subprocess
+import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -122,6 +124,12 @@ def test_a_run_that_fails_while_saving_is_not_finished(dataset, monkeypatch):
     with pytest.raises(OSError, match="No space"):
         rgsn.run(dataset, small_settings(), "runs")
     assert [path.name for path in Path("runs/toy").glob("*/*")] == [run.LOG]
+
+
+def test_peak_memory_is_not_inherited_from_the_launching_process():
+    ballast = torch.ones(2**28)
+    program = "from rgsn.train.provenance import _host_peak; print(_host_peak())"
+    assert 0 < int(subprocess.check_output([sys.executable, "-c", program])) < ballast.nbytes
 
 
 class Trap:
