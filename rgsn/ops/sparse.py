@@ -49,8 +49,8 @@ class Adjacency(NamedTuple):
 
     def listed(self) -> tuple["Adjacency", Tensor]:
         """A copy that holds just these targets' edges, in order; and each edge's target."""
-        offsets = F.pad(self.degrees.cumsum(0), (1, 0))
-        targets = torch.repeat_interleave(self.degrees)
+        degrees = self.degrees
+        offsets, targets = F.pad(degrees.cumsum(0), (1, 0)), torch.repeat_interleave(degrees)
         positions = (self.starts - offsets[:-1])[targets]
         positions += torch.arange(len(targets), device=targets.device)
         weights = None if self.weights is None else self.weights[positions]

@@ -23,18 +23,20 @@ class Evaluator:
         self.valid, self.test = dataset.splits["valid"], dataset.splits["test"].sort().values
 
     def validate(self, network: Network) -> dict[str, float]:
-        nodes = valid = self.valid
+        valid = self.valid
+        if self.options.protocol == "batched":
+            return self._score("valid", self._batched_logits(network)[: len(valid)], valid)
         if self.options.protocol == "sampled":
             order = torch.randperm(len(valid), generator=torch.Generator().manual_seed(self.seed))
-            nodes = valid = valid[order[:MOST_SAMPLED]]
-        elif self.options.protocol == "batched":  # which shuffles the two splits together
-            nodes = torch.cat([valid, self.test])
-        return self._score("valid", self._infer(network, nodes, 1).logits[: len(valid)], valid)
+            valid = valid[order[:MOST_SAMPLED]]
+        return self._score("valid", self._infer(network, valid, 1).logits, valid)
 
     def conclude(self, network: Network) -> tuple[dict[str, float], RelationWeights]:
         """The one place that reads test labels."""
         inference = self._infer(network, torch.cat([self.valid, self.test]), self.options.repeats)
-        valid, test = inference.logits.split([len(self.valid), len(self.test)])
+        batched = self.options.protocol == "batched"
+        logits = self._batched_logits(network) if batched else inference.logits
+        valid, test = logits.split([len(self.valid), len(self.test)])
         metrics = self._score("valid", valid, self.valid) | self._score("test", test, self.test)
         if self.options.svm:
             metrics |= svm_scores(inference.embeddings[len(valid) :], self.labels[self.test])
@@ -44,10 +46,12 @@ class Evaluator:
         size = self.options.batch_size
         if self.options.protocol == "sampled":
             return infer_sampled(network, self.graph, self.sampler, nodes, size, repeats, self.seed)
-        inference = infer(network, self.graph, nodes)
-        if self.options.protocol == "global":
-            return inference
-        return inference._replace(logits=infer_batched(network, self.graph, nodes, size, self.seed))
+        return infer(network, self.graph, nodes)
+
+    def _batched_logits(self, network: Network) -> Tensor:
+        """Of the validation and then the test nodes, which that protocol shuffles together."""
+        nodes = torch.cat([self.valid, self.test])
+        return infer_batched(network, self.graph, nodes, self.options.batch_size, self.seed)
 
     def _score(self, split: str, logits: Tensor, nodes: Tensor) -> dict[str, float]:
         scores = score(logits, self.labels[nodes].to(logits.device))
