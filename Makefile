@@ -8,7 +8,7 @@ OPTIONS = $(if $(DATASET),dataset=$(DATASET)) $(if $(SEEDS),seeds=$(SEEDS)) $(AR
 
 TABLES := table1 table2 table3 table4 table5 table6
 
-.PHONY: help setup quickstart $(TABLES) figures all report benchmark benchmark-baselines \
+.PHONY: help setup quickstart $(TABLES) figures all report dashboard sync benchmark benchmark-baselines \
 	test lint format constraints
 
 help: ## List these targets
@@ -35,6 +35,12 @@ all: $(VENV)/.installed ## Every table and figure; goes on where it stopped
 
 report: $(VENV)/.installed ## Render every table again from its records
 	$(BIN)/rgsn report $(ARGS)
+
+dashboard: $(VENV)/.installed-dev ## Build the W&B workspace and report
+	$(BIN)/python -m experiments.dashboard $(ARGS)
+
+sync: $(VENV)/.installed ## Upload the offline W&B runs
+	$(BIN)/python -m experiments.sync $(ARGS)
 
 benchmark: $(VENV)/.installed-dev ## Time a training step beside stock DGL and PyG
 	$(BIN)/python -m scripts.benchmark $(if $(DATASET),--dataset $(DATASET)) $(ARGS)

@@ -6,26 +6,15 @@ from typing import Any, cast
 
 from hydra import compose, initialize_config_dir
 from hydra.core.config_store import ConfigStore
-from omegaconf import MISSING, DictConfig, OmegaConf
+from omegaconf import DictConfig, OmegaConf
 
+from rgsn.cli.datasets import DatasetChoice
 from rgsn.report.spec import TableSpec
 from rgsn.settings import Paths, Settings, WandbSettings, check_choice
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 # A wheel carries conf/ inside the package; a checkout has it beside the package.
 CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
-
-
-@dataclass
-class DatasetChoice:
-    name: str = MISSING
-    url: str | None = None
-    check: bool = True
-    # What the files of models and rows look up.
-    recipe: str = "${dataset.name}"  # the data set whose published recipes apply
-    metapaths: list[str] = field(default_factory=list)
-    best_metapath: list[str] = field(default_factory=list)  # for Table 6's GCN and GAT
-    walk: str | None = None  # MetaPath2vec's cycle
 
 
 @dataclass

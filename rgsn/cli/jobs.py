@@ -12,8 +12,7 @@ if TYPE_CHECKING:
 
 
 def load(config: Config) -> "rgsn.Dataset":
-    choice = config.dataset
-    return rgsn.load_dataset(choice.name, config.paths, choice.url, choice.check)
+    return config.dataset.load(config.paths)
 
 
 def store_statistics(config: Config, folder: Path) -> Statistics:

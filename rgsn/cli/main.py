@@ -1,61 +1,55 @@
 """Picks the command. Each is imported only when it is run, so that help answers at once."""
 
+import ast
 import sys
 from importlib import import_module
+from pathlib import Path
 
-HELP = {
-    "train": """Train one model, or a sweep of them.
-
-  rgsn train dataset=imdb model=rgsn tricks.flag=true seed=0 train.epochs=50
-  rgsn train -m model=rgcn,rgsn seed=0,1,2      a sweep; finished runs are reused
-  rgsn train dataset=ogbn-mag row=table4/rgsn3  one row of a table
-  rgsn train --cfg job                          list every option with its value""",
-    "table": """Train the runs that a table of the paper lacks, then render it.
-
-  rgsn table table4                             on the paper's data, with 10 seeds
-  rgsn table table4 dataset=mini-mag seeds=3    on a small generated graph
-  rgsn table table6 dataset=imdb                table1 to table6 work alike
-
-The options of `rgsn train` apply to every run. checkpoints=first|all|none says
-which seeds keep their weights.""",
-    "figures": """Draw the paper's figures.
-
-  rgsn figures                                  5 and 8 from the data; 6 and 7 from finished tables
-  rgsn figures dataset=mini-mag""",
-    "all": """Make every table and figure, after saying what that downloads and trains.
-
-  rgsn all                                      run it again to go on where it stopped
-  rgsn all dataset=mini-mag seeds=2""",
-    "report": """Render every table and figure again from its records.
-
-  rgsn report
-  rgsn report paths.results=my/results""",
-    "data": """Fetch and check a data set, print what is in it, and draw its schema.
-
-  rgsn data dataset=dblp
-  rgsn data dataset=ogbn-mag paths.data=/big/disk""",
+FOLDER = Path(__file__).with_name("commands")
+GROUPS = {
+    "Train": ("train", "tune", "data"),
+    "Use a trained run": ("predict", "embed", "explain", "update"),
+    "Make tables and reports": ("table", "figures", "all", "compare", "report"),
+    "Rewrite graphs": ("grenn", "recommend"),
 }
-USAGE = "\n".join(
-    [
-        "usage: rgsn COMMAND [name=value ...]\n",
-        *(f"  {command:9}{text.splitlines()[0]}" for command, text in HELP.items()),
-        "\n`rgsn COMMAND --help` gives examples.",
-    ]
-)
+COMMANDS = [name for names in GROUPS.values() for name in names if (FOLDER / f"{name}.py").exists()]
+
+
+def help_of(command: str) -> str:
+    """The module's docstring, read without importing it."""
+    return str(ast.get_docstring(ast.parse((FOLDER / f"{command}.py").read_bytes())))
+
+
+def usage() -> str:
+    lines = ["usage: rgsn COMMAND [name=value ...]"]
+    for group, names in GROUPS.items():
+        lines += ["", group]
+        lines += [
+            f"  {name:11}{help_of(name).splitlines()[0]}" for name in names if name in COMMANDS
+        ]
+    return "\n".join(
+        [
+            *lines,
+            "",
+            "New here? `rgsn train` trains R-GSN on a small generated graph in a few seconds.",
+            "`rgsn COMMAND --help` gives examples.",
+        ]
+    )
 
 
 def main(argv: list[str] | None = None) -> int:
     command, *arguments = (sys.argv[1:] if argv is None else argv) or ["--help"]
     if {"-h", "--help"} & {command, *arguments}:
-        print(HELP.get(command, USAGE))
+        print(help_of(command) if command in COMMANDS else usage())
         return 0
-    if command not in HELP:
-        print(f"rgsn: {command} is not a command. Choose from: {', '.join(HELP)}.", file=sys.stderr)
+    if command not in COMMANDS:
+        known = ", ".join(COMMANDS)
+        print(f"rgsn: {command} is not a command. Choose from: {known}.", file=sys.stderr)
         return 2
     from rgsn.cli import failures
 
     try:
-        import_module(f"rgsn.cli.{command}").main(arguments)
+        import_module(f"rgsn.cli.commands.{command}").main(arguments)
     except KeyboardInterrupt:
         print("rgsn: Stopped. Finished runs are kept.", file=sys.stderr)
         return 130

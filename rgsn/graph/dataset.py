@@ -33,6 +33,8 @@ class Dataset:
     # For each relation that was made symmetric: which of its edges were given in that direction.
     given: dict[Relation, Tensor] = field(default_factory=dict)
     years: Tensor | None = None  # int64, one for each target node
+    # Numbers that patterns may test, by node type and name; NaN where unknown. No model reads them.
+    attributes: dict[str, dict[str, Tensor]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         counts = self.counts
@@ -73,6 +75,10 @@ class Dataset:
     @property
     def schema(self) -> Schema:
         return Schema.of(self.graph)
+
+    @property
+    def multi_label(self) -> bool:
+        return self.labels.dim() == 2
 
     @property
     def counts(self) -> dict[str, int]:

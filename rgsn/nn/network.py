@@ -28,6 +28,7 @@ class Layout:
     target: str
     classes: int
     appended: tuple[int, int] | None = None  # the shape of frozen embeddings of the target type
+    multi_label: bool = False  # whether each class has a yes or no of its own
 
 
 class Network(nn.Module):

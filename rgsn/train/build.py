@@ -65,6 +65,7 @@ def layout_of(dataset: Dataset, graph: DeviceGraph, settings: Settings) -> Layou
         dataset.target,
         dataset.classes,
         (counts[dataset.target], walks.width) if walks.enabled else None,
+        dataset.multi_label,
     )
 
 

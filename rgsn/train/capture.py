@@ -9,7 +9,8 @@ from torch import Tensor
 from rgsn.sampling import Request, Sampler
 from rgsn.sampling.base import PaddedSample
 from rgsn.settings import TrainSettings
-from rgsn.train.step import Step, batch_loss
+from rgsn.train.loss import batch_loss
+from rgsn.train.step import Step
 
 Result = TypeVar("Result")
 

@@ -10,10 +10,10 @@ import torch
 
 from rgsn.errors import DataError
 from rgsn.files import atomic_write
-from rgsn.graph import Schema
+from rgsn.graph import Dataset, Schema
 from rgsn.nn import Layout, Network, RelationWeights
 from rgsn.records import check_format
-from rgsn.settings import ModelSettings, Tricks
+from rgsn.settings import ModelSettings, Settings, Tricks
 
 FORMAT = 1
 
@@ -23,12 +23,13 @@ class Checkpoint(NamedTuple):
     weights: RelationWeights  # over the whole graph that it was trained on
 
 
-def save_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
-    network = checkpoint.network
+def save_checkpoint(
+    path: Path, network: Network, weights: RelationWeights, dataset: Dataset, settings: Settings
+) -> None:
     stored = {part: asdict(getattr(network, part)) for part in ("layout", "model", "tricks")}
     stored |= {"state": network.state_dict()}
     with atomic_write(path) as file:
-        torch.save({"format": FORMAT, **stored, "weights": checkpoint.weights}, file)
+        torch.save({"format": FORMAT, **stored, "weights": weights}, file)
 
 
 def load_checkpoint(path: Path | str, device: torch.device | str = "cpu") -> Checkpoint:

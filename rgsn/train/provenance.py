@@ -16,6 +16,7 @@ import numpy
 import torch
 
 from rgsn.files import digest_files
+from rgsn.settings import Settings
 
 PACKAGE = Path(__file__).parents[1]
 # Loaders are left out: the data's fingerprint stands for them.
@@ -30,6 +31,11 @@ TRAINING_CODE = (
 )
 # Taken on import, so that a file edited during a sweep is not credited with what the old code did.
 SOURCE_HASH = digest_files(path for files in TRAINING_CODE for path in sorted(PACKAGE.glob(files)))
+
+
+def source_hash(settings: Settings) -> str:
+    """Of the code that trains with these settings."""
+    return SOURCE_HASH
 
 
 def describe(device: torch.device) -> dict[str, Any]:

@@ -16,7 +16,7 @@ from rgsn.records import Record
 from rgsn.settings import Settings, WandbSettings, check_name
 from rgsn.train import provenance
 from rgsn.train.build import choose_device
-from rgsn.train.checkpoint import Checkpoint, save_checkpoint
+from rgsn.train.checkpoint import save_checkpoint
 from rgsn.train.loop import Epoch, Fit, fit
 from rgsn.train.tracking import tracking
 
@@ -52,7 +52,7 @@ def run(
             raise
     check_name("The data set's name", data.name)
     config = {"dataset": {"name": data.name}} | config
-    recipe = _recipe(config, data.fingerprint)
+    recipe = _recipe(config, data.fingerprint, provenance.source_hash(settings))
     folder = runs / data.name / f"{settings.model.name}-{recipe}-seed{settings.seed}"
     if (folder / RECORD).exists() and (not checkpoint or (folder / CHECKPOINT).exists()):
         return Run(folder, Record.read(folder / RECORD), reused=True)
@@ -74,7 +74,7 @@ def run(
         result = fit(data, settings, on_epoch)
         record = _record(recipe, config, data, result, device, time.perf_counter() - started)
         if checkpoint:
-            save_checkpoint(folder / CHECKPOINT, Checkpoint(result.network, result.weights))
+            save_checkpoint(folder / CHECKPOINT, result.network, result.weights, data, settings)
         record.write(folder / RECORD)  # last: it is what marks the run as finished
         tracker.summary.update(
             record.metrics | {"parameters": record.parameters, "best_epoch": record.best_epoch}
@@ -82,8 +82,8 @@ def run(
     return Run(folder, record, reused=False)
 
 
-def _recipe(config: dict[str, Any], fingerprint: str) -> str:
-    parts = config | {"seed": None}, fingerprint, provenance.SOURCE_HASH
+def _recipe(config: dict[str, Any], fingerprint: str, source: str) -> str:
+    parts = config | {"seed": None}, fingerprint, source
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:12]
 
 

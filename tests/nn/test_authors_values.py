@@ -11,8 +11,9 @@ from rgsn.graph import DeviceGraph
 from rgsn.infer import infer
 from rgsn.nn import layer as layer_module
 from rgsn.train.build import build_network
+from rgsn.train.loss import batch_loss
 from rgsn.train.optimizer import Optimizer
-from rgsn.train.step import Step, batch_loss
+from rgsn.train.step import Step
 from tests.graphs import RGCN, dataset_of, small_settings
 
 VALUES = json.loads((Path(__file__).parents[1] / "fixtures/authors_values.json").read_text())

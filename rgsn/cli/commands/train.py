@@ -1,4 +1,10 @@
-"""`rgsn train`: one run, or a Hydra sweep of them."""
+"""Train one model, or a sweep of them.
+
+rgsn train dataset=imdb model=rgsn tricks.flag=true seed=0 train.epochs=50
+rgsn train -m model=rgcn,rgsn seed=0,1,2      a sweep; finished runs are reused
+rgsn train dataset=ogbn-mag row=table4/rgsn3  one row of a table
+rgsn train --cfg job                          list every option with its value
+"""
 
 import os
 import sys

@@ -1,4 +1,8 @@
-"""`rgsn data`: fetches and checks a data set, says what is in it, and draws its schema."""
+"""Fetch and check a data set, print what is in it, and draw its schema.
+
+rgsn data dataset=dblp
+rgsn data dataset=ogbn-mag paths.data=/big/disk
+"""
 
 from rgsn.cli import jobs
 from rgsn.cli.config import configure

@@ -1,4 +1,12 @@
-"""`rgsn table`: trains the runs that a table lacks, then renders it."""
+"""Train the runs that a table of the paper lacks, then render it.
+
+  rgsn table table4                             on the paper's data, with 10 seeds
+  rgsn table table4 dataset=mini-mag seeds=3    on a small generated graph
+  rgsn table table6 dataset=imdb                table1 to table6 work alike
+
+The options of `rgsn train` apply to every run. checkpoints=first|all|none says
+which seeds keep their weights.
+"""
 
 import functools
 from dataclasses import replace

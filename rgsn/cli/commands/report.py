@@ -1,4 +1,8 @@
-"""`rgsn report`: renders every table and figure again from its records."""
+"""Render every table and figure again from its records.
+
+rgsn report
+rgsn report paths.results=my/results
+"""
 
 from pathlib import Path
 

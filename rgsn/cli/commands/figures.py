@@ -1,8 +1,13 @@
-"""`rgsn figures`: the schemas of Figures 5 and 8, then the boxplots of the runs so far."""
+"""Draw the paper's figures.
+
+rgsn figures                                  5 and 8 from the data; 6 and 7 from finished tables
+rgsn figures dataset=mini-mag
+"""
 
 import functools
 
-from rgsn.cli import data, failures, report
+from rgsn.cli import failures
+from rgsn.cli.commands import data, report
 from rgsn.cli.config import chosen_datasets, split_own
 
 SCHEMAS = {"ogbn-mag": "Figure 5", "imdb": "Figure 8", "dblp": "Figure 8"}

@@ -1,8 +1,13 @@
-"""`rgsn all`: every table and figure. Started again, it goes on where it stopped."""
+"""Make every table and figure, after saying what that downloads and trains.
+
+rgsn all                                      run it again to go on where it stopped
+rgsn all dataset=mini-mag seeds=2
+"""
 
 import functools
 
-from rgsn.cli import failures, figures, table
+from rgsn.cli import failures
+from rgsn.cli.commands import figures, table
 from rgsn.cli.config import load_table, table_names
 from rgsn.data import pending_download
 
