@@ -1,0 +1,1 @@
+"""Users' own graphs, from CSV, TSV or Parquet files or from pandas frames."""

@@ -1,0 +1,132 @@
+"""Numbers, vectors and times in a table's cells, however they are spelt. Nothing is guessed."""
+
+import warnings
+from contextlib import suppress
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+from pandas.tseries.api import guess_datetime_format
+
+from rgsn.data.tables.read import Table, is_list, parents_of, quoted
+
+GAPS = pa.array(["", "na", "n/a", "#n/a", "nan", "null", "none", "<na>", "-", "–", "?"])
+SPACES = " \u00a0\u202f'’"  # between thousands
+
+
+def _spelling(point: str, group: str) -> str:
+    grouped = rf"[1-9]\d{{0,2}}([{group}{SPACES}]\d{{2,3}})*[{group}{SPACES}]\d{{3}}"
+    return rf"^[+-]?((\d+|{grouped})([{point}]\d*)?|[{point}]\d+)([eE][+-]?\d+)?$"
+
+
+SPELLINGS = {".": _spelling(".", ","), ",": _spelling(",", ".")}
+
+
+def numbers(table: Table, column: str, decimal: str | None = None) -> NDArray:
+    """float64, with NaN for a gap. `decimal` settles cells such as 1,234 that read both ways."""
+    values = None
+    # With semicolons, 1.234 may be a thousand and more.
+    if not (table.separator == ";" or decimal == "," or is_list(table[column])):
+        with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
+            values = table[column].cast(pa.float64(), safe=False).to_numpy()
+    elif pa.types.is_floating(table[column].type):
+        values = table[column].cast(pa.float64()).to_numpy()
+    if values is None:
+        values = _spelt_numbers(table, column, decimal)
+    table.check(column, ~np.isinf(values), lambda cell: f"{cell} is not a finite number")
+    return values
+
+
+def _spelt_numbers(table: Table, column: str, decimal: str | None) -> NDArray:
+    encoded = table.text(column).combine_chunks().dictionary_encode()
+    text, codes = pc.replace_substring(encoded.dictionary, "−", "-"), encoded.indices.to_numpy()
+    text = pc.if_else(pc.is_in(pc.utf8_lower(text), GAPS), None, text)
+    fits = {
+        point: np.asarray(pc.match_substring_regex(text, pattern).fill_null(True))[codes]
+        for point, pattern in SPELLINGS.items()
+    }
+    table.check(column, fits["."] | fits[","], lambda cell: f"{cell} is not a number")
+    readings = {}
+    for point, group in (".,", ",."):
+        if fits[point].all():
+            digits = pc.replace_substring_regex(text, f"[{group}{SPACES}+]", "")
+            values = pc.replace_substring(digits, point, ".").cast(pa.float64())
+            readings[point] = values.to_numpy(zero_copy_only=False)[codes]
+    if not readings:
+        usual = max(fits, key=lambda point: fits[point].sum())
+        table.check(
+            column, fits[usual], lambda cell: f"{cell} has another decimal mark than {usual}"
+        )
+    if len(readings) == 1:
+        return readings.popitem()[1]
+    if not decimal and table.separator == ";" and not pc.any(pc.match_substring(text, ".")).as_py():
+        decimal = ","  # decimal commas are why a file has semicolons
+    if not decimal:
+        table.check(
+            column,
+            (readings["."] == readings[","]) | np.isnan(readings["."]),
+            lambda cell: (
+                f'{cell} may hold a decimal mark or thousands. Set `decimal` to "." or ","'
+            ),
+        )
+    return readings[decimal or "."]
+
+
+def vectors(table: Table, column: str) -> NDArray:
+    """float32 (rows, width), from lists or text such as `[0.1, 0.2]`. A blank cell is all NaN."""
+    lists = table[column]
+    if not is_list(lists):
+        text = pc.utf8_trim(table.text(column), "[](){} ")
+        text = pc.if_else(pc.is_in(pc.utf8_lower(text), GAPS), None, text)
+        text = pc.replace_substring_regex(text, r",\s+|\s+,|[;|]", " ")
+        # Where something else parts the numbers, a comma is a decimal one.
+        parted = pc.any(pc.match_substring_regex(text, r"\s")).as_py()
+        lists = pc.utf8_split_whitespace(pc.replace_substring(text, ",", "." if parted else " "))
+    lengths = pc.list_value_length(lists).fill_null(0).to_numpy()
+    width = int(np.bincount(lengths[lengths > 0], minlength=1).argmax())
+    table.check(
+        column, (lengths == width) | (lengths == 0), lambda cell: f"{cell} is not {width} numbers"
+    )
+    items = pc.list_flatten(lists)
+    try:
+        values = items.cast(pa.float32(), safe=False).to_numpy()
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+        values = pd.to_numeric(items.to_pandas().astype("string"), errors="coerce").to_numpy(float)
+    if not (finite := np.isfinite(values)).all():
+        at = int(finite.argmin())
+        table.refuse(parents_of(lists)[at], column, f"{quoted(items[at])} is not a finite number")
+    matrix = np.full((len(table), width), np.nan, np.float32)
+    if width:
+        matrix[lengths > 0] = values.reshape(-1, width)
+    return matrix
+
+
+def times(table: Table, column: str, date_format: str | None = None) -> NDArray:
+    """Seconds since 1970 in UTC, with NaN for a gap."""
+    codes, distinct = pd.factorize(table.text(column).to_pandas())
+    spellings = pd.Index(distinct)
+    gaps = spellings.str.lower().isin(GAPS.to_pylist())
+    formats = [date_format or "ISO8601"]
+    with warnings.catch_warnings(action="ignore"):  # about the order that was not asked for
+        for example in [] if date_format else spellings[~gaps][:20]:
+            if not example[:4].isdigit() or "-" not in example:
+                orders = [False] if example[:4].isdigit() else [False, True]
+                formats += filter(None, (guess_datetime_format(example, day) for day in orders))
+    readings = [
+        seconds_of(pd.to_datetime(spellings, format=spelling, errors="coerce", utc=True))[codes]
+        for spelling in dict.fromkeys(formats)
+    ]
+    readings.sort(key=lambda reading: np.isnan(reading).sum())
+    best, hint = readings[0], "Give the split a `format`, such as %d/%m/%Y"
+    table.check(column, ~np.isnan(best) | gaps[codes], lambda cell: f"{cell} is not a date. {hint}")
+    for other in readings[1:]:
+        if np.isnan(other).sum() == np.isnan(best).sum():
+            same = (other == best) | np.isnan(best)
+            table.check(column, same, lambda cell: f"{cell} may be day or month first. {hint}")
+    return best
+
+
+def seconds_of(moments: pd.DatetimeIndex) -> NDArray:
+    return (moments - pd.Timestamp(0, tz="UTC")).total_seconds().to_numpy()
