@@ -28,6 +28,7 @@ from rgsn.train.evaluation import Evaluator
 from rgsn.train.optimizer import Optimizer
 from rgsn.train.step import Step
 from rgsn.train.stopping import EarlyStopping
+from rgsn.train.tracking import named_weights
 
 Epoch = dict[str, float]
 
@@ -104,7 +105,10 @@ def _fit(
                 "evaluation_seconds": time.perf_counter() - trained,
             }
             history.append(epoch | seconds)
-            on_epoch(history[-1])
+            speed = {"nodes_per_second": len(dataset.splits["train"]) / (trained - started)}
+            on_epoch(
+                history[-1] | speed | named_weights(network, getattr(evaluator, "weights", []))
+            )
             if stopping.exhausted:
                 break
 

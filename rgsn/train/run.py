@@ -18,7 +18,7 @@ from rgsn.train import provenance
 from rgsn.train.build import choose_device
 from rgsn.train.checkpoint import save_checkpoint
 from rgsn.train.loop import Epoch, Fit, fit
-from rgsn.train.tracking import tracking
+from rgsn.train.tracking import named_weights, tracking
 
 RECORD, CHECKPOINT, LOG = "record.json", "checkpoint.pt", "log.txt"
 
@@ -65,7 +65,7 @@ def run(
 
         def on_epoch(epoch: Epoch) -> None:
             print("  ".join(f"{name} {value:.4g}" for name, value in epoch.items()), file=log)
-            tracker.log(epoch, step=epoch["epoch"])
+            tracker.log(epoch, step=epoch["epoch"], commit=True)
 
         if device.type == "cuda":
             torch.cuda.init()
@@ -77,7 +77,9 @@ def run(
             save_checkpoint(folder / CHECKPOINT, result.network, result.weights, data, settings)
         record.write(folder / RECORD)  # last: it is what marks the run as finished
         tracker.summary.update(
-            record.metrics | {"parameters": record.parameters, "best_epoch": record.best_epoch}
+            record.metrics
+            | {"parameters": record.parameters, "best_epoch": record.best_epoch}
+            | named_weights(result.network, result.weights)
         )
     return Run(folder, record, reused=False)
 

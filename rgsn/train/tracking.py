@@ -8,7 +8,18 @@ from pathlib import Path
 from typing import Any
 
 from rgsn.errors import RgsnError
+from rgsn.nn import Network, RelationWeights
 from rgsn.settings import WandbSettings
+
+
+def named_weights(network: Network, weights: RelationWeights) -> dict[str, float]:
+    """SIM's β, as `sim/layer1/author.writes.paper` and so on."""
+    return {
+        f"sim/layer{number}/{'.'.join(relation)}": weight
+        for number, layer in enumerate(weights, start=1)
+        for name, values in layer.items()
+        for relation, weight in zip(network.layout.schema.into(name), values.tolist(), strict=True)
+    }
 
 
 @contextmanager

@@ -122,6 +122,8 @@ def test_a_run_logs_to_wandb_offline_by_default():
     assert logged == pytest.approx([epoch["valid_accuracy"] for epoch in record["history"]])
     summary = {k: v for row in of_type(entries, "summary") for k, v in row["update"].items()}
     assert summary["test_accuracy"] == record["metrics"]["test_accuracy"]
+    assert summary["sim/layer1/paper.cites.paper"] == 1  # the only relation
+    assert summary["nodes_per_second"] > 0
 
 
 def test_three_failing_jobs_show_three_errors_and_three_failed_wandb_runs():
