@@ -1,0 +1,82 @@
+"""Sorting, grouping and numbering of id columns, each in time that follows its input."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+Ids = NDArray[np.int64]
+DENSE = 8  # keys index a table directly if it is at most this many times as long as they are
+
+
+def ranges(starts: Ids, counts: Ids) -> Ids:
+    """`start, start + 1, …` for each start and its count, one run after another."""
+    positions = np.repeat(starts - (counts.cumsum() - counts), counts)
+    positions += np.arange(len(positions))
+    return positions
+
+
+def bound_of(keys: Ids) -> int:
+    return int(keys.max()) + 1 if len(keys) else 0
+
+
+def distinct(ids: Ids) -> Ids:
+    """In ascending order."""
+    bound = bound_of(ids)
+    if bound <= DENSE * len(ids):
+        seen = np.zeros(bound, bool)
+        seen[ids] = True
+        return seen.nonzero()[0]
+    ids = np.sort(ids)
+    return ids[np.concatenate([[True], ids[1:] != ids[:-1]])]
+
+
+def among(ids: Ids, ascending: Ids) -> NDArray[np.bool_]:
+    if not len(ascending):
+        return np.zeros(len(ids), bool)
+    return ascending.take(ascending.searchsorted(ids), mode="clip") == ids
+
+
+def stable_order(keys: Ids) -> Ids:
+    """NumPy sorts numbers several times as fast as it argsorts them, so the row rides along."""
+    if (keys[1:] >= keys[:-1]).all():
+        return np.arange(len(keys))
+    bits = len(keys).bit_length()
+    if bound_of(keys).bit_length() + bits > 63:
+        return keys.argsort(stable=True)
+    packed = keys << bits | np.arange(len(keys))
+    packed.sort()
+    return packed & ((1 << bits) - 1)
+
+
+def pack(columns: Sequence[Ids]) -> Ids:
+    """One number for each row, which compares as the rows do."""
+    keys = columns[0]
+    for column in columns[1:]:
+        bound = bound_of(column)
+        if bound_of(keys) * bound >= 2**63:
+            keys = np.unique(keys, return_inverse=True)[1]
+        keys = keys * bound + column
+    return keys
+
+
+def encode(columns: Sequence[Ids]) -> tuple[Ids, int]:
+    """A code for each row, equal for equal rows; and a bound on the codes that is not far off."""
+    keys = pack(columns)
+    bound = bound_of(keys)
+    if bound <= DENSE * len(keys) + 4096:
+        return keys, bound
+    codes, values = pd.factorize(keys)
+    return codes, len(values)
+
+
+def group(columns: Sequence[Ids]) -> tuple[Ids, Ids]:
+    """Numbers the distinct rows as they appear. Returns each row's number and each one's first."""
+    codes, bound = encode(columns)
+    rows = np.arange(len(codes))
+    first = np.full(bound, len(codes))
+    np.minimum.at(first, codes, rows)
+    first = first[codes]
+    leads = first == rows
+    return (leads.cumsum() - 1)[first], leads.nonzero()[0]

@@ -1,0 +1,118 @@
+"""Computes expressions over match tables, as gathers and segment reductions in torch."""
+
+from collections.abc import Callable, Mapping
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from rgsn.rewrite import functions
+from rgsn.rewrite.arrays import Ids
+from rgsn.rewrite.errors import RuleError
+from rgsn.rewrite.store import Store
+from rgsn.rewrite.structure import (
+    CALL,
+    GROUP,
+    Aggregate,
+    Argument,
+    Call,
+    Constant,
+    Expression,
+    Has,
+    Node,
+    Read,
+    Statement,
+)
+from rgsn.rewrite.tables import Table
+from rgsn.rewrite.typegraph import SCALARS, Attribute
+
+Path = tuple[Table, ...]  # from an outer level down to the one whose matches get values
+
+
+class Evaluator:
+    """For one application of a rule."""
+
+    def __init__(self, store: Store, arguments: Mapping[str, Tensor]) -> None:
+        self.store, self.arguments = store, arguments
+        self._computed: dict[tuple[Expression, Table], Tensor] = {}
+
+    def rows(
+        self, statement: Statement, path: Path, kind: Attribute | None = None, what: str = ""
+    ) -> Tensor:
+        """A row for each match of the last table, which must be of this `kind`."""
+        try:
+            values = self._value(statement.expression, path)
+            return (kind or Attribute.of(values)).rows(values, len(path[-1]), what)
+        except (RuleError, RuntimeError, TypeError) as error:
+            cause = None if isinstance(error, RuleError) else error
+            raise RuleError(f"{statement.place}: {error}") from cause
+
+    def test(self, guard: Statement, table: Table) -> NDArray[np.bool_]:
+        return self.rows(guard, (table,), SCALARS["bool"], "A guard").numpy()
+
+    def _value(self, expression: Expression, path: Path) -> Tensor:
+        if not (expression.named or isinstance(expression, Aggregate)):
+            return self._compute(expression, path)
+        key = expression, path[-1]
+        if key not in self._computed:
+            self._computed[key] = self._compute(expression, path)
+        return self._computed[key]
+
+    def _compute(self, expression: Expression, path: Path) -> Tensor:
+        table = path[-1]
+        match expression:
+            case Call(function):
+                return function(*[self._value(operand, path) for operand in expression.operands])
+            case Read(variable, slot):
+                column, ids = self.store.values[slot], table.rows[variable]
+                return self._kept(expression, table, lambda: column.take(ids))
+            case Aggregate():
+                return self._aggregate(expression, path)
+            case Constant(value):
+                return value[None] if value.dim() else value
+            case Argument(name):
+                return _gather(self.arguments[name], table.rows[CALL])
+            case Has(variable, slot):
+                return self.store.present[slot].take(table.rows[variable])
+            case Node(variable):
+                return torch.from_numpy(table.rows[variable])
+        raise AssertionError(expression)
+
+    def _aggregate(self, aggregate: Aggregate, path: Path) -> Tensor:
+        table = path[-1]
+        if aggregate.over in table.nested:
+            inner, groups = table.nested[aggregate.over]
+            values = self._reduced(aggregate, (*path, inner))
+            return values if groups is None else _gather(values, groups)
+        if aggregate.over is not table.level:  # this table's groups are its parent's rows
+            return _gather(self._value(aggregate, path[:-1]), table.rows[GROUP])
+        values = self._reduced(aggregate, path)
+        return values if aggregate.name == "softmax" else _gather(values, table.rows[GROUP])
+
+    def _reduced(self, aggregate: Aggregate, path: Path) -> Tensor:
+        table = path[-1]
+        groups, counts = torch.from_numpy(table.rows[GROUP]), torch.from_numpy(table.counts)
+        if aggregate.name == "count":
+            return counts
+
+        def reduce() -> Tensor:
+            values = self._value(aggregate.operands[0], path)
+            return functions.reduce(aggregate.name, values, groups, counts)
+
+        inside = all(span.within(aggregate.over) for span in aggregate.spans)
+        return self._kept(aggregate, table, reduce) if aggregate.pure and inside else reduce()
+
+    def _kept(self, expression: Expression, table: Table, compute: Callable[[], Tensor]) -> Tensor:
+        """Scalars outlive the application, until an attribute that they read is written."""
+        columns = [self.store.values[slot] for slot in expression.slots]
+        if any(column.buffer.requires_grad or column.buffer.dim() > 1 for column in columns):
+            return compute()
+        versions = [column.version for column in columns]
+        if table.memo.get(expression, (None,))[0] != versions:
+            table.memo[expression] = versions, compute()
+        return table.memo[expression][1]
+
+
+def _gather(values: Tensor, rows: Ids) -> Tensor:
+    return values.index_select(0, torch.from_numpy(rows))

@@ -1,0 +1,140 @@
+"""New relations for a data set, each defined by a pattern. Any model can then train on them."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import dgl
+import torch
+from torch import Tensor
+
+from rgsn.errors import SettingError
+from rgsn.graph import Dataset, Relation, heterograph, metapaths, with_reverses
+from rgsn.graph.schema import REVERSE
+from rgsn.rewrite.errors import BudgetError, RuleError
+from rgsn.rewrite.graph import ROW_BUDGET, Graph
+from rgsn.rewrite.rules import Pattern
+from rgsn.rewrite.syntax import quoted
+from rgsn.rewrite.typegraph import Attribute, TypeGraph, choices
+
+Definition = Pattern | str | Sequence[str] | Mapping[str, Any]
+Ends = dict[Relation, tuple[Tensor, Tensor]]
+LINES = ("match", "exists", "unless", "forall", "where")  # keys that become a pattern's lines
+
+
+class _Options(NamedTuple):
+    source: str = "source"
+    target: str = "target"
+    reverse: bool = True
+    row_budget: int = ROW_BUDGET
+
+
+def types_of(dataset: Dataset) -> TypeGraph:
+    """What a pattern can see: the edges as they were given, attributes and years. No labels."""
+    return _types(dataset, dataset.given_edges())
+
+
+def with_relations(dataset: Dataset, relations: Mapping[str, Definition]) -> Dataset:
+    """Adds an edge from `source` to `target` for each pair of them that a definition matches.
+
+    A definition is a meta-path such as `movie/actor/movie`; a pattern, as text, a list of lines or
+    a `Pattern`; or a mapping (see docs/rewriting.md). It may use the relations before it.
+    """
+    for name, definition in relations.items():
+        try:
+            dataset = _with_relation(dataset, name, definition)
+        except (RuleError, BudgetError, SettingError) as error:
+            raise SettingError(f"The relation {name}: {error}") from None
+    return dataset
+
+
+def _with_relation(dataset: Dataset, name: str, definition: Definition) -> Dataset:
+    if not isinstance(name, str) or not name or name.startswith(REVERSE):
+        raise RuleError(f"Its name must be text that does not start with {REVERSE}.")
+    if name in dataset.graph.etypes:
+        raise RuleError("The data set already has a relation of that name.")
+    body, options = _split(definition)
+    edges = dataset.given_edges()
+    if isinstance(body, str) and re.fullmatch(r"[^/\n:<>]+(/[^/\n:<>]+)+", body.strip()):
+        # As in `model.metapaths`, a step may follow an edge either way.
+        edges = {
+            relation: dataset.graph.edges(etype=relation) for relation in dataset.schema.relations
+        }
+        body = _chain(metapaths.parse(dataset.schema, body.strip()))
+    types = _types(dataset, edges)
+    pattern = body if isinstance(body, Pattern) else Pattern(types, body)
+    if not {options.source, options.target} <= pattern.variables.keys():
+        raise RuleError(
+            f"Its pattern must name the new edges' ends {options.source} and {options.target}, "
+            f"but names {', '.join(pattern.variables)}."
+        )
+    graph = Graph(types, options.row_budget)
+    for node_type, columns in _attributes(dataset).items():
+        graph.add(node_type, dataset.counts[node_type], **columns)
+    for relation in pattern.relations & edges.keys():
+        graph.link(relation, *edges[relation])
+    ends = pattern.pairs(graph, options.source, options.target)
+    relation = pattern.variable(options.source).type, name, pattern.variable(options.target).type
+    return _extended(dataset, relation, ends, options.reverse)
+
+
+def _split(definition: Definition) -> tuple[Pattern | str, _Options]:
+    if not isinstance(definition, Mapping):
+        definition = {"pattern": definition}
+    known = ("pattern", *LINES, *_Options._fields)
+    if unknown := [key for key in definition if key not in known]:
+        raise RuleError(f"There is no key {unknown[0]}. {choices(known)}")
+    options = _Options(**{key: definition[key] for key in _Options._fields if key in definition})
+    for key, value, default in zip(options._fields, options, _Options(), strict=True):
+        if type(value) is not type(default):
+            raise RuleError(f"{key} must be like {default!r}, not {value!r}.")
+    lines = [f"{key} {text}" for key in LINES for text in _texts(key, definition.get(key, []))]
+    if ("pattern" in definition) == bool(lines):
+        raise RuleError("Give either `pattern`, or `match` with its conditions.")
+    if lines:
+        return "\n".join(line.replace("\n", " ") for line in lines), options
+    body = definition["pattern"]
+    return body if isinstance(body, Pattern) else "\n".join(_texts("A pattern", body)), options
+
+
+def _texts(what: str, given: Any) -> list[str]:
+    texts = list(given) if isinstance(given, Sequence) and not isinstance(given, str) else [given]
+    if not all(isinstance(text, str) for text in texts):
+        raise RuleError(f"{what} must be text or a list of texts, not {given!r:.80}.")
+    return texts
+
+
+def _chain(path: Sequence[Relation]) -> str:
+    names = ["_"] * (len(path) - 1) + ["target"]
+    steps = (f"-{quoted(r[1])}-> {n}:{quoted(r[2])}" for r, n in zip(path, names, strict=True))
+    return f"match source:{quoted(path[0][0])} {' '.join(steps)}"
+
+
+def _attributes(dataset: Dataset) -> dict[str, dict[str, Tensor]]:
+    columns = {name: dict(dataset.attributes.get(name, {})) for name in dataset.counts}
+    if dataset.years is not None:
+        columns[dataset.target].setdefault("year", dataset.years)
+    return columns
+
+
+def _types(dataset: Dataset, edges: Ends) -> TypeGraph:
+    columns = _attributes(dataset)
+    return TypeGraph(
+        {t: {k: Attribute.of(v) for k, v in columns[t].items()} for t in columns}, edges
+    )
+
+
+def _extended(
+    dataset: Dataset, relation: Relation, ends: tuple[Tensor, Tensor], reverse: bool
+) -> Dataset:
+    new = {relation: (ends[0].numpy(), ends[1].numpy())}
+    added = heterograph(dataset.counts, with_reverses(new) if reverse else new)
+    given = dict(dataset.given)
+    if reverse and relation[0] == relation[2]:
+        sources, targets = added.edges(etype=relation)
+        given[relation] = torch.zeros(len(sources), dtype=torch.bool)
+        wanted = (ends[1] << 32 | ends[0]).sort().values
+        given[relation][torch.searchsorted(targets << 32 | sources, wanted)] = True
+    edges = {r: g.edges(etype=r) for g in (dataset.graph, added) for r in g.canonical_etypes}
+    return replace(dataset, graph=dgl.heterograph(edges, dataset.counts), given=given)

@@ -1,0 +1,233 @@
+"""Rules, which change a graph, and patterns, which only look."""
+
+import inspect
+import re
+import textwrap
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from rgsn.rewrite import expressions
+from rgsn.rewrite.arrays import pack, stable_order
+from rgsn.rewrite.compiler import Compiler
+from rgsn.rewrite.effects import Effects
+from rgsn.rewrite.errors import NoMatch, RuleError
+from rgsn.rewrite.evaluation import Evaluator
+from rgsn.rewrite.graph import Graph, common_length
+from rgsn.rewrite.joins import Rows
+from rgsn.rewrite.matching import Matcher
+from rgsn.rewrite.plans import Plan
+from rgsn.rewrite.structure import CALL, EXISTS, FORALL, GROUP, Level, Statement, Variable
+from rgsn.rewrite.syntax import LABEL, NAME, located, read_lines, unquoted
+from rgsn.rewrite.tables import Table
+from rgsn.rewrite.typegraph import SCALARS, Attribute, TypeGraph, choices
+
+_HEADER = re.compile(rf"rule\s+(?P<name>{NAME})\s*(?:\((?P<parameters>.*)\))?")
+_PARAMETER = re.compile(
+    rf"\s*(?:out\s+(?P<out>{NAME})|(?P<name>{NAME})\s*:\s*(?P<type>{LABEL}))\s*(?:,|$)"
+)
+
+
+class Rule:
+    """A rewrite rule, written in the notation of docs/rewriting.md.
+
+        rule promote(editor: User, out post)
+            match post -by-> editor where post.weight < 1
+            set post.weight = 1
+
+    `names` are the numbers, tensors and functions that the text may use.
+    """
+
+    def __init__(self, types: TypeGraph, text: str, /, **names: Any) -> None:
+        self.types, self.text = types, textwrap.dedent(text).strip()
+        lines = read_lines(text)
+        header = _HEADER.fullmatch(lines[0].text) if len(lines) == 1 else None
+        if header is None:
+            raise RuleError("A rule is one line `rule name(…)`, with all others indented under it.")
+        self.name: str = header["name"]
+        self.parameters: dict[str, Variable | Attribute] = {}
+        self.root = Level(EXISTS, f"Rule {self.name}")
+        compiler = Compiler(types, self.root.place, names)
+        with located(self.root.place):
+            outs = self._declare(header["parameters"] or "", compiler)
+        compiler.block(self.root, lines[0].children)
+        with located(self.root.place):
+            self.outs = {name: _result(compiler, self.root, name) for name in outs}
+        self._plan = Plan(self.root)
+        kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
+        self._signature = inspect.Signature([inspect.Parameter(p, kind) for p in self.parameters])
+
+    def __call__(self, graph: Graph, /, *arguments: Any, **named: Any) -> Any:
+        """Applies the rule at its first match, or raises `NoMatch`. Returns its `out` values.
+
+        Give arrays in place of single arguments to apply it once for each row, all at once.
+        """
+        return self._apply(graph, arguments, named, None)
+
+    def randomly(self, seed: int) -> Callable[..., Any]:
+        """The same rule, but it draws its match, and that of each `exists`, uniformly."""
+        random = np.random.default_rng(seed)
+        return lambda graph, /, *arguments, **named: self._apply(graph, arguments, named, random)
+
+    def __repr__(self) -> str:
+        return self.text
+
+    def _declare(self, text: str, compiler: Compiler) -> list[str]:
+        outs, at = [], 0
+        while text[at:].strip():
+            parameter = _PARAMETER.match(text, at)
+            if parameter is None:
+                found = text[at:].strip()
+                raise RuleError(f"Expected `name: Type` or `out name`, but found `{found:.30}`.")
+            at, name, label = parameter.end(), parameter["name"], str(unquoted(parameter["type"]))
+            kind = SCALARS.get(label) or compiler.scope.given.get(label)
+            if parameter["out"]:
+                outs.append(parameter["out"])
+            elif isinstance(kind, Attribute):
+                self.parameters[name] = kind
+                compiler.scope.introduce(name, expressions.argument(name, kind))
+            else:
+                self.types.attributes(label)
+                self.parameters[name] = variable = Variable(name, label)
+                compiler.scope.introduce(name, variable)
+        return outs
+
+    def _apply(
+        self,
+        graph: Graph,
+        arguments: tuple[Any, ...],
+        named: dict[str, Any],
+        random: np.random.Generator | None,
+    ) -> Any:
+        with located(self.root.place):
+            _check_types(graph, self.types)
+            keys, values, single = self._bind(graph, arguments, named)
+        evaluator = Evaluator(graph.store, values)
+        table = Matcher(graph, evaluator, random).match(self._plan, keys)
+        if len(table) < table.groups:
+            which = "" if single else f" for row {table.counts.argmin()} of its arguments"
+            raise NoMatch(f"Rule {self.name} has no match{which}.")
+        effects = Effects(graph, evaluator, table)
+        results = {
+            name: _column(out, evaluator, table)
+            for name, out in self.outs.items()
+            if not (isinstance(out, Variable) and out.made)
+        }
+        effects.commit(self.name)
+        for name, out in self.outs.items():
+            if isinstance(out, Variable) and out.made:
+                results[name] = torch.tensor(effects.made[out])
+        outs = [
+            _one(results[name], self.outs[name]) if single else results[name] for name in self.outs
+        ]
+        return tuple(outs) if len(outs) > 1 else outs[0] if outs else None
+
+    def _bind(
+        self, graph: Graph, arguments: tuple[Any, ...], named: dict[str, Any]
+    ) -> tuple[Rows, dict[str, Tensor], bool]:
+        """The node arguments, the others, and whether each was a single value."""
+        try:
+            given = self._signature.bind(*arguments, **named).arguments
+        except TypeError as error:
+            raise RuleError(f"It takes {self._signature} after the graph: {error}.") from None
+        nodes: Rows = {}
+        values, single = dict[str, Tensor](), True
+        for name, parameter in self.parameters.items():
+            if isinstance(parameter, Variable):
+                nodes[parameter] = graph.check(parameter.type, given[name])
+                single &= np.ndim(given[name]) == 0
+            else:
+                values[name] = parameter.read(given[name], name)
+                single &= np.ndim(given[name]) <= len(parameter.shape)
+                if not values[name].isfinite().all():
+                    raise RuleError(f"{name} is given a value that is not a finite number.")
+        count = common_length([*map(len, nodes.values()), *map(len, values.values())])
+        for name, parameter in self.parameters.items():
+            if isinstance(parameter, Attribute):
+                values[name] = parameter.rows(values[name], count, name)
+        keys = {
+            variable: ids if len(ids) == count else ids.repeat(count)
+            for variable, ids in nodes.items()
+        }
+        return dict.fromkeys((GROUP, CALL), np.arange(count)) | keys, values, single
+
+
+class Pattern:
+    """The lines of a rule without its header and its effects. It finds all its matches."""
+
+    def __init__(self, types: TypeGraph, text: str, /, **names: Any) -> None:
+        self.types, self.text = types, textwrap.dedent(text).strip()
+        self.root = Level(FORALL, "The pattern")
+        compiler = Compiler(types, self.root.place, names)
+        compiler.block(self.root, read_lines(text))
+        if changes := [effect for level in self.root.walk() for effect in level.effects]:
+            raise RuleError(f"{changes[0].place}: A pattern changes nothing. Make it a Rule.")
+        self.variables = {v.name: v for v in self.root.variables if v.name != "_"}
+        if not self.variables:
+            raise RuleError("A pattern needs a named node on a `match` line.")
+        for value in self.root.lets.values():
+            with located(value.place):
+                compiler.use(self.root, value.expression)
+        self._plan = Plan(self.root)
+        self.relations = self._plan.relations
+
+    def matches(self, graph: Graph) -> dict[str, Tensor]:
+        """A column for each named node and each `let` of the outermost level, in order of ids."""
+        variables = list(self.variables.values())
+        evaluator, table = self._match(graph, variables, once=False)
+        order = stable_order(pack([table.rows[variable] for variable in variables]))
+        wanted: dict[str, Variable | Statement] = {**self.variables, **self.root.lets}
+        return {name: _column(out, evaluator, table)[order] for name, out in wanted.items()}
+
+    def pairs(self, graph: Graph, source: str, target: str) -> tuple[Tensor, Tensor]:
+        """The distinct pairs that two of the nodes take, without listing all the matches."""
+        ends = [self.variable(source), self.variable(target)]
+        _, table = self._match(graph, ends, once=True)
+        keys = np.sort(table.rows[ends[0]] << 32 | table.rows[ends[1]])
+        keys = keys[np.diff(keys, prepend=-1) > 0]
+        return torch.from_numpy(keys >> 32), torch.from_numpy(keys & 0xFFFFFFFF)
+
+    def variable(self, name: str) -> Variable:
+        if name not in self.variables:
+            raise RuleError(f"The pattern has no node {name}. {choices(self.variables)}")
+        return self.variables[name]
+
+    def __repr__(self) -> str:
+        return self.text
+
+    def _match(self, graph: Graph, kept: list[Variable], once: bool) -> tuple[Evaluator, Table]:
+        _check_types(graph, self.types)
+        evaluator, kept = Evaluator(graph.store, {}), list(dict.fromkeys(self._plan.kept + kept))
+        table = Matcher(graph, evaluator).fresh(self._plan, {GROUP: np.arange(1)}, kept, once)
+        return evaluator, table
+
+
+def _check_types(graph: Graph, types: TypeGraph) -> None:
+    if not isinstance(graph, Graph):
+        raise RuleError(f"The first argument must be a Graph, not {type(graph).__name__}.")
+    if not graph.types.includes(types):
+        raise RuleError(f"It is written for {types}, but the graph has other types or attributes.")
+
+
+def _result(compiler: Compiler, root: Level, name: str) -> Variable | Statement:
+    meaning = compiler.scope.names.get(name)
+    if meaning is None or not root.within(meaning.level):
+        raise RuleError(f"`out {name}` must be a node or a `let` of the outermost level.")
+    if isinstance(meaning, Variable):
+        root.kept |= set() if meaning.made else {meaning}
+        return meaning
+    compiler.use(root, meaning)
+    return Statement(meaning, name, root.place)
+
+
+def _column(out: Variable | Statement, evaluator: Evaluator, table: Table) -> Tensor:
+    if isinstance(out, Variable):
+        return torch.tensor(table.rows[out])
+    return evaluator.rows(out, (table,)).clone()
+
+
+def _one(column: Tensor, out: Variable | Statement) -> int | Tensor:
+    return int(column) if isinstance(out, Variable) else column[0]
