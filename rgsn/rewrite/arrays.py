@@ -1,13 +1,25 @@
-"""Sorting, grouping and numbering of id columns, each in time that follows its input."""
+"""Gathering, sorting and grouping by id columns, each in time that follows its input."""
 
 from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
+import torch
 from numpy.typing import NDArray
+from torch import Tensor
+
+from rgsn.ops.cpu import empty
 
 Ids = NDArray[np.int64]
 DENSE = 8  # keys index a table directly if it is at most this many times as long as they are
+
+
+def gather(values: Tensor, rows: Ids) -> Tensor:
+    index = torch.from_numpy(rows)
+    if values.requires_grad or values.dtype != torch.float64:
+        return values.index_select(0, index)
+    # Into recycled memory: fresh pages would cost several times as much as the copy.
+    return torch.index_select(values, 0, index, out=empty(values, len(rows), *values.shape[1:]))
 
 
 def ranges(starts: Ids, counts: Ids) -> Ids:

@@ -10,7 +10,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from rgsn.rewrite.arrays import Ids, among, ranges, stable_order
+from rgsn.rewrite.arrays import Ids, among, gather, ranges, stable_order
 from rgsn.rewrite.typegraph import Attribute
 
 MOST_UNINDEXED = 4096  # rows appended since the index was built, which a look-up scans
@@ -34,7 +34,7 @@ class Column:
         return self.buffer.numpy()[: self.length]
 
     def take(self, rows: Ids) -> Tensor:
-        return self.buffer.index_select(0, torch.from_numpy(rows))
+        return gather(self.buffer, rows)
 
     def append(self, values: Tensor) -> None:
         if not len(values):

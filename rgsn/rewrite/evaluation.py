@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from rgsn.rewrite import functions
-from rgsn.rewrite.arrays import Ids
+from rgsn.rewrite.arrays import gather
 from rgsn.rewrite.errors import RuleError
 from rgsn.rewrite.store import Store
 from rgsn.rewrite.structure import (
@@ -28,6 +28,7 @@ from rgsn.rewrite.tables import Table
 from rgsn.rewrite.typegraph import SCALARS, Attribute
 
 Path = tuple[Table, ...]  # from an outer level down to the one whose matches get values
+FEWEST_FOR_PRODUCT = 2**16  # matches, from which a sparse matrix repays its making
 
 
 class Evaluator:
@@ -72,7 +73,7 @@ class Evaluator:
             case Constant(value):
                 return value[None] if value.dim() else value
             case Argument(name):
-                return _gather(self.arguments[name], table.rows[CALL])
+                return gather(self.arguments[name], table.rows[CALL])
             case Has(variable, slot):
                 return self.store.present[slot].take(table.rows[variable])
             case Node(variable):
@@ -84,24 +85,36 @@ class Evaluator:
         if aggregate.over in table.nested:
             inner, groups = table.nested[aggregate.over]
             values = self._reduced(aggregate, (*path, inner))
-            return values if groups is None else _gather(values, groups)
+            return values if groups is None else gather(values, groups)
         if aggregate.over is not table.level:  # this table's groups are its parent's rows
-            return _gather(self._value(aggregate, path[:-1]), table.rows[GROUP])
+            return gather(self._value(aggregate, path[:-1]), table.rows[GROUP])
         values = self._reduced(aggregate, path)
-        return values if aggregate.name == "softmax" else _gather(values, table.rows[GROUP])
+        return values if aggregate.name == "softmax" else gather(values, table.rows[GROUP])
 
     def _reduced(self, aggregate: Aggregate, path: Path) -> Tensor:
-        table = path[-1]
+        table, (operand,) = path[-1], aggregate.operands
         groups, counts = torch.from_numpy(table.rows[GROUP]), torch.from_numpy(table.counts)
         if aggregate.name == "count":
             return counts
 
         def reduce() -> Tensor:
-            values = self._value(aggregate.operands[0], path)
-            return functions.reduce(aggregate.name, values, groups, counts)
+            if aggregate.name not in ("sum", "mean"):
+                return functions.reduce(aggregate.name, self._value(operand, path), groups, counts)
+            total = self._sum(operand, path)
+            return total if aggregate.name == "sum" else functions.average(total, counts)
 
         inside = all(span.within(aggregate.over) for span in aggregate.spans)
         return self._kept(aggregate, table, reduce) if aggregate.pure and inside else reduce()
+
+    def _sum(self, operand: Expression, path: Path) -> Tensor:
+        table = path[-1]
+        if isinstance(operand, Read) and len(table) >= FEWEST_FOR_PRODUCT:
+            values = self.store.values[operand.slot].values
+            if values.dtype == torch.float64 and values.dim() <= 2 and not values.requires_grad:
+                matrix = table.incidence(operand.variable)  # spares a value for each match
+                return torch.from_numpy(matrix @ values[: matrix.shape[1]].numpy())
+        groups, counts = torch.from_numpy(table.rows[GROUP]), torch.from_numpy(table.counts)
+        return functions.reduce("sum", self._value(operand, path), groups, counts)
 
     def _kept(self, expression: Expression, table: Table, compute: Callable[[], Tensor]) -> Tensor:
         """Scalars outlive the application, until an attribute that they read is written."""
@@ -112,7 +125,3 @@ class Evaluator:
         if table.memo.get(expression, (None,))[0] != versions:
             table.memo[expression] = versions, compute()
         return table.memo[expression][1]
-
-
-def _gather(values: Tensor, rows: Ids) -> Tensor:
-    return values.index_select(0, torch.from_numpy(rows))

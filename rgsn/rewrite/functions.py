@@ -94,4 +94,8 @@ def reduce(name: str, values: Tensor, groups: Tensor, counts: Tensor) -> Tensor:
         index = groups.view(-1, *[1] * (values.dim() - 1)).expand_as(values)
         return out.scatter_reduce(0, index, values, f"a{name}", include_self=False)
     total = out.index_add_(0, groups, values)
-    return total if name == "sum" else ARITHMETIC["/"](total, counts.clamp(min=1))
+    return total if name == "sum" else average(total, counts)
+
+
+def average(totals: Tensor, counts: Tensor) -> Tensor:
+    return ARITHMETIC["/"](totals, counts.clamp(min=1))

@@ -30,7 +30,7 @@ class Matcher:
     def match(self, plan: Plan, keys: Rows) -> Table:
         """The level's matches for each row of `keys`, which binds its outer variables."""
         if not plan.pure or (plan.chooses and self.random is not None):
-            return self.fresh(plan, keys, plan.kept, plan.once)
+            return self.fresh(plan, [keys], plan.kept, plan.once)
         versions = plan.versions(self.graph.store)
         cached = self.graph.tables.get(plan)
         if not (
@@ -40,25 +40,28 @@ class Matcher:
         ):
             del cached
             self.graph.tables.pop(plan, None)  # so that the old and the new are never both held
-            cached = _Cached(versions, keys, self.fresh(plan, keys, plan.kept, plan.once))
+            cached = _Cached(versions, keys, self.fresh(plan, [keys], plan.kept, plan.once))
             self.graph.tables[plan] = cached
         return cached.table
 
-    def fresh(self, plan: Plan, keys: Rows, kept: Collection[Variable], once: bool) -> Table:
+    def fresh(self, plan: Plan, given: list[Rows], kept: Collection[Variable], once: bool) -> Table:
+        """`given` holds the keys, and then any tables that confine the level's own variables."""
         level = plan.level
         search = Search(self.graph, self.evaluator, level, plan.guards)
-        search.start_from(keys)
+        for rows in given:
+            search.start_from(rows)
         for bridge in plan.bridges:
             inner = Search(self.graph, self.evaluator, level, bridge.guards)
-            if bound := {v: ids for v, ids in keys.items() if v in bridge.variables}:
-                inner.start_from(bound)
+            for rows in given:
+                if bound := {v: ids for v, ids in rows.items() if v in bridge.variables}:
+                    inner.start_from(without_repeats(bound))
             inner.read(bridge.variables, bridge.edges)
             search.start_from(without_repeats(inner.join(bridge.ends, once=True)))
         search.read(level.variables, level.edges)
         rows = search.join(kept, once)
         if level.ordered:
             rows = take(rows, stable_order(pack([rows[v] for v in (GROUP, *level.variables)])))
-        table = Table(level, rows, length(keys))
+        table = Table(level, rows, length(given[0]))
         for child in plan.deciding:
             table = self._nest(table, child)
         for guard in plan.late_guards:

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from rgsn.rewrite import expressions
-from rgsn.rewrite.arrays import pack, stable_order
+from rgsn.rewrite.arrays import distinct, pack, stable_order
 from rgsn.rewrite.compiler import Compiler
 from rgsn.rewrite.effects import Effects
 from rgsn.rewrite.errors import NoMatch, RuleError
@@ -48,6 +48,7 @@ class Rule:
         if header is None:
             raise RuleError("A rule is one line `rule name(…)`, with all others indented under it.")
         self.name: str = header["name"]
+        self.header = lines[0].rest
         self.parameters: dict[str, Variable | Attribute] = {}
         self.root = Level(EXISTS, f"Rule {self.name}")
         compiler = Compiler(types, self.root.place, names)
@@ -174,10 +175,13 @@ class Pattern:
         self._plan = Plan(self.root)
         self.relations = self._plan.relations
 
-    def matches(self, graph: Graph) -> dict[str, Tensor]:
-        """A column for each named node and each `let` of the outermost level, in order of ids."""
+    def matches(self, graph: Graph, /, **bound: Any) -> dict[str, Tensor]:
+        """A column for each named node and each `let` of the outermost level, in order of ids.
+
+        `bound` confines nodes to an id, or to any of several.
+        """
         variables = list(self.variables.values())
-        evaluator, table = self._match(graph, variables, once=False)
+        evaluator, table = self._match(graph, variables, False, bound)
         order = stable_order(pack([table.rows[variable] for variable in variables]))
         wanted: dict[str, Variable | Statement] = {**self.variables, **self.root.lets}
         return {name: _column(out, evaluator, table)[order] for name, out in wanted.items()}
@@ -185,7 +189,7 @@ class Pattern:
     def pairs(self, graph: Graph, source: str, target: str) -> tuple[Tensor, Tensor]:
         """The distinct pairs that two of the nodes take, without listing all the matches."""
         ends = [self.variable(source), self.variable(target)]
-        _, table = self._match(graph, ends, once=True)
+        _, table = self._match(graph, ends, True, {})
         keys = np.sort(table.rows[ends[0]] << 32 | table.rows[ends[1]])
         keys = keys[np.diff(keys, prepend=-1) > 0]
         return torch.from_numpy(keys >> 32), torch.from_numpy(keys & 0xFFFFFFFF)
@@ -198,11 +202,15 @@ class Pattern:
     def __repr__(self) -> str:
         return self.text
 
-    def _match(self, graph: Graph, kept: list[Variable], once: bool) -> tuple[Evaluator, Table]:
+    def _match(
+        self, graph: Graph, kept: list[Variable], once: bool, bound: dict[str, Any]
+    ) -> tuple[Evaluator, Table]:
         _check_types(graph, self.types)
         evaluator, kept = Evaluator(graph.store, {}), list(dict.fromkeys(self._plan.kept + kept))
-        table = Matcher(graph, evaluator).fresh(self._plan, {GROUP: np.arange(1)}, kept, once)
-        return evaluator, table
+        nodes = {self.variable(name): ids for name, ids in bound.items()}
+        confined = [{node: distinct(graph.check(node.type, ids))} for node, ids in nodes.items()]
+        matcher = Matcher(graph, evaluator)
+        return evaluator, matcher.fresh(self._plan, [{GROUP: np.arange(1)}, *confined], kept, once)
 
 
 def _check_types(graph: Graph, types: TypeGraph) -> None:

@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 
-from rgsn.rewrite.arrays import Ids, distinct, group
+from rgsn.rewrite.arrays import Ids, bound_of, distinct, group, stable_order
 from rgsn.rewrite.joins import Rows, length, take
 from rgsn.rewrite.structure import GROUP, Level, Variable
 
@@ -43,6 +44,14 @@ class Table:
         if variable not in self.memo:
             self.memo[variable] = group([self.rows[variable]])
         return self.memo[variable]
+
+    def incidence(self, variable: Variable) -> sparse.csr_array:
+        """(groups, nodes), with an entry of 1 for each match."""
+        if (GROUP, variable) not in self.memo:
+            ids = self.rows[variable][stable_order(self.rows[GROUP])]
+            parts = np.ones(len(ids)), ids, np.append(0, self.counts.cumsum())
+            self.memo[GROUP, variable] = sparse.csr_array(parts, (self.groups, bound_of(ids)))
+        return self.memo[GROUP, variable]
 
     def where(self, passed: NDArray[np.bool_]) -> "Table":
         return self if passed.all() else self.only(passed.nonzero()[0])

@@ -242,6 +242,7 @@ def test_a_pattern_lists_its_nodes_and_values(graph):
     liked = Pattern(TYPES, "match p -by-> u\nforall> fan -likes-> p\nlet age = mean(fan.age)")
     columns = {name: column.tolist() for name, column in liked.matches(graph).items()}
     assert columns == {"p": [0, 1], "u": [0, 0], "age": [35, 40]}
+    assert liked.matches(graph, p=[1, 1, 2], u=0)["age"].tolist() == [40]
 
 
 def test_matches_are_kept_until_something_that_they_read_changes(graph, monkeypatch):

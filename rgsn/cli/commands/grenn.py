@@ -1,0 +1,36 @@
+"""Run the GReNN paper's case study, print its values, and draw its graphs and rules.
+
+rgsn grenn                                 # writes to results/grenn/case-study/
+rgsn grenn paths.results=out format=pdf    # png, pdf or svg
+"""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from rgsn.cli.options import parse
+from rgsn.files import write_text
+from rgsn.grenn import case_study
+from rgsn.rewrite.diagram import FORMATS
+from rgsn.settings import check_choice
+
+
+@dataclass
+class Places:
+    results: str = "results"
+
+
+@dataclass
+class Options:
+    paths: Places = field(default_factory=Places)
+    format: str = "png"
+
+
+def main(arguments: list[str]) -> None:
+    options = parse(Options, arguments)
+    check_choice("format", options.format, [suffix[1:] for suffix in FORMATS])
+    folder = Path(options.paths.results).expanduser() / "grenn" / "case-study"
+    study = case_study.run()
+    print(study.report(), flush=True)
+    write_text(folder / "values.txt", study.report())
+    study.draw(folder, f".{options.format}")
+    print(f"Figures: {folder}")

@@ -1,0 +1,89 @@
+"""The recommender's tables, and the numbering of the ids in them."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from rgsn.data.tables import values
+from rgsn.data.tables.read import Source, Table, key_of
+from rgsn.errors import SettingError
+from rgsn.graph import SPLITS
+from rgsn.settings import check_choice
+
+SPELLINGS = {
+    "train": ("train", "training"),
+    "valid": ("valid", "val", "validation", "dev"),
+    "test": ("test", "testing"),
+}
+
+
+@dataclass
+class Columns:
+    """What the tables call things, and how they are written."""
+
+    user: str = "user"
+    post: str = "post"
+    author: str = "author"
+    strength: str = "strength"
+    split: str = "split"
+    encoding: str = "utf-8"
+    decimal: str | None = None  # for numbers such as 1,234, which read both ways
+
+    def __post_init__(self) -> None:
+        check_choice("columns.decimal", self.decimal or ".", (".", ","))
+        if len({key_of(name) for name in (self.user, self.post, self.strength)}) < 3:
+            raise SettingError("The user, post and strength must be three different columns.")
+
+    def read(self, source: Source, title: str, wanted: list[str], optional: list[str]) -> Table:
+        return Table.read(source, wanted, optional, self.encoding, f"The frame of {title}")
+
+    def read_engagements(self, source: Source) -> "Engagements":
+        wanted = [self.user, self.post, self.strength]
+        # A split column that was named must be there, or its test rows would be trained on.
+        wanted += [self.split] if self.split != Columns.split else []
+        table = self.read(source, "engagements", wanted, [self.split, self.author])
+        strengths = values.numbers(table, self.strength, self.decimal)
+        table.check(self.strength, ~np.isnan(strengths), lambda _: "the strength is missing")
+        if self.split not in table:
+            return Engagements(table, strengths, {"train": np.arange(len(table))})
+        words = pc.utf8_lower(table.text(self.split))
+        parts = {s: pc.is_in(words, pa.array(SPELLINGS[s])).to_numpy() for s in SPLITS}
+        known = np.logical_or.reduce([*parts.values(), pc.equal(words, "").to_numpy()])
+        table.check(self.split, known, lambda cell: f"{cell} is not train, valid, test or blank")
+        return Engagements(table, strengths, {s: part.nonzero()[0] for s, part in parts.items()})
+
+
+class Engagements(NamedTuple):
+    table: Table
+    strengths: NDArray
+    splits: dict[str, NDArray]  # rows; without a split column, all are for training
+
+
+class Names:
+    """Ids as the user wrote them, numbered as they first appear."""
+
+    def __init__(self, names: list[str]) -> None:
+        self.names, self.numbers = names, {name: number for number, name in enumerate(names)}
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def find(self, text: pa.ChunkedArray, missing: int = -1) -> NDArray:
+        encoded = text.combine_chunks().dictionary_encode()
+        numbers = [self.numbers.get(name, missing) for name in encoded.dictionary.to_pylist()]
+        return np.array(numbers, np.int64)[encoded.indices.to_numpy()]
+
+    def extend(self, text: pa.ChunkedArray) -> int:
+        """Returns how many were new."""
+        new = [name for name in text.unique().to_pylist() if name not in self.numbers]
+        self.numbers |= {name: number for number, name in enumerate(new, start=len(self))}
+        self.names += new
+        return len(new)
+
+    def truncate(self, count: int) -> None:
+        while len(self) > count:
+            del self.numbers[self.names.pop()]
