@@ -1,4 +1,4 @@
-"""The paper's own `error` and `delta` as a recommender.
+"""The paper's `error` and `delta` as a recommender.
 
 The paper stops on the total error of all flagged authors, which makes each one's weights depend on
 who else is flagged. Here each starts from zero and runs a fixed number of cycles.
@@ -31,6 +31,20 @@ restart = Rule(
     rule restart
         forall post -by-> author where author.upd
             set post.weight = 0.0
+    """,
+)
+
+# The paper's `delta`, with its pairs (e, o) on two levels. The engagements of one reader with one
+# author then share their inner matches, and are not each paired with all the others.
+delta = Rule(
+    TYPES,
+    """
+    rule delta
+        forall post -by-> author where author.upd
+            forall> post <-with- e -of-> reader
+                forall> reader <-of- o -with-> p -by-> author
+            let pairs = sum(count(o))
+            set post.weight += sum(e.strength * count(o)) / pairs * sum(sum(o.error)) / pairs
     """,
 )
 
@@ -73,7 +87,7 @@ unseen = Pattern(
     """,
 )
 
-training = sequence(restart, repeat(CYCLES, go_on, paper.error, paper.delta), settle)
+training = sequence(restart, repeat(CYCLES, go_on, paper.error, delta), settle)
 
 
 class Literal(Model):
