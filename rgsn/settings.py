@@ -166,14 +166,18 @@ class TrainSettings:
     epochs: int = 100
     early_stopping: bool = True
     patience: int = 10  # in evaluations
+    patience_steps: int | None = None  # also stop this many steps, and two falls, after the best
     select_by: str = "accuracy"
     evaluate_every: int = 1
     capture: bool = True  # on a GPU: replay the step as a CUDA graph
     compile: bool | None = None  # on a GPU: compile the captured step; None does so for long jobs
+    host_memory: bool | None = None  # keep features and tables off the GPU; None: if they are large
 
     def __post_init__(self) -> None:
         check_range("train.epochs", self.epochs, 1)
         check_range("train.patience", self.patience, 1)
+        if self.patience_steps is not None:
+            check_range("train.patience_steps", self.patience_steps, 1)
         check_choice("train.select_by", self.select_by, ("accuracy", "loss"))
         check_range("train.evaluate_every", self.evaluate_every, 1)
 
@@ -207,6 +211,11 @@ class Settings:
 
     def __post_init__(self) -> None:
         check_range("seed", self.seed, 0, 2**32 - 1)
+
+
+def under_torchrun() -> bool:
+    """As one of several processes."""
+    return "LOCAL_RANK" in os.environ and int(os.environ.get("WORLD_SIZE", "1")) > 1
 
 
 def _folder(variable: str, name: str) -> str:

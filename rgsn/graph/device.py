@@ -23,6 +23,7 @@ class DeviceGraph:
     whole: Block
     features: dict[str, Features]
     device: torch.device = CPU
+    host: "DeviceGraph | None" = None  # if the features stay in host memory: the graph there
 
     @staticmethod
     def of(dataset: Dataset, device: torch.device | str = "cpu") -> "DeviceGraph":
@@ -32,6 +33,10 @@ class DeviceGraph:
         device = torch.device(device)
         features = {name: rows.to(device) for name, rows in self.features.items()}
         return DeviceGraph(self.schema, self.whole.to(device), features, device)
+
+    def without_features_to(self, device: torch.device) -> "DeviceGraph":
+        """Moves the edges alone."""
+        return DeviceGraph(self.schema, self.whole.to(device), self.features, device, self)
 
     def spread(self, known: Mapping[str, Tensor]) -> dict[str, Tensor]:
         """Vectors for the other types that `known` reaches, outwards: each its neighbours' mean."""

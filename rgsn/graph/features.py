@@ -1,12 +1,16 @@
 """A node type's features: a dense matrix, or sparse rows such as word counts."""
 
+import math
 from typing import NamedTuple
 
 import torch
 from scipy import sparse
 from torch import Tensor
 
-from rgsn.ops import Adjacency
+from rgsn.errors import SettingError
+from rgsn.ops import Adjacency, read_rows
+
+MOST_DENSE_VALUES = 2**30
 
 
 class SparseRows(NamedTuple):
@@ -26,6 +30,12 @@ class SparseRows(NamedTuple):
         return len(self.entries.starts), self.width
 
     def dense(self) -> Tensor:
+        if (values := math.prod(self.shape)) > MOST_DENSE_VALUES:
+            raise SettingError(
+                "This model reads its features as one dense matrix, which would take "
+                f"{values / 2**28:,.1f} GiB; the limit is {MOST_DENSE_VALUES // 2**28}. Set "
+                "model.input_width, lower `vocabulary` in graph.yaml, or choose another model."
+            )
         entries, rows = self.entries.listed()
         assert entries.weights is not None
         return entries.weights.new_zeros(self.shape).index_put_(
@@ -41,3 +51,12 @@ Features = Tensor | SparseRows
 
 def dense(features: Features) -> Tensor:
     return features.dense() if isinstance(features, SparseRows) else features
+
+
+def fetch(features: Features, ids: Tensor | None, device: torch.device) -> Features:
+    """Gathers some rows in host memory, and sends just those to `device`."""
+    if ids is None:
+        return features.to(device)
+    if isinstance(features, SparseRows):
+        return SparseRows(features.entries.select(ids.cpu()).listed()[0], features.width).to(device)
+    return read_rows(features, ids.cpu()).to(device)

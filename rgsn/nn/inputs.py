@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from rgsn import ops
 from rgsn.graph import DeviceGraph, Features, SparseRows
+from rgsn.graph.features import fetch
 
 
 class Projection(nn.Module):
@@ -50,6 +51,7 @@ class Inputs(nn.Module):
         )
         self.projections = nn.ModuleList(Projection(w, width) for w in projected_widths.values())
         self.norm = nn.LayerNorm(width) if norm else None
+        self.card: torch.device | None = None  # where rows go, if their matrices stay on the host
 
     @property
     def tables(self) -> dict[str, Tensor]:
@@ -84,9 +86,10 @@ class Inputs(nn.Module):
         self, features: Mapping[str, Features], name: str, ids: Tensor | None
     ) -> tuple[Tensor, Tensor | None]:
         """A matrix, and the rows of it that hold these nodes' vectors."""
-        if name in self.table_types:
-            return self.table_list[self.table_types.index(name)], ids
-        rows = features[name]
+        learned = name in self.table_types
+        rows = self.table_list[self.table_types.index(name)] if learned else features[name]
+        if self.card is not None:
+            rows, ids = fetch(rows, ids, self.card), None
         if name in self.projected_types:
             projected = self.projections[self.projected_types.index(name)](rows, ids)
             return projected.tanh() if self.squash else projected, None

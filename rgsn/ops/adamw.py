@@ -43,6 +43,11 @@ class ReplayedAdamW:
         horizon = math.ceil(math.log(torch.finfo(table.dtype).eps * (1 - fading), fading))
         self.rates = Rates(1 - lr * weight_decay, eps, BETA1, BETA2, horizon)
 
+    @property
+    def state(self) -> list[Tensor]:
+        """All that changes, apart from the table."""
+        return [self.mean, self.square, self.row_steps, self.steps]
+
     def read(self, rows: Tensor | None = None) -> Tensor:
         """The current values of distinct int32 `rows` (by default all); zeros for a row of -1."""
         if rows is None:
@@ -54,7 +59,7 @@ class ReplayedAdamW:
 
     def step(self, rows: Tensor | None, grad: Tensor) -> None:
         """One AdamW step for the whole table, whose gradient is zero outside `rows`."""
-        self._advance(rows, grad=grad.contiguous())
+        self._advance(rows, grad=grad.to(self.table.device).contiguous())
         self.steps += 1
 
     def catch_up(self) -> None:
@@ -67,8 +72,8 @@ class ReplayedAdamW:
             rows = torch.arange(len(self.table), dtype=torch.int32, device=self.table.device)
         absent = self.table.new_empty(0, self.table.shape[1])
         backend.kernels(self.table).adamw(
-            *(self.table, self.mean, self.square, self.row_steps, self.steps, self.corrections),
-            rows.contiguous(),
+            *(self.table, *self.state, self.corrections),
+            rows.to(self.table.device).contiguous(),
             absent if grad is None else grad,
             absent if values is None else values,
             *self.rates,

@@ -103,8 +103,13 @@ class WalkSampler(SubgraphSampler):
 
 def walk(graph: dgl.DGLGraph, request: Request, **options: object) -> Tensor:
     """DGL's random walks from the seeds; -1 after a dead end. Its generator is seeded each time."""
-    dgl.seed(int(request.key) % 2**31)
-    return dgl.sampling.random_walk(graph, request.seeds.long(), **options)[0]
+    threads = dgl.utils.get_num_threads()
+    dgl.utils.set_num_threads(1)  # each thread has a generator, so their number would matter
+    try:
+        dgl.seed(int(request.key) % 2**31)
+        return dgl.sampling.random_walk(graph, request.seeds.long(), **options)[0]
+    finally:
+        dgl.utils.set_num_threads(threads)
 
 
 def _merged(dataset: Dataset) -> dgl.DGLGraph:

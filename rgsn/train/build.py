@@ -1,5 +1,6 @@
 """From settings to the objects that train."""
 
+import os
 from collections.abc import Callable
 from dataclasses import replace
 from weakref import WeakKeyDictionary
@@ -13,8 +14,10 @@ from rgsn.graph import Dataset, DeviceGraph, views
 from rgsn.graph.features import dense
 from rgsn.nn import Layout, Network
 from rgsn.nn.families import family_of
-from rgsn.settings import Settings, check_choice
+from rgsn.settings import Settings, check_choice, under_torchrun
+from rgsn.train import host
 from rgsn.train.metapath2vec import metapath2vec
+from rgsn.train.resume import TRAINING, Saver
 
 # Each data set's latest view, for the next seed.
 _views: WeakKeyDictionary[Dataset, tuple[object, DeviceGraph]] = WeakKeyDictionary()
@@ -25,6 +28,8 @@ def choose_device(name: str) -> torch.device:
         name = "cuda" if torch.cuda.is_available() else "cpu"
     if name.startswith("cuda") and not torch.cuda.is_available():
         raise SettingError(f"device={name}, but torch {torch.__version__} sees no GPU.")
+    if name == "cuda" and under_torchrun():
+        name = f"cuda:{os.environ['LOCAL_RANK']}"
     cards = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
     check_choice("device", name, ["auto", "cpu", "cuda", *cards])
     return torch.device(name)
@@ -69,14 +74,20 @@ def layout_of(dataset: Dataset, graph: DeviceGraph, settings: Settings) -> Layou
     )
 
 
-def build_network(dataset: Dataset, graph: DeviceGraph, settings: Settings) -> Network:
-    """Also prepares what is learned or filled in before training."""
-    with graph.device:
-        network = Network(layout_of(dataset, graph, settings), settings.model, settings.tricks)
-    if settings.tricks.ft and not graph.schema.paths:
-        network.inputs.fill_tables(graph)
-    if network.appended is not None:
-        network.appended.copy_(metapath2vec(dataset, settings.metapath2vec, graph.device))
+def build_network(
+    dataset: Dataset, graph: DeviceGraph, settings: Settings, saver: Saver | None = None
+) -> Network:
+    """Also prepares what is learned or filled in before training, unless that has begun."""
+    saver, home = saver or Saver(), graph.host or graph
+    with home.device:
+        network = Network(layout_of(dataset, home, settings), settings.model, settings.tricks)
+    if not saver.holds(TRAINING):
+        if settings.tricks.ft and not graph.schema.paths:
+            network.inputs.fill_tables(home)
+        if network.appended is not None:
+            network.appended.copy_(metapath2vec(dataset, settings.metapath2vec, home.device, saver))
+    if graph.host:
+        host.move_all_but_tables(network, graph.device)
     return network
 
 

@@ -17,6 +17,7 @@ Result = TypeVar("Result")
 WARM_UP_CALLS = 3  # compile kernels and create the optimiser's state, which capture must not see
 # Input rows over the whole job, from which compiling (about half a minute) is worth the wait.
 LONG_JOB = 10**8
+MOST_VARIANTS = 4096  # of the compiled step in one process; further ones run uncompiled
 
 
 class Replay(Generic[Result]):
@@ -48,18 +49,22 @@ class Replay(Generic[Result]):
         return self.result
 
 
-class PaddedStep:
+class PaddedStep(Generic[Result]):
     """Samples into fixed shapes and steps on them. A batch that does not fit runs unpadded."""
 
     def __init__(
-        self, step: Step, sampler: Sampler, sample: PaddedSample, longest: Request, compiled: bool
+        self,
+        step: Callable[..., Result],
+        sampler: Sampler,
+        sample: PaddedSample,
+        longest: Request,
+        compiled: bool,
     ) -> None:
         self.step, self.sampler, self.overflows = step, sampler, 0
         self.request = request = Request(longest.seeds.clone(), longest.key.clone())
-        loss_of = batch_loss
+        loss_of: Callable[..., Tensor] = batch_loss
         if compiled:
-            sample = torch.compile(sample, dynamic=False)
-            loss_of = torch.compile(batch_loss, dynamic=False)
+            sample, loss_of = _compile(sample), _compile(batch_loss)
         self.sample = Replay(lambda: sample(request), request.key.device)
         for _ in range(WARM_UP_CALLS):  # the step is recorded on the recorded sampler's tensors
             self.sample()
@@ -67,7 +72,7 @@ class PaddedStep:
         self.latest = latest = [self.sample()[0]]
         self.train = Replay(lambda: step(latest[0], loss_of), request.key.device)
 
-    def __call__(self, request: Request) -> Tensor:
+    def __call__(self, request: Request) -> Result:
         seeds = self.request.seeds
         if len(request.seeds) < len(seeds):
             seeds.fill_(-1)
@@ -82,14 +87,27 @@ class PaddedStep:
 
 def make_runner(step: Step, sampler: Sampler, train: TrainSettings) -> Callable[[Request], Tensor]:
     """The fastest way to run `step` on its device."""
+    return runner_of(step, step, sampler, train)
+
+
+def runner_of(
+    work: Callable[..., Result], step: Step, sampler: Sampler, train: TrainSettings
+) -> Callable[[Request], Result]:
+    """`work` is `step` itself, or a part of it."""
     captured = step.labels.is_cuda and train.capture and step.capturable
     sample = sampler.padded() if captured else None
     if sample is None:
-        return lambda request: step(sampler.sample(request))
+        return lambda request: work(sampler.sample(request))
     requests = sampler.epoch(torch.Generator())
     compiled = train.compile
     if compiled is None:
         nodes = sampler.sample(requests[0]).nodes.values()
         rows = sum(len(step.labels if ids is None else ids) for ids in nodes)
         compiled = rows * len(requests) * train.epochs >= LONG_JOB
-    return PaddedStep(step, sampler, sample, requests[0], compiled)
+    return PaddedStep(work, sampler, sample, requests[0], compiled)
+
+
+def _compile(function: Callable[..., Result]) -> Callable[..., Result]:
+    """torch keeps what it compiles for the next job, but by default only for 8 kinds of job."""
+    limits = {"recompile_limit": MOST_VARIANTS, "accumulated_recompile_limit": MOST_VARIANTS}
+    return torch._dynamo.config.patch(limits)(torch.compile(function, dynamic=False))

@@ -15,9 +15,15 @@ from rgsn.ops import Adjacency
 from rgsn.sampling.base import shuffled
 from rgsn.sampling.subgraph import walk
 from rgsn.settings import Metapath2vecSettings
+from rgsn.train.resume import EMBEDDING, Saver, State
 
 
-def metapath2vec(dataset: Dataset, settings: Metapath2vecSettings, device: torch.device) -> Tensor:
+def metapath2vec(
+    dataset: Dataset,
+    settings: Metapath2vecSettings,
+    device: torch.device,
+    saver: Saver | None = None,
+) -> Tensor:
     """The target type's embeddings. One table serves all nodes, as centres and as contexts.
 
     A walk that meets a dead end stops there, and its windows hold only the nodes that it visited.
@@ -42,26 +48,43 @@ def metapath2vec(dataset: Dataset, settings: Metapath2vecSettings, device: torch
     optimizer = torch.optim.SparseAdam([table], settings.lr)
     generator = torch.Generator().manual_seed(int(torch.randint(2**62, (), device=device)))
     starts = torch.arange(counts[types[0]])
-    for _ in tqdm(range(settings.epochs), "embedding", leave=False, disable=None):
-        for request in shuffled(starts, settings.batch_size, generator, CPU):
-            request = request._replace(seeds=request.seeds.repeat(settings.walks))
-            walks = walk(graph, request, metapath=steps).to(device)
-            noise = torch.randint(
-                2**62, (len(walks) * settings.negatives, len(types)), device=device
-            ) % sizes.clamp(min=1)
-            noise[:, 0] = walks[:, 0].repeat(settings.negatives)
-            sequences = torch.cat([torch.where(walks >= 0, walks + offsets, -1), noise + offsets])
-            ids, places, _ = ops.distinct(sequences.int().flatten(), len(table))
-            rows = table.detach()[ids].requires_grad_()
-            skip_gram_loss(
-                rows, places.view(sequences.shape), len(walks), settings.window
-            ).backward()
-            assert rows.grad is not None
-            table.grad = torch.sparse_coo_tensor(
-                ids.long()[None], rows.grad, table.shape, is_coalesced=True, check_invariants=False
-            )
-            optimizer.step()
+    requests = (
+        request
+        for _ in tqdm(range(settings.epochs), "embedding", leave=False, disable=None)
+        for request in shuffled(starts, settings.batch_size, generator, CPU)
+    )
+    saver, done = saver or Saver(), 0
+    if saver.holds(EMBEDDING):
+        done = _restore(saver.take(), table, optimizer)
+
+    def state() -> State:
+        return {"steps": done, "table": table.detach(), "optimizer": optimizer.state_dict()}
+
+    for request in itertools.islice(requests, done, None):
+        request = request._replace(seeds=request.seeds.repeat(settings.walks))
+        walks = walk(graph, request, metapath=steps).to(device)
+        noise = torch.randint(
+            2**62, (len(walks) * settings.negatives, len(types)), device=device
+        ) % sizes.clamp(min=1)
+        noise[:, 0] = walks[:, 0].repeat(settings.negatives)
+        sequences = torch.cat([torch.where(walks >= 0, walks + offsets, -1), noise + offsets])
+        ids, places, _ = ops.distinct(sequences.int().flatten(), len(table))
+        rows = table.detach()[ids].requires_grad_()
+        skip_gram_loss(rows, places.view(sequences.shape), len(walks), settings.window).backward()
+        assert rows.grad is not None
+        table.grad = torch.sparse_coo_tensor(
+            ids.long()[None], rows.grad, table.shape, is_coalesced=True, check_invariants=False
+        )
+        optimizer.step()
+        done += 1
+        saver.offer(EMBEDDING, state)
     return table.detach().narrow(0, first_rows[dataset.target], counts[dataset.target])
+
+
+def _restore(state: State, table: Tensor, optimizer: torch.optim.Optimizer) -> int:
+    table.detach().copy_(state["table"])
+    optimizer.load_state_dict(state["optimizer"])
+    return state["steps"]
 
 
 def skip_gram_loss(rows: Tensor, sequences: Tensor, positives: int, window: int) -> Tensor:

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -10,6 +10,13 @@ from torch import Tensor
 from rgsn import ops
 from rgsn.nn import Network
 from rgsn.settings import OptimizerSettings
+
+RowGradients = dict[str, tuple[Tensor | None, Tensor]]  # by table: ids (None: all), their gradient
+
+
+class Gradients(NamedTuple):
+    shared: list[Tensor | None]  # of `Optimizer.shared`
+    rows: RowGradients
 
 
 class Optimizer:
@@ -25,6 +32,8 @@ class Optimizer:
             if parameter.requires_grad and all(parameter is not t for t in tables.values()):
                 self.dense.append(parameter)
                 undecayed += [parameter] * (name.endswith("bias") and not settings.decay_biases)
+        self.all_tables = network.inputs.tables
+        self.shared = [p for p in self.dense if all(p is not t for t in self.all_tables.values())]
         decayed = [p for p in self.dense if all(p is not other for other in undecayed)]
         groups: list[dict[str, Any]] = [
             {"params": decayed},
@@ -37,7 +46,7 @@ class Optimizer:
             weight_decay=settings.weight_decay,
             decoupled_weight_decay=settings.decoupled,
             fused=True,
-            capturable=self.dense[0].is_cuda,
+            capturable=all(parameter.is_cuda for parameter in self.dense),
         )
         self.schedule = None
         if (
@@ -57,19 +66,48 @@ class Optimizer:
         """Clears the gradients. Returns the replayed tables' rows at `nodes`, to take theirs."""
         self.adam.zero_grad()
         return {
-            name: self.tables[name].read(ids).requires_grad_()
+            name: self.tables[name].read(ids).to(self.shared[0].device).requires_grad_()
             for name, ids in nodes.items()
             if name in self.tables
         }
 
     def step(self, nodes: Mapping[str, Tensor | None], rows: Mapping[str, Tensor]) -> None:
+        self._update({name: (nodes[name], gradient_of(read)) for name, read in rows.items()})
+
+    def gradients(
+        self, nodes: Mapping[str, Tensor | None], rows: Mapping[str, Tensor]
+    ) -> Gradients:
+        """What `step` would apply, with no table row that was not read."""
+        found: RowGradients = {name: (nodes[name], gradient_of(rows[name])) for name in rows}
+        for name, table in self.all_tables.items():
+            if table.grad is not None:
+                ids = nodes[name]
+                read = table.grad if ids is None else table.grad[ids.clamp(min=0).to(table.device)]
+                found[name] = ids, read.to(self.shared[0].device)
+        return Gradients([parameter.grad for parameter in self.shared], found)
+
+    def apply(self, gradients: Gradients) -> None:
+        """A step by these gradients instead of the network's own."""
+        self.adam.zero_grad()
+        for parameter, gradient in zip(self.shared, gradients.shared, strict=True):
+            parameter.grad = gradient
+        for name, (ids, gradient) in gradients.rows.items():
+            if name not in self.tables:
+                table = self.all_tables[name]
+                table.grad = torch.zeros_like(table)
+                table.grad[slice(None) if ids is None else ids.to(table.device)] = gradient.to(
+                    table
+                )
+        self._update({name: rows for name, rows in gradients.rows.items() if name in self.tables})
+
+    def _update(self, rows: RowGradients) -> None:
         if self.clip is not None:
             torch.nn.utils.clip_grad_norm_(self.dense, self.clip)
         with warnings.catch_warnings():  # warm-up steps and overflowing batches run uncaptured
             warnings.filterwarnings("ignore", "This instance was constructed with capturable")
             self.adam.step()
-        for name, read in rows.items():
-            self.tables[name].step(nodes[name], gradient_of(read))
+        for name, (ids, gradient) in rows.items():
+            self.tables[name].step(ids, gradient)
         if self.schedule is not None:
             self.schedule.step()
 
@@ -77,6 +115,22 @@ class Optimizer:
         """Brings every table row up to date. Needed before the network is evaluated or saved."""
         for table in self.tables.values():
             table.catch_up()
+
+    def state_dict(self) -> dict[str, Any]:
+        """Table rows stay as far behind as they are: a catch-up would change their last bits."""
+        return {
+            "adam": self.adam.state_dict(),
+            "schedule": self.schedule and self.schedule.state_dict(),
+            "tables": {name: table.state for name, table in self.tables.items()},
+        }
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        self.adam.load_state_dict(state["adam"])
+        if self.schedule is not None:
+            self.schedule.load_state_dict(state["schedule"])
+        for name, table in self.tables.items():
+            for tensor, saved in zip(table.state, state["tables"][name], strict=True):
+                tensor.copy_(saved)
 
 
 def gradient_of(leaf: Tensor) -> Tensor:

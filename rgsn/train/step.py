@@ -8,7 +8,7 @@ from rgsn import ops
 from rgsn.graph import Batch
 from rgsn.nn import Network, RelationalLayer
 from rgsn.train.loss import batch_loss
-from rgsn.train.optimizer import Optimizer, gradient_of
+from rgsn.train.optimizer import Gradients, Optimizer, gradient_of
 
 
 class Step:
@@ -20,12 +20,27 @@ class Step:
 
     @property
     def capturable(self) -> bool:
-        """Attention along edges lists them, and a schedule or a clip involves the host."""
-        layer = self.network.layers[0]
-        return isinstance(layer, RelationalLayer) and not layer.per_edge and self.optimizer.constant
+        """Attention along edges lists them; a schedule, a clip or host memory needs the host."""
+        layer, alone = self.network.layers[0], self.network.inputs.card is None
+        fixed = isinstance(layer, RelationalLayer) and not layer.per_edge
+        return fixed and alone and self.optimizer.constant
 
     def __call__(self, batch: Batch, loss_of: Callable[..., Tensor] = batch_loss) -> Tensor:
         """Returns the loss before the step."""
+        loss, rows = self._backward(batch, loss_of)
+        self.optimizer.step(batch.nodes, rows)
+        return loss
+
+    def gradients(
+        self, batch: Batch, loss_of: Callable[..., Tensor] = batch_loss
+    ) -> tuple[Tensor, Gradients]:
+        """The loss and its gradients, without a step."""
+        loss, rows = self._backward(batch, loss_of)
+        return loss, self.optimizer.gradients(batch.nodes, rows)
+
+    def _backward(
+        self, batch: Batch, loss_of: Callable[..., Tensor]
+    ) -> tuple[Tensor, dict[str, Tensor]]:
         rows = self.optimizer.begin(batch.nodes)
 
         def backward(shift: Tensor | None, share: float) -> Tensor:
@@ -33,14 +48,12 @@ class Step:
             loss.backward()
             return loss.detach()
 
-        loss = self._flag(batch, backward) if self.tricks.flag else backward(None, 1.0)
-        self.optimizer.step(batch.nodes, rows)
-        return loss
+        return self._flag(batch, backward) if self.tricks.flag else backward(None, 1.0), rows
 
     def _flag(self, batch: Batch, backward: Callable[[Tensor, float], Tensor]) -> Tensor:
         """FLAG (Kong et al., 2020): gradients add up while a shift of the input climbs the loss."""
         passes, stride = self.tricks.flag_passes, self.tricks.flag_step
-        ids, like = batch.nodes[self.network.target], next(self.network.parameters())
+        ids, like = batch.nodes[self.network.target], self.optimizer.shared[0]
         rows = len(self.labels if ids is None else ids)
         shift = ops.uniform(like, rows, self.network.inputs.width, stride).requires_grad_()
         loss = backward(shift, 1 / passes)

@@ -12,11 +12,12 @@ from sklearn.metrics import accuracy_score, f1_score, log_loss
 from torch.testing import assert_close
 
 import rgsn
-from rgsn.errors import DivergenceError
+from rgsn.errors import DivergenceError, SettingError
 from rgsn.graph import DeviceGraph, with_reverses
 from rgsn.infer import infer
 from rgsn.nn import Network
 from rgsn.settings import SamplerSettings, Settings, TrainSettings
+from rgsn.train.evaluation import Evaluator
 from rgsn.train.metrics import score
 from rgsn.train.stopping import EarlyStopping
 from tests.graphs import EDGES, WIDTH, dataset_of, random_dataset, small_settings
@@ -110,6 +111,25 @@ def test_early_stopping_counts_strict_falls(patience, accuracies, epochs):
         stopping.is_best(accuracies[seen], loss=1.0)
         seen += 1
     assert seen == epochs
+
+
+@pytest.mark.parametrize(("batch_size", "epochs"), [(20, 6), (8, 4), (1, 3)])
+def test_patience_in_steps_ends_long_epochs_sooner(batch_size, epochs, monkeypatch):
+    falling = itertools.count(0.9, -0.1)
+    monkeypatch.setattr(
+        Evaluator, "validate", lambda *_: {"valid_accuracy": next(falling), "valid_loss": 1.0}
+    )
+    settings = small_settings(sampler=SamplerSettings(batch_size=batch_size))  # of 20 nodes
+    settings.train = TrainSettings(patience=5, patience_steps=9)
+    assert len(rgsn.fit(toy(), settings).history) == epochs
+
+
+def test_sparse_features_too_large_to_be_dense_are_refused():
+    settings = small_settings(input_width=None)
+    dataset = toy(widths={"paper": -9})
+    huge = replace(dataset, features={"paper": dataset.features["paper"]._replace(width=2**28)})
+    with pytest.raises(SettingError, match=r"40\.0 GiB.*model\.input_width"):
+        rgsn.fit(huge, settings)
 
 
 def test_scores_match_scikit_learn():

@@ -15,7 +15,7 @@ from rgsn.errors import DataError
 from rgsn.graph import DeviceGraph
 from rgsn.infer import infer
 from rgsn.records import Record
-from rgsn.train import provenance, run
+from rgsn.train import provenance
 from rgsn.train.metrics import score
 from tests.graphs import random_dataset, small_settings
 
@@ -97,7 +97,9 @@ def test_the_source_hash_covers_everything_that_trains():
     assert left_out <= {
         "cli",
         "data",
+        "grenn",
         "report",
+        "rewrite",
         "api.py",
         "errors.py",
         "files.py",
@@ -123,7 +125,7 @@ def test_a_run_that_fails_while_saving_is_not_finished(dataset, monkeypatch):
     monkeypatch.setattr(torch, "save", full_disk)
     with pytest.raises(OSError, match="No space"):
         rgsn.run(dataset, small_settings(), "runs")
-    assert [path.name for path in Path("runs/toy").glob("*/*")] == [run.LOG]
+    assert [path.name for path in Path("runs/toy").glob("*/*")] == ["log.txt"]
 
 
 def test_peak_memory_is_not_inherited_from_the_launching_process():

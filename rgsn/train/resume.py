@@ -1,0 +1,102 @@
+"""The state of unfinished training, saved now and then so that it can go on after a kill."""
+
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+from zipfile import BadZipFile, ZipFile
+
+import torch
+from torch import Tensor
+from torch.utils._pytree import tree_leaves
+
+from rgsn.errors import DataError
+from rgsn.files import atomic_write
+from rgsn.graph.device import CPU
+from rgsn.records import check_format
+from rgsn.train.randomness import generator_states, set_generator_states
+
+FORMAT = 1
+EMBEDDING, TRAINING = "embedding", "training"  # the stages
+SHORTEST_GAP = 2.0  # seconds between saves
+GAP_IN_SAVES = 50  # so saving takes a fiftieth of the time at most
+ASSUMED_SPEED = 1e9  # bytes a second, until a save has been timed
+
+State = dict[str, Any]  # tensors and plain data
+
+
+class Saver:
+    """Each stage of training offers its state after every step, and asks for it when it starts.
+
+    Args:
+        path: None saves nothing.
+        saved: what `read_state` gave, to go on from.
+        every: seconds between saves. None keeps them rare enough to go unnoticed.
+        device: the one that trains, whose generator is part of the state.
+    """
+
+    def __init__(
+        self,
+        path: Path | None = None,
+        saved: State | None = None,
+        every: float | None = None,
+        device: torch.device = CPU,
+    ) -> None:
+        self.path, self.saved, self.every, self.device = path, saved, every, device
+        self.latest = time.perf_counter()
+        self.started = self.latest - (saved["seconds"] if saved else 0)
+        self.cost: float | None = None
+
+    @property
+    def seconds(self) -> float:
+        """Spent on this run, in earlier processes too."""
+        return time.perf_counter() - self.started
+
+    def holds(self, stage: str) -> bool:
+        return self.saved is not None and self.saved["stage"] == stage
+
+    def take(self) -> State:
+        """The stage's state. Also puts torch's generators where they were."""
+        assert self.saved is not None
+        saved, self.saved = self.saved, None  # which may be gigabytes
+        set_generator_states(self.device, saved["generators"])
+        return saved["state"]
+
+    def offer(self, stage: str, state_of: Callable[[], State]) -> None:
+        if self.path is None or not self._due():
+            return
+        state, started = state_of(), time.perf_counter()
+        if self.cost is None:
+            tensors = [leaf for leaf in tree_leaves(state) if isinstance(leaf, Tensor)]
+            self.cost = sum(tensor.nbytes for tensor in tensors) / ASSUMED_SPEED
+            if not self._due():
+                return
+        stored = {"format": FORMAT, "stage": stage, "seconds": self.seconds, "state": state}
+        with atomic_write(self.path) as file:
+            torch.save(stored | {"generators": generator_states(self.device)}, file)
+        self.latest = time.perf_counter()
+        self.cost = self.latest - started
+
+    def _due(self) -> bool:
+        gap = max(SHORTEST_GAP, GAP_IN_SAVES * (self.cost or 0))
+        return time.perf_counter() - self.latest >= (gap if self.every is None else self.every)
+
+
+def read_state(path: Path) -> State | None:
+    """None if nothing was saved."""
+    if not path.exists():
+        return None
+    with path.open("rb") as file:
+        try:
+            if ZipFile(file).testzip():  # torch.load does not look at the checksums
+                raise BadZipFile
+            file.seek(0)
+            stored = torch.load(file, map_location="cpu", weights_only=True)
+            check_format(path, stored["format"], FORMAT)
+            return {part: stored[part] for part in ("stage", "seconds", "state", "generators")}
+        except (DataError, MemoryError):
+            raise
+        except Exception as error:  # a changed byte can raise nearly anything
+            raise DataError(
+                f"{path} is damaged. Delete it to train that run from its start."
+            ) from error

@@ -1,0 +1,113 @@
+"""Real processes that start in milliseconds, and what they leave behind."""
+
+import contextlib
+import json
+import multiprocessing
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from unittest import mock
+
+import torch
+
+LIMIT = 120  # seconds
+ROOT = Path(__file__).parents[1]
+CONTEXT = multiprocessing.get_context("forkserver")
+CONTEXT.set_forkserver_preload(["tests.warm"])
+
+
+class Process:
+    """Calls `function` on one thread, in a process group of its own. A result is its exit code."""
+
+    def __init__(self, function, *arguments, **environment):
+        self.streams = Path(tempfile.mkdtemp(prefix=".streams", dir="."))
+        environment = os.environ | {"OMP_NUM_THREADS": "1"} | environment
+        self.process = CONTEXT.Process(
+            target=_enter, args=(self.streams, environment, function, arguments)
+        )
+        with mock.patch.dict(os.environ, PYTHONPATH=str(ROOT)):  # for the server, if it starts now
+            self.process.start()
+        until(lambda: (self.streams / "err").exists() or not self.running)
+
+    @property
+    def running(self):
+        return self.process.is_alive()
+
+    @property
+    def out(self):
+        return (self.streams / "out").read_text()
+
+    @property
+    def err(self):
+        return (self.streams / "err").read_text()
+
+    def kill(self, number=signal.SIGKILL):
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(self.process.pid, number)
+        return self.wait()
+
+    def wait(self):
+        self.process.join(LIMIT)
+        if self.running:
+            os.killpg(self.process.pid, signal.SIGKILL)
+            raise TimeoutError(self.err)
+        return self.process.exitcode
+
+    def succeeds(self):
+        assert self.wait() == 0, self.err
+        return self
+
+
+def _enter(streams, environment, function, arguments):
+    os.setsid()
+    os.environ.clear()
+    os.environ.update(environment)
+    for number, name in enumerate(("out", "err"), start=1):
+        os.dup2(os.open(streams / name, os.O_WRONLY | os.O_CREAT), number)
+    sys.exit(function(*arguments))
+
+
+def command(*arguments, **environment):
+    from rgsn.cli.main import main
+
+    return Process(main, list(arguments), **environment)
+
+
+def until(condition):
+    deadline = time.monotonic() + LIMIT
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.002)
+
+
+def results(runs):
+    """For each finished run: its scores, its curves and the bytes of its weights."""
+    found = {}
+    for path in Path(runs).glob("*/*/record.json"):
+        record, checkpoint = json.loads(path.read_text()), path.with_name("checkpoint.pt")
+        state = torch.load(checkpoint)["state"] if checkpoint.exists() else {}
+        found[path.parent.name] = (
+            record["metrics"],
+            [{k: v for k, v in epoch.items() if "seconds" not in k} for epoch in record["history"]],
+            {name: tensor.numpy().tobytes() for name, tensor in state.items()},
+        )
+    return found
+
+
+def wandb_runs(runs="runs"):
+    """For each offline run, its entries by type."""
+    logs, inspect = [], [sys.executable, "-m", "wandb", "leet", "inspect", "--json"]
+    for path in sorted(Path(runs).glob("wandb/offline-run-*/*.wandb")):
+        text = subprocess.check_output([*inspect, path])
+        logs.append({kind: [] for kind in ("run", "history", "summary", "exit")})
+        for entry in map(json.loads, text.splitlines()):
+            logs[-1].setdefault(entry["type"], []).append(entry.get(entry["type"]))
+    return logs
+
+
+def exit_codes(log):
+    return [ending.get("exit_code", 0) for ending in log["exit"]]
