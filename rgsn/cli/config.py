@@ -1,16 +1,22 @@
 """From Hydra's configuration to typed settings."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, cast
 
 from hydra import compose, initialize_config_dir
+from hydra._internal.hydra import Hydra
 from hydra.core.config_store import ConfigStore
+from hydra.core.global_hydra import GlobalHydra
+from hydra.core.override_parser.types import Quote, QuotedString
 from omegaconf import DictConfig, OmegaConf
 
 from rgsn.cli.datasets import DatasetChoice
+from rgsn.errors import SettingError
 from rgsn.report.spec import TableSpec
-from rgsn.settings import Paths, Settings, WandbSettings, check_choice
+from rgsn.settings import Paths, Settings, WandbSettings, check_choice, check_range
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 # A wheel carries conf/ inside the package; a checkout has it beside the package.
@@ -23,6 +29,12 @@ class Config(Settings):
     paths: Paths = field(default_factory=Paths)
     wandb: WandbSettings = field(default_factory=WandbSettings)
     checkpoint: bool = True
+    save_every: float | None = None  # seconds between saves of an unfinished run; None: as is cheap
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.save_every is not None:
+            check_range("save_every", self.save_every, 0)
 
     @property
     def settings(self) -> Settings:
@@ -48,10 +60,31 @@ def validate(composed: DictConfig) -> Config:
     return cast(Config, OmegaConf.to_object(OmegaConf.merge(OmegaConf.structured(Config), plain)))
 
 
-def configure(overrides: list[str]) -> Config:
+@contextmanager
+def session() -> Iterator[Hydra]:
+    """Hydra, ready to compose."""
     register()
-    with initialize_config_dir(str(CONF), version_base="1.3"):
+    with initialize_config_dir(str(CONF), "rgsn", version_base="1.3"):
+        yield cast(Hydra, GlobalHydra.instance().hydra)
+
+
+def configure(overrides: list[str]) -> Config:
+    with session():
         return validate(compose("config", overrides))
+
+
+def search_path(folder: str | None) -> list[str]:
+    """Hydra's --config-dir as an override, which also reaches a launcher's workers."""
+    if folder is None:
+        return []
+    if not Path(folder).is_dir():
+        raise SettingError(f"--config-dir {folder} is not a folder.")
+    return [f"hydra.searchpath=[{quoted(f'file://{Path(folder).absolute()}')}]"]
+
+
+def quoted(text: object) -> str:
+    """As one value of an override, whatever characters it holds."""
+    return QuotedString(str(text).replace("${", r"\${"), Quote.single).with_quotes()
 
 
 def split_own(arguments: list[str]) -> tuple[dict[str, str], list[str]]:

@@ -10,15 +10,19 @@ from omegaconf.errors import ConfigAttributeError, ConfigKeyError, OmegaConfBase
 
 from rgsn.cli.config import CONF
 from rgsn.errors import RgsnError
+from rgsn.files import NO_ROOM
 
 GROUPS = ("row",)  # options that are not fields of the schema
 OUT_OF_MEMORY = ("out of memory", "can't allocate memory")  # torch's words on a GPU and on a CPU
 
 
 def show(error: Exception, prefix: str = "rgsn") -> None:
+    print(f"{prefix}: {describe(error)}", file=sys.stderr)
+
+
+def describe(error: Exception) -> str:
     """Anything unforeseen is a bug, and keeps its traceback."""
-    message = _explain(error) or "".join(traceback.format_exception(error)).rstrip()
-    print(f"{prefix}: {message}", file=sys.stderr)
+    return _explain(error) or "".join(traceback.format_exception(error)).rstrip()
 
 
 def run_each(steps: Mapping[str, Callable[[], object]]) -> None:
@@ -39,12 +43,20 @@ def run_each(steps: Mapping[str, Callable[[], object]]) -> None:
 def _explain(error: BaseException) -> str | None:
     if isinstance(error, MissingConfigException) and error.missing_cfg_file:
         group, _, name = error.missing_cfg_file.partition("/")
+        if group == "hydra":  # whose choices come from plug-ins
+            group, _, name = error.missing_cfg_file.rpartition("/")
+            return f"{group}={name} is unknown. Choose from: {', '.join(error.options or [])}."
         files = sorted((CONF / group).rglob("*.yaml"))
         names = [path.relative_to(CONF / group).with_suffix("").as_posix() for path in files]
         if names:
             return f"{group}={name} is unknown. Choose from: {', '.join(names)}."
     if isinstance(error, MemoryError) or any(words in str(error) for words in OUT_OF_MEMORY):
         return "Out of memory. Try sampler.name=neighbour, a smaller batch or a narrower model."
+    if isinstance(error, OSError) and error.errno in NO_ROOM:
+        return (
+            f"There is no room on the disk for {error.filename or 'a file'} ({error.strerror}). "
+            "Finished runs are unharmed: free some space, and run the same command to go on."
+        )
     if isinstance(error, OverrideParseException):
         return f"Cannot read {error.override!r}. Options look like name=value or name=[1,2]."
     if isinstance(error, HydraException):

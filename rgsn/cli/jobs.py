@@ -23,14 +23,22 @@ def store_statistics(config: Config, folder: Path) -> Statistics:
     return statistics
 
 
-def train(config: Config) -> "Run":
-    runs = config.paths.runs
-    return rgsn.run(lambda: load(config), config.settings, runs, config.wandb, config.checkpoint)
+def train(config: Config, wait: bool = True) -> "Run":
+    return rgsn.run(
+        lambda: load(config),
+        config.settings,
+        config.paths.runs,
+        config.wandb,
+        config.checkpoint,
+        config.save_every,
+        wait,
+    )
 
 
 def outcome(run: "Run") -> str:
     record = run.record
     effort = "reused" if run.reused else f"{record.seconds['total']:.1f} s"
+    effort += ", resumed" if run.resumed else ""
     return (
         f"valid {record.metrics['valid_accuracy']:.2%}  test {record.metrics['test_accuracy']:.2%}"
         f"  at epoch {record.best_epoch} of {len(record.history)}  ({effort})"

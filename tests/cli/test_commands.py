@@ -1,5 +1,4 @@
 import json
-import os
 import subprocess
 import sys
 from pathlib import Path
@@ -7,11 +6,13 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+import rgsn
 from rgsn.cli.main import main
 from rgsn.data import ogb
 from rgsn.errors import DataError
 from rgsn.train import run
-from tests import archives
+from tests import archives, processes
+from tests.processes import exit_codes, wandb_runs
 
 
 def records(folder="runs"):
@@ -28,29 +29,6 @@ def fail_from(monkeypatch, call, error):
         return fit(*arguments)
 
     monkeypatch.setattr(run, "fit", failing)
-
-
-def offline_runs(*arguments):
-    """Runs the command in a process of its own. Returns it, and the entries of each W&B run."""
-    environment = {name: value for name, value in os.environ.items() if name != "WANDB_MODE"}
-    command = [sys.executable, "-m", "rgsn", *arguments]
-    done = subprocess.run(
-        command, env=environment, stdin=subprocess.DEVNULL, capture_output=True, text=True
-    )
-    inspect = [sys.executable, "-m", "wandb", "leet", "inspect", "--json"]
-    logs = [
-        subprocess.check_output([*inspect, path])
-        for path in Path("runs/wandb").glob("offline-run-*/*.wandb")
-    ]
-    return done, [[json.loads(line) for line in log.splitlines()] for log in logs]
-
-
-def of_type(entries, kind):
-    return [entry[kind] for entry in entries if entry["type"] == kind]
-
-
-def exit_codes(entries):
-    return [ending.get("exit_code", 0) for ending in of_type(entries, "exit")]
 
 
 def test_from_an_archive_in_ogb_s_layout_to_the_table(server, tmp_path, monkeypatch, capsys):
@@ -71,7 +49,7 @@ def test_from_an_archive_in_ogb_s_layout_to_the_table(server, tmp_path, monkeypa
     assert table.test_mean.min() > 50  # four classes among 349 logits
     # The tables' rows aside, these are the paper's networks.
     assert (table.paper_parameters - table.parameters == (1_203_354 - 202) * 128).all()
-    assert {path.name for path in folder.glob("*.*")} == {
+    assert {path.name for path in folder.glob("*.*")} >= {
         "table4.md",
         "table4.tex",
         "table4.csv",
@@ -111,27 +89,32 @@ def test_a_sweep_that_is_stopped_and_started_again_keeps_finished_jobs(monkeypat
     assert {path.name for path in Path().iterdir()} <= {"runs", "cache"}
 
 
-def test_a_run_logs_to_wandb_offline_by_default():
-    done, (entries,) = offline_runs("train", "dataset=mini-arxiv", "train.epochs=3")
-    assert done.returncode == 0, done.stderr
-    assert "a generated stand-in" in done.stdout
-    (record,) = map(json.loads, records().values())
-    assert exit_codes(entries) == [0]
-    assert of_type(entries, "run")[0]["config"]["update"]["train"]["epochs"] == 3
-    logged = [row["item"]["valid_accuracy"] for row in of_type(entries, "history")]
-    assert logged == pytest.approx([epoch["valid_accuracy"] for epoch in record["history"]])
-    summary = {k: v for row in of_type(entries, "summary") for k, v in row["update"].items()}
+def test_a_run_logs_to_wandb_offline_by_default(monkeypatch):
+    monkeypatch.delenv("WANDB_MODE")
+    done = processes.command("train", "train.epochs=3", "device=cpu").succeeds()
+    assert "a generated stand-in" in done.out
+    (log,), (record,) = wandb_runs(), map(json.loads, records().values())
+    assert exit_codes(log) == [0]
+    assert log["run"][0]["config"]["update"]["train"]["epochs"] == 3
+    nodes = len(rgsn.load_dataset("mini-mag").splits["train"])
+    curves = [row["item"] for row in log["history"]]
+    for logged, epoch in zip(curves, record["history"], strict=True):
+        assert logged["valid_accuracy"] == pytest.approx(epoch["valid_accuracy"])
+        assert logged["nodes_per_second"] * logged["train_seconds"] == pytest.approx(nodes)
+    summary = {k: v for row in log["summary"] for k, v in row["update"].items()}
     assert summary["test_accuracy"] == record["metrics"]["test_accuracy"]
-    assert summary["sim/layer1/paper.cites.paper"] == 1  # the only relation
-    assert summary["nodes_per_second"] > 0
+    stored = rgsn.load_checkpoint(next(Path("runs").rglob("checkpoint.pt")))
+    into_papers = stored.network.layout.schema.into("paper")
+    weight = stored.weights[1]["paper"][into_papers.index(("author", "writes", "paper"))]
+    assert summary["sim/layer2/author.writes.paper"] == pytest.approx(float(weight))
 
 
 def test_three_failing_jobs_show_three_errors_and_three_failed_wandb_runs():
-    done, logs = offline_runs("train", "-m", "model.within=max", "seed=0,1,2")
-    assert done.returncode == 1
-    assert done.stderr.count("model.within=max is unknown") == 3
-    assert "Traceback" not in done.stderr
-    assert [exit_codes(entries) for entries in logs] == [[1]] * 3
+    done = processes.command("train", "-m", "model.within=max", "seed=0,1,2", WANDB_MODE="offline")
+    assert done.wait() == 1
+    assert done.err.count("model.within=max is unknown") == 3
+    assert "Traceback" not in done.err
+    assert list(map(exit_codes, wandb_runs())) == [[1]] * 3
 
 
 def test_data_describes_the_graph(capsys):

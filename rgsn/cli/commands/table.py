@@ -3,24 +3,30 @@
   rgsn table table4                             on the paper's data, with 10 seeds
   rgsn table table4 dataset=mini-mag seeds=3    on a small generated graph
   rgsn table table6 dataset=imdb                table1 to table6 work alike
+  rgsn table table4 hydra/launcher=joblib       a run on each GPU, or else on each core
 
 The options of `rgsn train` apply to every run. checkpoints=first|all|none says
-which seeds keep their weights.
+which seeds keep their weights. If it is stopped, give the same command again
+to go on from there.
 """
 
 import functools
 from dataclasses import replace
+from pathlib import Path
 from typing import NamedTuple
 
-from rgsn.cli import failures, jobs
+from rgsn.cli import failures, jobs, sweeps
 from rgsn.cli.config import Config, chosen_datasets, configure, load_table, split_own, table_names
-from rgsn.errors import RgsnError, SettingError
+from rgsn.cli.outcomes import Job
+from rgsn.cli.publish import publish
+from rgsn.errors import SettingError
 from rgsn.records import Record
 from rgsn.report import results
 from rgsn.report.page import markdown
 from rgsn.report.render import render
-from rgsn.report.spec import TableSpec
+from rgsn.report.spec import Row, TableSpec
 from rgsn.settings import check_choice
+from rgsn.train.folder import lock
 
 MOST_SEEDS = 10_000
 
@@ -33,6 +39,7 @@ class Plan(NamedTuple):
     rows: dict[str, Config]
     seeds: int
     checkpoints: str
+    overrides: list[str]  # that all rows share
 
     @property
     def dataset(self) -> str:
@@ -74,44 +81,37 @@ def plan(spec: TableSpec, arguments: list[str]) -> list[Plan]:
             )
             for row in spec.rows
         }
-        plans.append(Plan(spec, configure(common), rows, int(seeds), checkpoints))
+        plans.append(Plan(spec, configure(common), rows, int(seeds), checkpoints, common))
     return plans
 
 
 def make(plan: Plan) -> None:
     spec, folder = plan.spec, plan.shared.results_folder(plan.spec.name)
-    finished, wanted = dict[str, list[Record]](), len(spec.rows) * plan.seeds
-    if spec.rows:
-        jobs.load(plan.shared)  # without the data every run would fail alike
-        finished = _train(plan)
-    else:
+    if not spec.rows:
         jobs.store_statistics(plan.shared, folder)
-    done = sum(map(len, finished.values()))
-    if done:
-        results.store(folder, finished)
-    if done or not wanted:
-        print(f"\n{markdown(render(spec, folder))}\nWritten to {folder}\n")
-    if done < wanted:
-        raise RgsnError(f"{wanted - done} of {wanted} runs failed.")
+        _render(plan, folder)
+        return
+    jobs.load(plan.shared)  # without the data every run would fail alike
+    runs = [(row, seed) for row in spec.rows for seed in range(plan.seeds)]
+    listed = [_job(plan, row, seed) for row, seed in runs]
+    outcomes = sweeps.run(listed, plan.overrides)
+    finished = {row.name: list[Record]() for row in spec.rows}
+    for (row, _), outcome in zip(runs, outcomes, strict=True):
+        if outcome.state == "finished":
+            finished[row.name].append(outcome.record)
+    if any(finished.values()):
+        with lock(Path(plan.shared.paths.runs).expanduser(), f"{spec.name}-{plan.dataset}"):
+            results.store(folder, finished)
+            _render(plan, folder)
+    labels = [job.label for job in listed]
+    sweeps.raise_failures(list(zip(labels, outcomes, strict=True)), merge_refusals=True)
 
 
-def _train(plan: Plan) -> dict[str, list[Record]]:
-    finished, unsuited = {row.name: list[Record]() for row in plan.spec.rows}, set()
-    runs = [(row, seed) for row in plan.spec.rows for seed in range(plan.seeds)]
-    for number, (row, seed) in enumerate(runs, start=1):
-        keep = plan.checkpoints == "all" or (plan.checkpoints == "first" and seed == 0)
-        label = f"[{number}/{len(runs)}] {row.label} seed {seed}"
-        if row.name in unsuited:
-            continue
-        try:
-            run = jobs.train(replace(plan.rows[row.name], seed=seed, checkpoint=keep))
-        except Exception as error:
-            if isinstance(error, SettingError):  # no other seed would fare better
-                if number == 1:
-                    raise
-                unsuited.add(row.name)
-            failures.show(error, label)
-        else:
-            print(f"{label}: {jobs.outcome(run)}", flush=True)
-            finished[row.name].append(run.record)
-    return finished
+def _job(plan: Plan, row: Row, seed: int) -> Job:
+    keep = plan.checkpoints == "all" or (plan.checkpoints == "first" and seed == 0)
+    return Job(f"{row.label} seed {seed}", replace(plan.rows[row.name], seed=seed, checkpoint=keep))
+
+
+def _render(plan: Plan, folder: Path) -> None:
+    print(f"\n{markdown(render(plan.spec, folder))}\nWritten to {folder}\n")
+    publish(plan.shared, folder)

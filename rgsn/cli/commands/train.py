@@ -1,51 +1,77 @@
 """Train one model, or a sweep of them.
 
-rgsn train dataset=imdb model=rgsn tricks.flag=true seed=0 train.epochs=50
-rgsn train -m model=rgcn,rgsn seed=0,1,2      a sweep; finished runs are reused
-rgsn train dataset=ogbn-mag row=table4/rgsn3  one row of a table
-rgsn train --cfg job                          list every option with its value
+  rgsn train dataset=imdb model=rgsn tricks.flag=true seed=0 train.epochs=50
+  rgsn train dataset=ogbn-mag row=table4/rgsn3  one row of a table
+  rgsn train --cfg job                          list every option with its value
+
+  rgsn train -m model=rgcn,rgsn seed=0,1,2      a sweep: every combination
+  rgsn train -m ... hydra/launcher=joblib       a job on each GPU, or else on each core
+  rgsn train -m ... hydra/launcher=slurm        each job on a Slurm cluster
+  torchrun --nproc-per-node 2 -m rgsn train ... one large run on two GPUs
+
+Give the same command again to go on after a stop or a crash: finished runs are
+reused, and an unfinished one continues from its last saved state.
 """
 
 import os
 import sys
 
 import hydra
-from hydra.core.hydra_config import HydraConfig
+from hydra._internal.utils import get_args_parser
 from hydra.types import RunMode
 from omegaconf import DictConfig
 
-from rgsn.cli import config, failures, jobs
-from rgsn.errors import RgsnError
+from rgsn.cli import config, jobs, sweeps
+from rgsn.errors import SettingError
+from rgsn.settings import under_torchrun
+from rgsn.train.folder import BusyError
 
 
 def main(arguments: list[str]) -> None:
+    flags = get_args_parser().parse_intermixed_args(arguments)
+    if flags.config_name or flags.config_path:
+        raise SettingError("To add config files of your own, use --config-dir FOLDER.")
+    overrides = [*config.search_path(flags.config_dir), *flags.overrides]
+    with config.session() as composer:
+        sweeping = flags.multirun or composer.get_mode("config", overrides) == RunMode.MULTIRUN
+    if sweeping and not (flags.cfg or flags.info):
+        _sweep(overrides)
+    else:
+        _hand_to_hydra(arguments)
+
+
+def _sweep(overrides: list[str]) -> None:
+    listed, refused, first = sweeps.expand(overrides)
+    outcomes = sweeps.run(listed, first, folders=True)
+    labels = [job.label for job in listed]
+    sweeps.raise_failures([*refused, *zip(labels, outcomes, strict=True)])
+
+
+def _hand_to_hydra(arguments: list[str]) -> None:
+    """One run, or one of Hydra's own flags such as --cfg."""
     failed: list[Exception] = []
 
     @hydra.main(str(config.CONF), "config", version_base="1.3")
     def job(composed: DictConfig) -> None:
-        state = HydraConfig.get()
-        sweeping = state.mode == RunMode.MULTIRUN
-        label = f"job {state.job.num} ({' '.join(state.overrides.task)})" if sweeping else ""
         try:
-            run = jobs.train(config.validate(composed))
+            _train(config.validate(composed))
         except Exception as error:
-            failed.append(error)
-            if not sweeping:
-                return  # raised below, where Hydra adds no words of its own
-            failures.show(error, label)  # Hydra goes on to the next job, but shows one error alone
-            raise
-        origin = ", a generated stand-in" if run.record.data["origin"] == "stand-in" else ""
-        title = label or f"{run.record.config['model']['name']} on {run.record.data['name']}"
-        print(f"{title}{origin}: {jobs.outcome(run)}\n  {run.folder}", flush=True)
+            failed.append(error)  # raised below, where Hydra adds no words of its own
 
-    config.register()
     os.environ["HYDRA_FULL_ERROR"] = "1"  # hands errors to us instead of printing them
     sys.argv = ["rgsn train", *arguments]
-    try:
-        job()
-    except Exception as error:
-        if failed:
-            raise RgsnError(f"{len(failed)} of the sweep's jobs failed.") from error
-        raise
+    job()
     if failed:
         raise failed[0]
+
+
+def _train(options: config.Config) -> None:
+    try:
+        run = jobs.train(options, wait=False)
+    except BusyError as busy:
+        print(f"{busy} Waiting for it.", flush=True)
+        run = jobs.train(options)
+    if not under_torchrun() or os.environ["RANK"] == "0":
+        origin = ", a generated stand-in" if run.record.data["origin"] == "stand-in" else ""
+        title = f"{options.model.name} on {run.record.data['name']}{origin}"
+        print(f"{title}: {jobs.outcome(run)}\n  {run.folder}", flush=True)
