@@ -9,7 +9,7 @@ OPTIONS = $(if $(DATASET),dataset=$(DATASET)) $(if $(SEEDS),seeds=$(SEEDS)) $(AR
 TABLES := table1 table2 table3 table4 table5 table6
 
 .PHONY: help setup quickstart $(TABLES) figures all report dashboard sync benchmark benchmark-baselines \
-	test lint format constraints
+	benchmark-tables benchmark-updates test lint format constraints
 
 help: ## List these targets
 	@sed -n 's/^\([a-z0-9-]*\):.*## /\1\t/p' Makefile | expand -t 21
@@ -40,7 +40,7 @@ dashboard: $(VENV)/.installed-dev ## Build the W&B workspace and report
 	$(BIN)/python -m experiments.dashboard $(ARGS)
 
 sync: $(VENV)/.installed ## Upload the offline W&B runs
-	$(BIN)/python -m experiments.sync $(ARGS)
+	$(BIN)/wandb sync runs/wandb $(ARGS)
 
 benchmark: $(VENV)/.installed-dev ## Time a training step beside stock DGL and PyG
 	$(BIN)/python -m scripts.benchmark $(if $(DATASET),--dataset $(DATASET)) $(ARGS)
@@ -48,6 +48,12 @@ benchmark: $(VENV)/.installed-dev ## Time a training step beside stock DGL and P
 benchmark-baselines: $(VENV)/.installed ## Time Table 6's models beside DGL's HAN, and size Table 3's
 	$(BIN)/python -m scripts.baselines table6 $(ARGS)
 	$(BIN)/python -m scripts.baselines table3 $(ARGS)
+
+benchmark-tables: $(VENV)/.installed-dev ## Time importing tables beside DGL's CSVDataset
+	$(BIN)/python -m scripts.importing $(ARGS)
+
+benchmark-updates: $(VENV)/.installed ## Time incremental updates beside a full pass
+	$(BIN)/python -m scripts.updates $(ARGS)
 
 test: lint ## Lint, types and tests
 	$(BIN)/pytest $(ARGS)

@@ -1,11 +1,25 @@
 """What `import rgsn` offers."""
 
-from rgsn.data import load_dataset
+from rgsn.data import from_dgl, from_tables, load_dataset
 from rgsn.graph import Dataset
 from rgsn.settings import Settings
 from rgsn.train.build import build_graph
 from rgsn.train.checkpoint import load_checkpoint
 from rgsn.train.loop import fit
 from rgsn.train.run import run
+from rgsn.trained.live import Live
+from rgsn.trained.predictor import Predictor
 
-__all__ = ["Dataset", "Settings", "build_graph", "fit", "load_checkpoint", "load_dataset", "run"]
+__all__ = [
+    "Dataset",
+    "Live",
+    "Predictor",
+    "Settings",
+    "build_graph",
+    "fit",
+    "from_dgl",
+    "from_tables",
+    "load_checkpoint",
+    "load_dataset",
+    "run",
+]

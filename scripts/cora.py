@@ -9,14 +9,13 @@ import argparse
 from dataclasses import replace
 from pathlib import Path
 
-import pandas as pd
-import torch
+import yaml
 
 import rgsn
 from rgsn.cli import jobs
 from rgsn.cli.config import configure, load_table
-from rgsn.data.raw import RawGraph
-from rgsn.graph import SPLITS, Dataset
+from rgsn.graph import Dataset
+from rgsn.graph.features import dense
 from rgsn.report import results
 from rgsn.report.page import markdown
 from rgsn.report.render import render
@@ -35,18 +34,12 @@ DIFFERENCES = {
 
 def load(folder: Path) -> Dataset:
     """Each paper's word counts are scaled to add up to 1, as is usual."""
-    papers = pd.read_csv(folder / "paper.csv.gz", index_col="id", dtype={"split": str}).sort_index()
-    cites = pd.read_csv(folder / "cites.csv")
-    words = torch.tensor(papers.filter(like="word_").to_numpy("float32")).contiguous()
-    return RawGraph(
-        {"paper": len(papers)},
-        {("paper", "cites", "paper"): (cites.a.to_numpy(), cites.b.to_numpy())},
-        {"paper": words / words.sum(1, keepdim=True).clamp(min=1)},
-        "paper",
-        int(papers.topic.max()) + 1,
-        papers.topic.to_numpy(),
-        {split: papers.index[papers.split == split].to_numpy() for split in SPLITS},
-    ).to_dataset("cora", "user")
+    description = yaml.safe_load((Path(__file__).parents[1] / "examples/cora.yaml").read_bytes())
+    for entry in (description["nodes"]["paper"], *description["edges"]):
+        entry["file"] = folder / entry["file"]
+    dataset = rgsn.from_tables(description, "cora")
+    words = dense(dataset.features["paper"])
+    return replace(dataset, features={"paper": words / words.sum(1, keepdim=True).clamp(min=1)})
 
 
 def main(argv: list[str] | None = None) -> None:

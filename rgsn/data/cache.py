@@ -1,43 +1,53 @@
 """Built data sets, kept so that parsing or generating one happens once."""
 
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-import torch
+from filelock import FileLock
 
-from rgsn import graph
-from rgsn.files import atomic_write, digest_files
+from rgsn.files import digest_files
 from rgsn.graph import Dataset
+from rgsn.graph.store import open_dataset, save_dataset
 
 # The latest data set stays in memory, for the other jobs of a sweep.
 _latest: dict[tuple[str, str], Dataset] = {}
+_keys: dict[object, str] = {}
+CLOCK_TICK = 3 * 10**9  # nanoseconds within which two edits may get one time stamp
 
 
 def cached(name: str, inputs: list[Path], folder: Path, build: Callable[[], Dataset]) -> Dataset:
     """`build()`, or its earlier result if neither `inputs` nor the code that builds has changed."""
-    packages = Path(__file__).parent, Path(graph.__file__).parent
-    code = sorted(path for package in packages for path in package.glob("*.py"))
-    key, path = digest_files([*inputs, *code]), folder / f"{name}.pt"
+    packages = [Path(__file__).parents[1] / name for name in ("data", "graph", "rewrite")]
+    code = sorted(path for package in packages for path in package.rglob("*.py"))
+    key, path = _key([*inputs, *code]), folder / f"{name}.pt"
     if (name, key) not in _latest:
         _latest.clear()
-        _latest[name, key] = _read(path, key) or _write(path, key, build())
+        folder.mkdir(parents=True, exist_ok=True)
+        with FileLock(folder / f".{name}.lock"):  # parallel jobs build it once
+            _latest[name, key] = _read(path, key) or _write(path, key, build())
     return _latest[name, key]
+
+
+def _key(files: list[Path]) -> str:
+    """A hash of their contents. Files that were not touched since are not read again."""
+    now, found = time.time_ns(), [(path, path.stat()) for path in files]
+    stamps = tuple((path, s.st_ino, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for path, s in found)
+    if stamps in _keys:
+        return _keys[stamps]
+    key = digest_files(files)
+    if all(now - status.st_ctime_ns > CLOCK_TICK for _, status in found):
+        _keys[stamps] = key
+    return key
 
 
 def _read(path: Path, key: str) -> Dataset | None:
     with suppress(Exception):  # however a cache is missing or damaged, it is built again
-        stored = torch.load(path, weights_only=True)
-        if stored["key"] == key:
-            dataset = Dataset.from_plain(stored["dataset"])
-            if dataset.fingerprint == stored["fingerprint"]:
-                return dataset
+        return open_dataset(path, key)
     return None
 
 
 def _write(path: Path, key: str, dataset: Dataset) -> Dataset:
-    with atomic_write(path) as file:
-        torch.save(
-            {"key": key, "fingerprint": dataset.fingerprint, "dataset": dataset.to_plain()}, file
-        )
+    save_dataset(path, dataset, key)
     return dataset

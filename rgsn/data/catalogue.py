@@ -8,20 +8,21 @@ from rgsn.data import magnn, standins
 from rgsn.data.cache import cached
 from rgsn.data.fetch import fetch, find
 from rgsn.data.source import Source
-from rgsn.errors import DataError
+from rgsn.errors import DataError, SettingError
 from rgsn.graph import Dataset
-from rgsn.settings import Paths, check_choice
+from rgsn.settings import Paths, check_name
+
+OGB = ("ogbn-mag", "ogbn-arxiv", "ogbn-products", "ogbn-proteins", "ogbn-papers100M")
 
 
 def _ogb(name: str) -> Source:
     from rgsn.data import ogb  # brings in pandas, which the other data sets do without
 
-    return ogb.source(name)
+    return ogb.source(name) if name in OGB else ogb.local_source(name)
 
 
 PUBLISHED: dict[str, Callable[[], Source]] = {
-    "ogbn-mag": functools.partial(_ogb, "ogbn-mag"),
-    "ogbn-arxiv": functools.partial(_ogb, "ogbn-arxiv"),
+    **{name: functools.partial(_ogb, name) for name in OGB},
     "imdb": lambda: magnn.IMDB,
     "dblp": lambda: magnn.DBLP,
 }
@@ -42,21 +43,26 @@ def load_dataset(
     """Downloads or generates the data set if it has to.
 
     Args:
-        name: one of `NAMES`.
+        name: one of `NAMES`, or a folder in `paths.data` that is in OGB's node-property format.
         paths: where data sets and their caches are kept.
         url: a mirror of the publisher's archive.
         check: refuse a copy whose counts are not the publisher's. Without it, such a copy is
             loaded with the origin "unchecked".
     """
-    check_choice("dataset", name, NAMES)
     paths = paths or Paths()
-    cache = Path(paths.cache).expanduser()
+    data, cache = Path(paths.data).expanduser(), Path(paths.cache).expanduser()
     if name in standins.RECIPES:
         recipe = standins.RECIPES[name]
         return cached(
             name, [], cache, lambda: standins.generate(recipe).to_dataset(name, "stand-in")
         )
-    source = PUBLISHED[name]()
+    check_name("dataset", name)
+    source = PUBLISHED[name]() if name in PUBLISHED else _ogb(name)
+    if name not in PUBLISHED and not (url or find(name, source, data)):
+        raise SettingError(
+            f"dataset={name} is unknown, and {data / name} is not a folder in OGB's format. "
+            f"Choose from: {', '.join(NAMES)}."
+        )
 
     def build(folder: Path) -> Dataset:
         raw = source.read(folder)
@@ -71,10 +77,11 @@ def load_dataset(
                 f"The files in {folder} are not {name}: they hold {'; '.join(differences)}. "
                 "Set dataset.check=false to use them anyway."
             )
-        return raw.to_dataset(name, "unchecked" if differences else "published")
+        origin = "unchecked" if differences else "published" if name in PUBLISHED else "user"
+        return raw.to_dataset(name, origin)
 
     def load(folder: Path) -> Dataset:
         entry = name if check else f"{name}-unchecked"
         return cached(entry, source.files_in(folder), cache, lambda: build(folder))
 
-    return fetch(name, source._replace(url=url or source.url), Path(paths.data).expanduser(), load)
+    return fetch(name, source._replace(url=url or source.url), data, load)

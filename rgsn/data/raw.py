@@ -18,6 +18,7 @@ class RawGraph(NamedTuple):
     labels: NDArray
     splits: dict[str, NDArray]
     years: NDArray | None = None  # of the target nodes
+    one_way: frozenset[Relation] = frozenset()  # relations that get no reverse
 
     def census(self) -> dict[str, int]:
         """The counts by which a copy is recognised. Copies differ in their bytes."""
@@ -26,12 +27,13 @@ class RawGraph(NamedTuple):
             | {f"{name} edges": len(ends[0]) for (_, name, _), ends in self.edges.items()}
             | {f"{name} features": rows.shape[1] for name, rows in self.features.items()}
             | {f"{split} nodes": len(ids) for split, ids in self.splits.items()}
-            | {"classes": len(torch.tensor(self.labels).unique())}
+            | {"classes": len(np.unique(self.labels[self.labels >= 0]))}
         )
 
     def to_dataset(self, name: str, origin: str) -> Dataset:
-        graph, given = heterograph(self.counts, with_reverses(self.edges)), {}
-        for relation, (sources, targets) in self.edges.items():
+        two_way = {r: ends for r, ends in self.edges.items() if r not in self.one_way}
+        graph, given = heterograph(self.counts, {**self.edges, **with_reverses(two_way)}), {}
+        for relation, (sources, targets) in two_way.items():
             if relation[0] == relation[2]:
                 all_sources, all_targets = graph.edges(etype=relation)
                 keys = all_targets << 32 | all_sources  # in ascending order
@@ -44,7 +46,7 @@ class RawGraph(NamedTuple):
             self.features,
             self.target,
             self.classes,
-            torch.tensor(self.labels).long(),
+            torch.tensor(self.labels).to(torch.int8 if self.labels.ndim == 2 else torch.int64),
             {split: torch.tensor(ids).long() for split, ids in self.splits.items()},
             origin,
             given,

@@ -1,5 +1,6 @@
 """A published data set: where it comes from, how it is read, and what it must contain."""
 
+import pickle
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -9,6 +10,8 @@ from zipfile import BadZipFile
 
 from rgsn.data.raw import RawGraph
 from rgsn.errors import DataError
+
+UNREADABLE = OSError, EOFError, ValueError, LookupError, BadZipFile, zlib.error, pickle.PickleError
 
 
 class Source(NamedTuple):
@@ -30,5 +33,5 @@ def reading(path: Path) -> Iterator[Path]:
         yield path
     except FileNotFoundError as error:
         raise DataError(f"{path} is missing.") from error
-    except (OSError, EOFError, ValueError, LookupError, BadZipFile, zlib.error) as error:
+    except UNREADABLE as error:
         raise DataError(f"{path} cannot be read: {str(error).strip().rstrip('.')}.") from error

@@ -1,10 +1,5 @@
 """Data sets, and their graphs as the tensors that models run on."""
 
-import os
-
-# Without this, DGL's first import prints to stdout and writes a file in the user's home.
-os.environ.setdefault("DGLBACKEND", "pytorch")
-
 from rgsn.graph.blocks import Batch, Block
 from rgsn.graph.build import Edges, check_ids, heterograph, with_reverses
 from rgsn.graph.dataset import SPLITS, Dataset

@@ -7,15 +7,25 @@ from typing import Any
 
 import dgl
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from rgsn.errors import DataError
 from rgsn.graph.build import check_ids
 from rgsn.graph.features import Features, SparseRows
+from rgsn.graph.ids import Ids
 from rgsn.graph.schema import REVERSE, Relation, Schema
 from rgsn.ops import Adjacency
 
 SPLITS = ("train", "valid", "test")
+MOST_CLASSES = 10_000
+# Left out of the plain form when they are empty.
+OPTIONAL = ("attributes", "ids", "class_names", "encoders", "patterns")
+
+
+def labelled(labels: NDArray) -> NDArray:
+    """Which nodes have a label."""
+    return (labels if labels.ndim == 1 else labels.max(axis=1)) >= 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,14 +37,20 @@ class Dataset:
     features: dict[str, Features]  # a type without an entry gets a learned table
     target: str
     classes: int
-    labels: Tensor  # int64, one for each target node; -1 where unknown
-    splits: dict[str, Tensor]  # int64 ids of target nodes, for each of SPLITS
+    # For each target node its class (int64), or an int8 row of 0s and 1s; -1 where unknown.
+    labels: Tensor
+    splits: dict[str, Tensor]  # int64 ids of target nodes, for each of SPLITS; none to predict on
     origin: str = "user"  # or: published, unchecked (a copy whose counts differ), stand-in
     # For each relation that was made symmetric: which of its edges were given in that direction.
     given: dict[Relation, Tensor] = field(default_factory=dict)
     years: Tensor | None = None  # int64, one for each target node
     # Numbers that patterns may test, by node type and name; NaN where unknown. No model reads them.
     attributes: dict[str, dict[str, Tensor]] = field(default_factory=dict)
+    ids: dict[str, Ids] = field(default_factory=dict)  # without an entry: the nodes' numbers
+    class_names: list[str] = field(default_factory=list)  # likewise
+    # What made each type's features from the columns of a table.
+    encoders: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
+    patterns: dict[str, Any] = field(default_factory=dict)  # that defined relations, by name
 
     def __post_init__(self) -> None:
         counts = self.counts
@@ -50,19 +66,27 @@ class Dataset:
                 and not torch.stack(values.aminmax()).isfinite().all()
             ):
                 self._refuse(f"the {name} features hold a blank or infinite value")
-        if self.labels.shape != (counts[self.target],):
+        if len(self.labels) != counts[self.target]:
             self._refuse(
                 f"{counts[self.target]:,} {self.target} nodes, but {len(self.labels):,} labels"
             )
-        if self.years is not None and self.years.shape != self.labels.shape:
+        if self.years is not None and self.years.shape != self.labels.shape[:1]:
             self._refuse(f"{len(self.labels):,} {self.target} nodes, but {len(self.years):,} years")
+        if self.splits:
+            self._check_task()
+
+    def _check_task(self) -> None:
+        if not 1 <= self.classes <= MOST_CLASSES:
+            self._refuse(f"there are {self.classes:,} classes; the limit is {MOST_CLASSES:,}")
+        if self.multi_label and (self.labels.shape[1] != self.classes or self.labels.max() > 1):
+            self._refuse(f"each node's labels must be {self.classes} values of 0 or 1")
         for split in SPLITS:
-            ids = check_ids(
-                self.splits[split], counts[self.target], f"{self.name}: the {split} split"
-            )
+            ids = check_ids(self.splits[split], len(self.labels), f"{self.name}: the {split} split")
             if not len(ids):
                 self._refuse(f"the {split} split is empty")
-            check_ids(self.labels[ids], self.classes, f"{self.name}: the {split} split's labels")
+            if not self.multi_label:
+                where = f"{self.name}: the {split} split's labels"
+                check_ids(self.labels[ids], self.classes, where)
         uses = torch.cat([self.splits[split] for split in SPLITS]).bincount()
         if uses.max() > 1:
             self._refuse(
@@ -88,7 +112,10 @@ class Dataset:
         """The edges as they were published, without the reverses that were added."""
         edges = {}
         for relation in self.schema.relations:
-            if not relation[1].startswith(REVERSE):
+            source, name, target = relation
+            if not name.startswith(REVERSE) or (
+                (target, name.removeprefix(REVERSE), source) not in self.schema.relations
+            ):
                 sources, targets = self.graph.edges(etype=relation)
                 kept = self.given.get(relation, slice(None))
                 edges[relation] = sources[kept], targets[kept]
@@ -128,6 +155,9 @@ class Dataset:
         edges = {relation: self.graph.edges(etype=relation) for relation in self.schema.relations}
         names = "name", "target", "classes", "labels", "splits", "origin", "given", "years"
         task = {name: getattr(self, name) for name in names}
+        task |= {name: getattr(self, name) for name in OPTIONAL if getattr(self, name)}
+        if self.ids:
+            task["ids"] = {name: tuple(ids) for name, ids in self.ids.items()}
         return task | {"counts": self.counts, "edges": edges, "features": features}
 
     @staticmethod
@@ -138,4 +168,5 @@ class Dataset:
             name: rows if isinstance(rows, Tensor) else SparseRows(Adjacency(*rows[0]), rows[1])
             for name, rows in task.pop("features").items()
         }
-        return Dataset(graph=graph, features=features, **task)
+        ids = {name: Ids(*parts) for name, parts in task.pop("ids", {}).items()}
+        return Dataset(graph=graph, features=features, ids=ids, **task)

@@ -173,14 +173,25 @@ def _all_instances(whole: Block, relation: Relation, path: Metapath) -> tuple[Ad
 
 
 def _filled(dataset: Dataset, graph: DeviceGraph) -> dict[str, Tensor]:
-    """Features of the target's width for every type: its own, its neighbours' mean, or zeros."""
-    if dataset.target not in dataset.features:
-        raise SettingError(f"This model needs features, and {dataset.target} nodes have none.")
-    width = dataset.features[dataset.target].shape[1]
-    x = {name: dense(rows) for name, rows in dataset.features.items() if rows.shape[1] == width}
+    """Features of one width for every type: its own, its neighbours' mean, or zeros.
+
+    The width is the target's, or else another type's. A graph without any gets its log degrees.
+    """
+    given = dataset.features or _degrees(graph)
+    like = given.get(dataset.target, max(given.values(), key=lambda rows: rows.shape[1]))
+    width = like.shape[1]
+    x = {name: dense(rows) for name, rows in given.items() if rows.shape[1] == width}
     x |= graph.spread(x)
-    like = x[dataset.target]
+    first = next(iter(x.values()))
     return {
-        name: x[name] if name in x else like.new_zeros(n, width)
+        name: x[name] if name in x else first.new_zeros(n, width)
         for name, n in dataset.counts.items()
     }
+
+
+def _degrees(graph: DeviceGraph) -> dict[str, Features]:
+    sizes, edges = graph.whole.sizes, graph.whole.edges
+    degrees = {name: torch.zeros(size, len(edges)) for name, size in sizes.items()}
+    for column, relation in enumerate(edges):
+        degrees[relation[2]][:, column] = edges[relation].degrees.log1p()
+    return dict(degrees)

@@ -67,6 +67,21 @@ def infer(
         return Inference(network.head(x[target]), x[target], found)
 
 
+def layer_inputs(
+    network: Network, graph: DeviceGraph, weights: RelationWeights
+) -> Iterator[dict[str, Tensor]]:
+    """What each four-step layer reads, for all nodes."""
+    batch = graph.full_batch(network.target, len(network.layers))
+    yield (x := network.read(batch))
+    for index, block in enumerate(batch.blocks[:-1]):
+        arguments = network, index, graph.whole, x
+        yield (x := {n: _update_type(*arguments, n, None, weights[index]) for n in block.sizes})
+
+
+def chunk_size(layer: RelationalLayer, block: Block) -> int:
+    return max(CHUNK_VALUES // (max(layer.in_width, layer.out_width) * (len(block.edges) + 1)), 1)
+
+
 def _without_edges(network: Network, graph: DeviceGraph, nodes: Tensor | None) -> Inference:
     """Only the nodes that are asked for, a chunk at a time."""
     target, parts = network.target, []
@@ -93,7 +108,7 @@ def _update_type(
     layer = cast(RelationalLayer, network.layers[index])
     block, size = whole.restrict([name]), whole.sizes[name]
     sent = layer.send(block, x)
-    chunk = max(CHUNK_VALUES // (max(layer.in_width, layer.out_width) * (len(block.edges) + 1)), 1)
+    chunk = chunk_size(layer, block)
     everyone = torch.arange(size, device=x[name].device)
     targets = everyone if wanted is None else wanted.to(everyone)
 

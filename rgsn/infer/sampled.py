@@ -33,7 +33,8 @@ def infer_sampled(
         for request in tqdm(requests, "evaluating", leave=False, disable=None, delay=1):
             batch = sampler.sample(request)
             logits, hidden = network.propagate(network.read(batch), batch.blocks)
-            values = torch.cat([logits.new_ones(len(logits), 1), logits.log_softmax(1), hidden], 1)
+            scores = logits if network.layout.multi_label else logits.log_softmax(1)
+            values = torch.cat([logits.new_ones(len(logits), 1), scores, hidden], 1)
             if totals is None:
                 totals = values.new_zeros(len(nodes) + 1, values.shape[1])
             totals.index_add_(0, row_of[batch.seeds], values)

@@ -3,13 +3,14 @@
 from rgsn.nn.across import Across, Sim, Sum
 from rgsn.nn.layer import RelationalLayer
 from rgsn.nn.network import Layout, Network, RelationWeights
-from rgsn.nn.within import Mean, SimAttention, SimNeighbours, Within
+from rgsn.nn.within import Mean, Reduction, SimAttention, SimNeighbours, Within
 
 __all__ = [
     "Across",
     "Layout",
     "Mean",
     "Network",
+    "Reduction",
     "RelationWeights",
     "RelationalLayer",
     "Sim",

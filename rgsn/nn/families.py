@@ -8,14 +8,15 @@ from torch import nn
 
 from rgsn.errors import SettingError
 from rgsn.graph import Schema, views
-from rgsn.nn.across import ACROSS
+from rgsn.nn import plugins
+from rgsn.nn.across import ACROSS, Across
 from rgsn.nn.baselines.gat import GatLayer, HanLayer
 from rgsn.nn.baselines.gcn import GcnLayer
 from rgsn.nn.baselines.hgt import HgtLayer
 from rgsn.nn.baselines.magnn import MagnnLayer
 from rgsn.nn.baselines.plain import DenseLayer, SignLayer
 from rgsn.nn.layer import RelationalLayer
-from rgsn.nn.within import WITHIN
+from rgsn.nn.within import WITHIN, Within
 from rgsn.settings import ModelSettings, check_choice
 
 
@@ -39,9 +40,9 @@ class Family(NamedTuple):
 
 
 def _four_steps(slot: Slot, model: ModelSettings) -> nn.Module:
-    check_choice("model.within", model.within, WITHIN)
-    check_choice("model.across", model.across, ACROSS)
-    parts = WITHIN[model.within], ACROSS[model.across], slot.norm, model.own, model.unit
+    within = plugins.resolve("model.within", model.within, WITHIN, Within)
+    across = plugins.resolve("model.across", model.across, ACROSS, Across)
+    parts = within, across, slot.norm, model.own, model.unit
     return RelationalLayer(slot.schema, slot.in_width, slot.out_width, *parts)
 
 

@@ -9,6 +9,7 @@ from dgl import DGLGraph
 from torch import Tensor, nn
 
 from rgsn import ops
+from rgsn.errors import SettingError
 from rgsn.graph import Block, Relation, Schema
 from rgsn.nn.across import Across, Sim
 from rgsn.nn.update import Update
@@ -37,7 +38,7 @@ class RelationalLayer(nn.Module):
 
     def __init__(
         self,
-        schema: Schema,
+        schema: Schema | DGLGraph,
         in_width: int,
         out_width: int,
         within: type[Within] = SimAttention,
@@ -53,11 +54,12 @@ class RelationalLayer(nn.Module):
             unit: M-GSN's (N) scales the "messages" or the "output" to length 1.
         """
         super().__init__()
+        schema = schema if isinstance(schema, Schema) else Schema.of(schema)
         check_choice("own", own, OWN_TERMS)
         check_choice("unit", unit, UNITS)
         self.schema, self.in_width, self.out_width = schema, in_width, out_width
         self.unit_length = norm or within.unit_length or unit == "messages"
-        self.per_edge, self.tied = within.per_edge, own == "tied"
+        self.per_edge, self.linear, self.tied = within.per_edge, within.linear, own == "tied"
         types, relations = schema.node_types, schema.relations
         self.transforms = nn.ModuleList(
             nn.Linear(in_width, out_width, bias=False) for _ in relations if not self.tied
@@ -82,7 +84,7 @@ class RelationalLayer(nn.Module):
         `weights` fixes each type's relation weights; otherwise this block's targets decide them.
         """
         if not isinstance(block, Block):
-            block = Block.of(block).to(next(self.parameters()).device)
+            block, x = self._from_dgl(block, x)
         own, messages = self.aggregate(block, self.send(block, x))
         out = {}
         for name, size in block.sizes.items():
@@ -90,6 +92,25 @@ class RelationalLayer(nn.Module):
             chosen = self.weigh(messages[name], real) if weights is None else weights.get(name)
             out[name] = self.update(name, own[name], messages[name], chosen)
         return out
+
+    def _from_dgl(
+        self, graph: DGLGraph, x: Mapping[str, Tensor]
+    ) -> tuple[Block, Mapping[str, Tensor]]:
+        """DGL's own layers leave out a type that has no nodes, so `x` may too."""
+        if unknown := set(graph.canonical_etypes) ^ set(self.schema.relations):
+            raise SettingError(
+                f"The graph and the layer differ in the relations {sorted(unknown)}."
+            )
+        like, rows = next(self.parameters()), {}
+        for name in self.schema.node_types:
+            rows[name] = x[name] if name in x else like.new_zeros(0, self.in_width)
+            shape = (
+                (graph.num_src_nodes if graph.is_block else graph.num_nodes)(name),
+                self.in_width,
+            )
+            if rows[name].shape != shape:
+                raise SettingError(f"x[{name!r}] must have the shape {shape}.")
+        return Block.of(graph).to(like.device), rows
 
     def send(self, block: Block, x: Mapping[str, Tensor]) -> Sent:
         """Step 1. A transform commutes with a weighted mean, so it waits if that is cheaper."""
@@ -101,7 +122,8 @@ class RelationalLayer(nn.Module):
                 scores[source] = self.within[self._type_index[source]](x[source])
             extra_rows = len(x[source]) - block.sizes[target]
             saved_reads = len(edges.sources) * (self.in_width - self.out_width)
-            if extra_rows * self.in_width * self.out_width < saved_reads * EDGE_COST:
+            cheaper = extra_rows * self.in_width * self.out_width < saved_reads * EDGE_COST
+            if cheaper or not self.linear:
                 transformed[relation] = self._transform(relation, x[source])
         return Sent(x, scores, transformed)
 

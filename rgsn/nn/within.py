@@ -8,6 +8,8 @@ from torch import Tensor, nn
 from rgsn import ops
 from rgsn.ops import Adjacency
 
+MESSAGE_VALUES = 2**24
+
 
 class Within(nn.Module):
     """Scores the nodes of one type, once for each relation that leaves it.
@@ -18,6 +20,7 @@ class Within(nn.Module):
 
     unit_length = False  # whether messages are scaled to length 1 even without Norm
     per_edge = False
+    linear = True  # whether the relation's transform may wait until after the aggregation
 
     def __init__(self, width: int, relations: int) -> None:
         super().__init__()
@@ -29,6 +32,28 @@ class Within(nn.Module):
     def aggregate(self, x: Tensor, values: Tensor, edges: Adjacency) -> Tensor:
         """Each target's weighted mean of `values`, which are `x` or a linear map of it."""
         raise NotImplementedError
+
+
+class Reduction(Within):
+    """Any function of each target's transformed messages, such as their maximum."""
+
+    per_edge, linear = True, False
+
+    def reduce(self, messages: Tensor, targets: Tensor, count: int) -> Tensor:
+        """(edges, width), and each edge's target, ascending → (count, width). Some get no edge."""
+        raise NotImplementedError
+
+    def aggregate(self, x: Tensor, values: Tensor, edges: Adjacency) -> Tensor:
+        """In runs of targets, so that a pass over a whole graph never holds a vector per edge."""
+        degrees, parts = edges.degrees, []
+        runs = degrees.cumsum(0) // max(MESSAGE_VALUES // values.shape[1], 1)
+        sizes = runs.unique_consecutive(return_counts=True)[1].tolist() or [0]
+        for ids in torch.arange(len(degrees), device=degrees.device).split(sizes):
+            listed, targets = edges._replace(matrix=None).select(ids).listed()
+            real = listed.sources >= 0
+            messages = values.index_select(0, listed.sources[real])
+            parts.append(self.reduce(messages, targets[real], len(ids)))
+        return torch.cat(parts)
 
 
 class Mean(Within):

@@ -8,7 +8,7 @@ from rgsn.infer import Inference, infer, infer_batched, infer_sampled
 from rgsn.nn import Network, RelationWeights
 from rgsn.sampling import Sampler
 from rgsn.settings import Settings
-from rgsn.train.metrics import score
+from rgsn.train.metrics import roc_auc, score
 from rgsn.train.probe import svm_scores
 
 MOST_SAMPLED = 4096  # validation nodes that choose the epoch, where each batch must be sampled
@@ -21,6 +21,7 @@ class Evaluator:
         self.graph, self.sampler, self.labels = graph, sampler, dataset.labels
         self.options, self.seed = settings.evaluation, settings.seed
         self.valid, self.test = dataset.splits["valid"], dataset.splits["test"].sort().values
+        self.weights: RelationWeights = []  # over the whole graph, at the latest validation
 
     def validate(self, network: Network) -> dict[str, float]:
         valid = self.valid
@@ -29,7 +30,8 @@ class Evaluator:
         if self.options.protocol == "sampled":
             order = torch.randperm(len(valid), generator=torch.Generator().manual_seed(self.seed))
             valid = valid[order[:MOST_SAMPLED]]
-        return self._score("valid", self._infer(network, valid, 1).logits, valid)
+        logits, _, self.weights = self._infer(network, valid, 1)
+        return self._score("valid", logits, valid)
 
     def conclude(self, network: Network) -> tuple[dict[str, float], RelationWeights]:
         """The one place that reads test labels."""
@@ -38,6 +40,9 @@ class Evaluator:
         logits = self._batched_logits(network) if batched else inference.logits
         valid, test = logits.split([len(self.valid), len(self.test)])
         metrics = self._score("valid", valid, self.valid) | self._score("test", test, self.test)
+        for split, scores, nodes in [("valid", valid, self.valid), ("test", test, self.test)]:
+            if (area := roc_auc(scores.cpu(), self.labels[nodes])) is not None:
+                metrics[f"{split}_roc_auc"] = area
         if self.options.svm:
             metrics |= svm_scores(inference.embeddings[len(valid) :], self.labels[self.test])
         return metrics, inference.weights

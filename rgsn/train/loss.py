@@ -20,7 +20,17 @@ def batch_loss(
     shift: Tensor | None,
 ) -> Tensor:
     if batch.seeds is not None:
-        labels = torch.where(batch.seeds >= 0, labels[batch.seeds.clamp(min=0)], NO_LABEL)
-    logits = network(batch, table_rows, shift)
-    total = F.cross_entropy(logits, labels, ignore_index=NO_LABEL, reduction="sum")
-    return total / (labels != NO_LABEL).sum().clamp(min=1)  # a subgraph may hold no training node
+        real = (batch.seeds >= 0).view(-1, *[1] * (labels.dim() - 1))
+        labels = torch.where(real, labels[batch.seeds.clamp(min=0)], NO_LABEL)
+    return mean_loss(network(batch, table_rows, shift), labels)
+
+
+def mean_loss(logits: Tensor, labels: Tensor) -> Tensor:
+    """Cross-entropy, over the labels that are known. A subgraph may hold none."""
+    known = labels != NO_LABEL
+    if labels.dim() == 2:
+        each = F.binary_cross_entropy_with_logits(logits, labels.to(logits), reduction="none")
+        total = (each * known).sum()
+    else:
+        total = F.cross_entropy(logits, labels, ignore_index=NO_LABEL, reduction="sum")
+    return total / known.sum().clamp(min=1)

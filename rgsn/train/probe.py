@@ -21,18 +21,24 @@ def svm_scores(embeddings: Tensor, labels: Tensor) -> dict[str, float]:
     from sklearn.exceptions import ConvergenceWarning  # slow to import, and rarely needed
     from sklearn.metrics import f1_score
     from sklearn.model_selection import train_test_split
+    from sklearn.multiclass import OneVsRestClassifier
     from sklearn.svm import LinearSVC
 
-    x, y = embeddings.double().cpu().numpy(), labels.cpu().numpy()
+    x, y = embeddings.double().cpu().numpy(), labels.clamp(min=0).cpu().numpy()
 
     def split_scores(held_out: float, seed: int) -> list[float]:
         train, test = train_test_split(np.arange(len(y)), test_size=held_out, random_state=seed)
-        predicted = LinearSVC(dual=False).fit(x[train], y[train]).predict(x[test])
-        return [f1_score(y[test], predicted, average=average) for average in ("macro", "micro")]
+        svm = LinearSVC(dual=False) if y.ndim == 1 else OneVsRestClassifier(LinearSVC(dual=False))
+        predicted = svm.fit(x[train], y[train]).predict(x[test])
+        return [
+            f1_score(y[test], predicted, average=average, zero_division=0)
+            for average in ("macro", "micro")
+        ]
 
     scores = {}
     with warnings.catch_warnings(), ThreadPoolExecutor(torch.get_num_threads()) as threads:
         warnings.simplefilter("ignore", ConvergenceWarning)  # the protocol fixes the iterations
+        warnings.filterwarnings("ignore", "Label .* is present in all training examples")
         for held_out in HELD_OUT:
             try:
                 means = np.mean(

@@ -1,11 +1,13 @@
 """What made a run: code, libraries and hardware."""
 
 import functools
+import hashlib
 import json
 import platform
 import resource
 import subprocess
 import sys
+from dataclasses import asdict
 from importlib.metadata import distribution
 from pathlib import Path
 from typing import Any
@@ -16,9 +18,11 @@ import numpy
 import torch
 
 from rgsn.files import digest_files
-from rgsn.settings import Settings
+from rgsn.nn import plugins
+from rgsn.settings import ModelSettings, Settings
 
 PACKAGE = Path(__file__).parents[1]
+PLUGGABLE = ("within", "across")
 # Loaders are left out: the data's fingerprint stands for them.
 TRAINING_CODE = (
     "settings.py",
@@ -33,9 +37,22 @@ TRAINING_CODE = (
 SOURCE_HASH = digest_files(path for files in TRAINING_CODE for path in sorted(PACKAGE.glob(files)))
 
 
+def plugin_digests(model: ModelSettings) -> dict[str, str]:
+    names = {part: getattr(model, part) for part in PLUGGABLE}
+    return {part: plugins.digest(name) for part, name in names.items() if plugins.is_plugin(name)}
+
+
 def source_hash(settings: Settings) -> str:
-    """Of the code that trains with these settings."""
-    return SOURCE_HASH
+    """Of the code that trains with these settings, plug-ins included."""
+    digests = "".join(plugin_digests(settings.model).values())
+    return hashlib.sha256((SOURCE_HASH + digests).encode()).hexdigest() if digests else SOURCE_HASH
+
+
+def config_of(settings: Settings) -> dict[str, Any]:
+    """The settings as plain data that holds no path."""
+    config = asdict(settings)
+    config["model"] |= {part: plugins.public_name(config["model"][part]) for part in PLUGGABLE}
+    return config
 
 
 def describe(device: torch.device) -> dict[str, Any]:

@@ -64,9 +64,8 @@ def test_only_the_paper_s_rows_on_the_paper_s_data_keep_its_recipe():
 
 
 def test_every_data_set_has_a_config():
-    assert {
-        configure([f"dataset={path.stem}"]).dataset.name for path in CONF.glob("dataset/*")
-    } == set(NAMES)
+    assert {path.stem for path in CONF.glob("dataset/*")} == {*NAMES, "tables", "ogb"}
+    assert all(configure([f"dataset={name}"]).dataset.name == name for name in NAMES)
 
 
 @pytest.mark.parametrize(
@@ -107,7 +106,7 @@ def test_every_data_set_has_a_config():
         ("table table4 dataset=mini-mag device=tpu", ["device=tpu"]),
         ("table table4 dataset=mini-mag model.width=x", ["model.width"]),
         ("data dataset=imbd", ["imdb"]),
-        ("tarin", ["tarin", "train, table"]),
+        ("tarin", ["tarin", "train, ", "table"]),
     ],
 )
 def test_a_bad_option_gets_a_short_error_that_names_it(command, words, capsys):

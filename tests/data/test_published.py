@@ -222,5 +222,5 @@ def test_the_cache_follows_edits_and_survives_damage(load, monkeypatch):
         assert load().fingerprint == edited.fingerprint
 
     cache._latest.clear()
-    monkeypatch.setattr(ogb, "_table", None)  # so this one can come from the cache alone
+    monkeypatch.setattr(ogb, "read_raw", None)  # so this one can come from the cache alone
     assert load().fingerprint == edited.fingerprint

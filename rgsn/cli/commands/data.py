@@ -1,6 +1,7 @@
-"""Fetch and check a data set, print what is in it, and draw its schema.
+"""Check a data set, print what is in it, and draw its schema.
 
-rgsn data dataset=dblp
+rgsn data dataset=tables dataset.path=my/graph.yaml    what was understood of your own tables
+rgsn data dataset=dblp                                 a published one is fetched if need be
 rgsn data dataset=ogbn-mag paths.data=/big/disk
 """
 
@@ -12,15 +13,7 @@ from rgsn.report.render import render_schema
 def main(arguments: list[str]) -> None:
     config = configure(arguments)
     folder = config.results_folder("schema")
-    found = jobs.store_statistics(config, folder)
-    print(f"{found.name} ({found.origin}), fingerprint {found.fingerprint[:12]}\n\nNodes")
-    for name, count in found.nodes.items():
-        inputs = f"{found.features[name]:,} features" if name in found.features else "no features"
-        print(f"{count:>12,}  {name}: {inputs}")
-    print("\nEdges; training also follows each backwards")
-    for source, name, target, count in found.edges:
-        print(f"{count:>12,}  {source} {name} {target}")
-    print(f"\nTask: {found.classes} classes of {found.target}")
-    for split, count in found.splits.items():
-        print(f"{count:>12,}  {split}")
-    print(f"\nSchema: {render_schema(folder)}")
+    jobs.store_statistics(config, folder)
+    from rgsn.data.summary import summary  # brings in torch
+
+    print(f"{summary(jobs.load(config))}\n\nSchema: {render_schema(folder)}")

@@ -105,9 +105,9 @@ def vectors(table: Table, column: str) -> NDArray:
 
 def times(table: Table, column: str, date_format: str | None = None) -> NDArray:
     """Seconds since 1970 in UTC, with NaN for a gap."""
-    codes, distinct = pd.factorize(table.text(column).to_pandas())
-    spellings = pd.Index(distinct)
-    gaps = spellings.str.lower().isin(GAPS.to_pylist())
+    encoded = table.text(column).combine_chunks().dictionary_encode()
+    codes, spellings = encoded.indices.to_numpy(), np.asarray(encoded.dictionary)
+    gaps = np.asarray(pc.is_in(pc.utf8_lower(encoded.dictionary), GAPS))
     formats = [date_format or "ISO8601"]
     with warnings.catch_warnings(action="ignore"):  # about the order that was not asked for
         for example in [] if date_format else spellings[~gaps][:20]:

@@ -1,0 +1,26 @@
+"""Write each node's vector from a trained run's last hidden layer.
+
+  rgsn embed run=runs/tables out=embeddings.parquet      columns: id, e0, e1, ...
+  rgsn embed run=runs/tables dataset.path=newer/graph.yaml out=embeddings.csv
+
+The nodes are those of the type that has the labels. The options are those of `rgsn predict`.
+"""
+
+from dataclasses import dataclass
+
+from rgsn.cli import trained
+
+
+@dataclass
+class Options(trained.RunOptions):
+    out: str = "embeddings.parquet"
+
+
+def main(arguments: list[str]) -> None:
+    options = trained.parse(Options, arguments)
+    from rgsn.data.tables.write import write_table
+
+    out = trained.output(options.out)
+    embeddings = options.predictor().embed()
+    write_table(embeddings, out)
+    print(f"{len(embeddings):,} vectors of {embeddings.shape[1] - 1} numbers written to {out}")

@@ -1,0 +1,30 @@
+"""Write a trained run's predictions, under your own ids and class names.
+
+  rgsn predict run=runs/tables out=predictions.csv       columns: id, label, probability
+  rgsn predict run=runs/tables top=3                     each node's three likeliest labels
+  rgsn predict run=runs/tables dataset.path=newer/graph.yaml     on a newer version of the tables
+
+run is a run's folder, or a folder of runs, whose latest is taken. out may end in .csv, .tsv,
+either with .gz, or .parquet. device=cpu|cuda picks the device. If the run has a plug-in, name it
+again, as in model.within=my/file.py:Class.
+"""
+
+from dataclasses import dataclass
+
+from rgsn.cli import trained
+
+
+@dataclass
+class Options(trained.RunOptions):
+    out: str = "predictions.csv"
+    top: int | None = None
+
+
+def main(arguments: list[str]) -> None:
+    options = trained.parse(Options, arguments)
+    from rgsn.data.tables.write import write_table
+
+    out = trained.output(options.out)
+    predictions = options.predictor().predict(top=options.top)
+    write_table(predictions, out)
+    print(f"{len(predictions):,} predictions written to {out}")

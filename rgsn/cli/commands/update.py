@@ -1,0 +1,43 @@
+"""Recompute only the predictions that changes to your tables affect.
+
+  rgsn update run=runs/tables dataset.path=graph.yaml out=changed.csv
+
+It compares the tables with those of the last update, or at first with those of training, and
+writes the predictions that moved. all=true writes every prediction. What it needs next time is
+kept in live.pt in the run's folder, or where state= says. For R-GCN and R-GSN.
+"""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from rgsn.cli import trained
+from rgsn.errors import SettingError
+
+
+@dataclass
+class Options(trained.RunOptions):
+    out: str = "changed.csv"
+    all: bool = False
+    state: str | None = None
+    device: str = "cpu"
+
+
+def main(arguments: list[str]) -> None:
+    options = trained.parse(Options, arguments)
+    if options.dataset.path is None:
+        raise SettingError("Give dataset.path=…, the graph.yaml of the changed tables.")
+    from rgsn.data.tables.write import write_table
+    from rgsn.trained.live import Live
+
+    out, predictor = trained.output(options.out), options.as_trained()
+    state = Path(options.state).expanduser() if options.state else options.folder() / "live.pt"
+    live = Live.load(state, predictor) if state.exists() else predictor.live()
+    update = live.update_to(options.dataset.path)
+    write_table(live.predict() if options.all else update.predictions, out)
+    live.save(state)  # last: if the output cannot be written, the next call finds the same changes
+    how = ", with a full pass where that was cheaper" * update.full_pass
+    print(
+        f"{update.predictions['id'].nunique():,} predictions moved; "
+        f"{update.recomputed:,} vectors were recomputed{how}.\n"
+        f"SIM's weights are frozen; they have drifted by {update.drift:.1e}.\nWritten to {out}"
+    )

@@ -1,0 +1,245 @@
+"""`graph.yaml`: which columns of which tables are the nodes, the edges and the labels."""
+
+from collections import Counter
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple, NoReturn
+
+import pandas as pd
+import yaml
+
+from rgsn.data.source import reading
+from rgsn.errors import DataError
+from rgsn.graph.schema import REVERSE, Relation
+
+KINDS = ("numeric", "categorical", "text", "vector")
+VOCABULARY = 10_000
+YES, NO = ("true", "yes", "on"), ("false", "no", "off")
+
+
+@dataclass(frozen=True, eq=False)
+class File:
+    """One object for each table, however many entries name it."""
+
+    source: Path | pd.DataFrame
+    title: str
+
+
+class Nodes(NamedTuple):
+    file: File | None
+    id: str | None
+    features: list[tuple[str, str]]  # kind, column
+    attributes: list[str]
+    vocabulary: int
+
+
+class End(NamedTuple):
+    node: str
+    column: str | None  # None: the row's own node
+    separator: str | None
+
+
+class Edges(NamedTuple):
+    file: File
+    relation: Relation
+    ends: tuple[End, End]
+    reverse: bool
+
+
+class Split(NamedTuple):
+    column: str | None = None  # of names or, with `starts`, of times
+    starts: tuple[str, str] | None = None  # of the validation and the test period
+    format: str | None = None
+    shares: tuple[float, float] = (0.2, 0.2)  # validation, test
+    seed: int = 0
+
+
+class Task(NamedTuple):
+    node: str
+    label: str
+    separator: str | None
+    case: str | None
+    split: Split
+
+
+class Spec(NamedTuple):
+    title: str
+    nodes: dict[str, Nodes]
+    edges: list[Edges]
+    task: Task
+    relations: dict[str, Any]  # patterns
+    encoding: str
+    decimal: str | None
+
+    @property
+    def paths(self) -> list[Path]:
+        files = [entry.file for entry in self.nodes.values()] + [e.file for e in self.edges]
+        return [f.source for f in dict.fromkeys(files) if f and isinstance(f.source, Path)]
+
+
+class _Loader(yaml.BaseLoader):
+    """Every scalar stays text, so a column may be named `no` or `007`."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        for key, count in Counter(str(key.value) for key, _ in node.value).items():
+            if count > 1:
+                raise yaml.MarkedYAMLError(None, None, f"{key} is given twice", node.start_mark)
+        return super().construct_mapping(node, deep)
+
+
+class _Section:
+    """A mapping of the file that knows where it is."""
+
+    def __init__(self, place: str, values: Any, keys: Collection[str] | None = None) -> None:
+        self.place, self.values = place, {} if _absent(values) else values
+        if not isinstance(self.values, Mapping):
+            self.refuse("expected lines of the form `key: value`")
+        for key in self.values if keys else []:
+            if keys and key not in keys:
+                self.refuse(f"there is no key {key}. Choose from: {', '.join(keys)}")
+
+    def refuse(self, why: str) -> NoReturn:
+        raise DataError(f"{self.place}: {why}.")
+
+    def section(self, key: str, keys: Collection[str] | None = None) -> "_Section":
+        return _Section(f"{self.place}, {key}", self.values.get(key), keys)
+
+    def optional(self, key: str, choices: Collection[str] = ()) -> str | None:
+        value = self.values.get(key)
+        if isinstance(value, Mapping | list | tuple):
+            self.refuse(f"{key} must be one value")
+        if _absent(value):
+            return None
+        if choices and str(value).lower() not in choices:
+            self.refuse(f"{key} must be one of {', '.join(map(repr, choices))}, not {value}")
+        return str(value).lower() if choices else str(value)
+
+    def required(self, key: str) -> str:
+        return self.optional(key) or self.refuse(f"{key} is missing")
+
+    def number(self, key: str, default: float, low: float, high: float) -> float:
+        value = pd.to_numeric(self.optional(key) or default, errors="coerce")
+        if not low <= value <= high:
+            self.refuse(f"{key} must be a number from {low:,} to {high:,}")
+        return float(value)
+
+    def listed(self, key: str) -> list[Any]:
+        value = self.values.get(key)
+        return [] if _absent(value) else list(value) if isinstance(value, list | tuple) else [value]
+
+
+def _absent(value: Any) -> bool:
+    return value is None or (isinstance(value, str) and value in ("", "null", "~"))
+
+
+def read_spec(source: Path | str | Mapping[str, Any]) -> Spec:
+    """From a `graph.yaml`, its folder, or a mapping like it, whose files may be frames."""
+    if isinstance(source, Mapping):
+        return _Parser(Path()).spec("The description", source)
+    path = Path(source).expanduser()
+    with reading(path / "graph.yaml" if path.is_dir() else path) as path:
+        text = path.read_bytes()
+        try:
+            values = yaml.load(text, _Loader)
+            if isinstance(values, dict) and "relations" in values:  # their options have types
+                values["relations"] = yaml.safe_load(text)["relations"]
+        except yaml.YAMLError as error:
+            raise DataError(
+                f"{path} is not valid YAML: {error}\nA `|`, a `,` or a `*` needs quotes around it."
+            ) from error
+    return _Parser(path.parent).spec(str(path), values)
+
+
+class _Parser:
+    def __init__(self, folder: Path) -> None:
+        self.folder, self.files, self.nodes = folder, dict[object, File](), dict[str, Nodes]()
+
+    def spec(self, title: str, values: Any) -> Spec:
+        keys = "nodes", "edges", "predict", "relations", "encoding", "decimal"
+        top = _Section(title, values, keys)
+        types = top.section("nodes")
+        for name in types.values:
+            entry = types.section(name, ("file", "id", *KINDS, "attributes", "vocabulary"))
+            self.nodes[_name(types, name)] = self._nodes(entry)
+        keys_of_edges = "file", "relation", "source", "target", "separator", "reverse"
+        edges = [
+            self._edges(_Section(f"{title}, edges entry {number}", entry, keys_of_edges))
+            for number, entry in enumerate(top.listed("edges"), start=1)
+        ]
+        if not edges:
+            top.refuse("edges must list at least one table of edges")
+        for name, nodes in self.nodes.items():
+            if not nodes.file and all(name not in e.relation[::2] for e in edges):
+                types.refuse(f"{name} has no file, and no edge names it")
+        ways = {(entry.relation, entry.reverse) for entry in edges}
+        for relation, count in Counter(relation for relation, _ in ways).items():
+            if count > 1:
+                top.refuse(f"the entries of {relation[1]} differ in `reverse`")
+        task = self._task(top.section("predict", ("node", "label", "split", "separator", "case")))
+        relations, encoding = dict(top.section("relations").values), top.optional("encoding")
+        decimal = top.optional("decimal", (".", ","))
+        return Spec(title, self.nodes, edges, task, relations, encoding or "utf-8", decimal)
+
+    def _file(self, entry: _Section) -> File:
+        if isinstance(frame := entry.values.get("file"), pd.DataFrame):
+            title = f"The frame of {entry.place.partition(', ')[2]}"
+            return self.files.setdefault(id(frame), File(frame, title))
+        path = self.folder / Path(entry.required("file")).expanduser()
+        if not path.is_file():
+            entry.refuse(f"there is no file {path}")
+        return self.files.setdefault(path.resolve(), File(path, str(path)))
+
+    def _nodes(self, entry: _Section) -> Nodes:
+        return Nodes(
+            self._file(entry) if entry.values else None,
+            entry.optional("id"),
+            [(kind, str(column)) for kind in KINDS for column in entry.listed(kind)],
+            [str(column) for column in entry.listed("attributes")],
+            int(entry.number("vocabulary", VOCABULARY, 1, 10**6)),
+        )
+
+    def _type(self, entry: _Section) -> str:
+        if (name := entry.required("node")) not in self.nodes:
+            entry.refuse(f"{name} is not under nodes, which has: {', '.join(self.nodes)}")
+        return name
+
+    def _edges(self, entry: _Section) -> Edges:
+        file, name, ends = self._file(entry), _name(entry, entry.required("relation")), []
+        if name.startswith(REVERSE):
+            entry.refuse(f"a relation's name cannot start with {REVERSE}; reverses are added")
+        for side in ("source", "target"):
+            end = entry.section(side, ("node", "column", "separator"))
+            node, column = self._type(end), end.optional("column")
+            if not column and self.nodes[node].file is not file:
+                end.refuse("column is missing")
+            ends.append(End(node, column, end.optional("separator") or entry.optional("separator")))
+        reverse = entry.optional("reverse", YES + NO) not in NO
+        return Edges(file, (ends[0].node, name, ends[1].node), (ends[0], ends[1]), reverse)
+
+    def _task(self, entry: _Section) -> Task:
+        node = self._type(entry)
+        if not self.nodes[node].file:
+            entry.refuse(f"{node} needs a file under nodes, which holds its labels")
+        case = entry.optional("case", ("fold", "keep"))
+        return Task(node, entry.required("label"), entry.optional("separator"), case, _split(entry))
+
+
+def _split(task: _Section) -> Split:
+    if not isinstance(given := task.values.get("split"), Mapping):
+        return Split(task.optional("split"))
+    if {"by", "valid_from", "test_from"} & set(given):
+        entry = task.section("split", ("by", "valid_from", "test_from", "format"))
+        starts = entry.required("valid_from"), entry.required("test_from")
+        return Split(entry.required("by"), starts, entry.optional("format"))
+    entry = task.section("split", ("valid", "test", "seed", "by"))
+    valid, test = (entry.number(part, 0.2, 0.0001, 0.99) for part in ("valid", "test"))
+    if valid + test >= 1:
+        entry.refuse("valid and test must add up to less than 1")
+    return Split(shares=(valid, test), seed=int(entry.number("seed", 0, 0, 2**32 - 1)))
+
+
+def _name(entry: _Section, name: object) -> str:
+    if not isinstance(name, str) or not name or "/" in name:
+        entry.refuse(f"the name {name!r} must be text without a /, which parts meta-paths")
+    return name

@@ -1,0 +1,60 @@
+"""A data set in one file of tensors and plain data."""
+
+import pickle
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+from zipfile import BadZipFile, ZipFile
+
+import torch
+
+from rgsn.errors import DataError
+from rgsn.files import atomic_write
+from rgsn.graph.dataset import Dataset
+from rgsn.records import check_format
+
+FORMAT = 1
+DAMAGE = BadZipFile, pickle.UnpicklingError, EOFError, RuntimeError, LookupError, TypeError
+
+
+def save_plain(path: Path, version: int, values: dict[str, Any]) -> None:
+    with atomic_write(path) as file:
+        torch.save({"format": version} | values, file)
+
+
+def is_intact(path: Path) -> bool:
+    """torch.load does not look at the checksums."""
+    try:
+        with ZipFile(path) as archive:
+            return archive.testzip() is None
+    except (BadZipFile, EOFError, ValueError, NotImplementedError):
+        return False
+
+
+@contextmanager
+def opening(path: Path, version: int, what: str) -> Iterator[dict[str, Any]]:
+    """Runs no code from the file. Names it in whatever the block finds wrong with its contents."""
+    try:
+        if not is_intact(path):
+            raise BadZipFile
+        stored = torch.load(path, map_location="cpu", weights_only=True)
+        check_format(path, stored["format"], version)
+        yield stored
+    except DAMAGE as error:
+        raise DataError(f"{path} is damaged, or is not {what} of rgsn.") from error
+
+
+def save_dataset(path: Path, dataset: Dataset, key: str = "") -> None:
+    values = {"key": key, "fingerprint": dataset.fingerprint, "dataset": dataset.to_plain()}
+    save_plain(path, FORMAT, values)
+
+
+def open_dataset(path: Path, key: str = "") -> Dataset:
+    """`key` must be the one that it was saved with."""
+    with opening(path, FORMAT, "a graph") as stored:
+        if stored["key"] != key:
+            raise KeyError(key)
+        dataset = Dataset.from_plain(stored["dataset"])
+        vars(dataset)["fingerprint"] = stored["fingerprint"]  # spares hashing it again
+        return dataset

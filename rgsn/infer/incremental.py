@@ -1,0 +1,244 @@
+"""Keeping every layer's output current while the graph changes, on the CPU.
+
+SIM's weights are means over all nodes, so any edit would move every output a little. They stay
+frozen instead, which makes an edit local; the statistics behind them are kept, to report the drift.
+"""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple, cast
+
+import torch
+from torch import Tensor
+
+from rgsn import ops
+from rgsn.graph import Block, Relation
+from rgsn.graph.editable import NO_PAIRS, EditableGraph, Growing, Pairs
+from rgsn.infer.layerwise import chunk_size
+from rgsn.infer.local import around
+from rgsn.infer.newcomers import start_from_neighbours
+from rgsn.nn import Network, RelationalLayer, RelationWeights
+from rgsn.ops import Adjacency
+
+# From this many affected nodes or edges for each node of a type, a full pass over it is cheaper.
+FULL_SHARE = 0.5
+NO_IDS = torch.zeros(0, dtype=torch.int64)
+
+
+class Change(NamedTuple):
+    """A node keeps its number for good: removed, it only loses its edges."""
+
+    added_nodes: Mapping[str, Tensor]  # removed ones, or the next free numbers
+    removed_nodes: Mapping[str, Tensor]
+    vectors: Mapping[str, tuple[Tensor, Tensor]]  # nodes, and their projected features
+    added_edges: Mapping[Relation, Pairs]
+    removed_edges: Mapping[Relation, Pairs]
+
+
+class Outcome(NamedTuple):
+    changed: Tensor  # target nodes whose output moved
+    recomputed: int  # vectors, over all layers
+    full_pass: bool  # whether the last layer ran for every node
+
+
+class Incremental:
+    def __init__(self, network: Network, weights: RelationWeights, stored: dict[str, Any]) -> None:
+        """From `to_plain()`; `Incremental.start` makes the first."""
+        self.network, self.weights = network, weights
+        edges = {r: Adjacency.of_offsets(*parts) for r, parts in stored["edges"].items()}
+        sizes = {name: len(rows) for name, rows in stored["present"].items()}
+        self.graph = EditableGraph(Block(sizes, edges))
+        self.present, self.vectors = _growing(stored["present"]), _growing(stored["vectors"])
+        self.newcomers, self.typical = stored["newcomers"], stored["typical"]
+        self.outputs = [_growing(layer) for layer in stored["outputs"]]
+        self.messages = [_growing(layer) for layer in stored["messages"]]
+        self.statistics, self.counts = stored["statistics"], stored["counts"]
+
+    @staticmethod
+    @torch.no_grad()
+    def start(
+        network: Network,
+        weights: RelationWeights,
+        whole: Block,
+        vectors: Mapping[str, Tensor],
+    ) -> "Incremental":
+        """Runs one full pass. `vectors` are every type's inputs, before their LayerNorm."""
+        schema, sizes, like = network.layout.schema, whole.sizes, vectors[network.target]
+        _, *levels = schema.reach(network.target, len(network.layers))
+        outputs, messages = [], []
+        for layer, names in zip(_layers(network), levels, strict=True):
+            zeros = like.new_zeros(layer.out_width)
+            outputs.append({name: zeros.expand(sizes[name], -1) for name in names})
+            kept = [r for r in schema.relations if r[2] in names and layer.across.weighted]
+            messages.append({relation: zeros.expand(sizes[relation[2]], -1) for relation in kept})
+        stored = {
+            "edges": _plain_edges(whole),
+            "present": {name: torch.ones(size, dtype=torch.bool) for name, size in sizes.items()},
+            "counts": dict(sizes),
+            "vectors": vectors,
+            "newcomers": dict.fromkeys(network.inputs.tables, NO_IDS),
+            "typical": {name: table.mean(0) for name, table in network.inputs.tables.items()},
+            "outputs": outputs,
+            "messages": messages,
+            "statistics": [{} for _ in levels],
+        }
+        self = Incremental(network, weights, stored)
+        for index, names in enumerate(levels):
+            for name in names:
+                self._recompute(index, name, torch.arange(sizes[name]))
+        return self
+
+    def to_plain(self) -> dict[str, Any]:
+        def rows(parts: Mapping[Any, Growing]) -> dict[Any, Tensor]:
+            return {key: part.rows.clone() for key, part in parts.items()}
+
+        names = "counts", "newcomers", "typical", "statistics"
+        return {name: getattr(self, name) for name in names} | {
+            "edges": _plain_edges(self.graph.whole),
+            "present": rows(self.present),
+            "vectors": rows(self.vectors),
+            "outputs": [rows(layer) for layer in self.outputs],
+            "messages": [rows(layer) for layer in self.messages],
+        }
+
+    @torch.no_grad()
+    def logits(self, nodes: Tensor) -> Tensor:
+        last = self.outputs[-1][self.network.target].rows[nodes]
+        return last if self.network.head is None else self.network.head(last)
+
+    @torch.no_grad()
+    def drift(self) -> float:
+        """The furthest that any of SIM's weights would be from its frozen value."""
+        gaps = [0.0]
+        for index, layer in enumerate(_layers(self.network)):
+            for name, sums in self.statistics[index].items():
+                frozen = self.weights[index][name]
+                live = layer.across((sums / max(self.counts[name], 1)).to(frozen))
+                gaps.append(float((live - frozen).abs().max()))
+        return max(gaps)
+
+    @torch.no_grad()
+    def apply(self, change: Change) -> Outcome:
+        self._edit_nodes(change)
+        rewired = self._edit_edges(change)
+        stale, recomputed = self._edit_vectors(change), 0
+        for index, outputs in enumerate(self.outputs):
+            stale = {name: self._affected(name, stale, rewired[name]) for name in outputs}
+            moved = {name: self._recompute(index, name, ids) for name, ids in stale.items()}
+            recomputed += sum(map(len, stale.values()))
+        target = self.network.target
+        changed = torch.cat([moved[target], change.added_nodes.get(target, NO_IDS)]).unique()
+        full_pass = len(stale[target]) == self.graph.sizes[target]
+        return Outcome(changed[self.present[target].rows[changed]], recomputed, full_pass)
+
+    def _edit_nodes(self, change: Change) -> None:
+        for name, ids in change.added_nodes.items():
+            fresh = ids[ids >= self.graph.sizes[name]]
+            self.graph.add_nodes(name, len(fresh))
+            for layer in (self.present, self.vectors, *self.outputs, *self.messages):
+                for key, rows in layer.items():
+                    if (key if isinstance(key, str) else key[2]) == name:
+                        rows.extend(len(fresh))
+            if name in self.newcomers:
+                self.newcomers[name] = torch.cat([self.newcomers[name], fresh])
+        for present, nodes in ((True, change.added_nodes), (False, change.removed_nodes)):
+            for name, ids in nodes.items():
+                self.present[name].rows[ids] = present
+                self.counts[name] += len(ids) if present else -len(ids)
+
+    def _edit_edges(self, change: Change) -> dict[str, list[Tensor]]:
+        """Returns the nodes whose neighbours now differ."""
+        rewired: dict[str, list[Tensor]] = {name: [] for name in self.graph.sizes}
+        for relation in self.graph.into:
+            added, lost = change.added_edges.get(relation, NO_PAIRS), NO_PAIRS
+            if change.removed_nodes:
+                lost = self.graph.edges_at(relation, change.removed_nodes)
+            removed = torch.cat([change.removed_edges.get(relation, NO_PAIRS), lost], dim=1)
+            if added.numel() or removed.numel():
+                rewired[relation[2]].append(self.graph.edit(relation, added, removed))
+        return rewired
+
+    def _edit_vectors(self, change: Change) -> dict[str, Tensor]:
+        """Returns the nodes whose inputs now differ."""
+        vectors = {name: part.rows for name, part in self.vectors.items()}
+        stale = {name: [change.added_nodes.get(name, NO_IDS)] for name in vectors}
+        for name, (ids, rows) in change.vectors.items():
+            moved = _differ(vectors[name][ids], rows)
+            vectors[name][ids[moved]] = rows[moved]
+            stale[name].append(ids[moved])
+        # All of them each time, so that the result does not depend on the order of the changes.
+        before = {name: vectors[name][ids] for name, ids in self.newcomers.items() if len(ids)}
+        start_from_neighbours(self.graph.whole, vectors, self.newcomers, self.typical)
+        for name, rows in before.items():
+            ids = self.newcomers[name]
+            stale[name].append(ids[(vectors[name][ids] != rows).any(1)])
+        return {name: torch.cat(parts) for name, parts in stale.items()}
+
+    def _affected(self, name: str, stale: Mapping[str, Tensor], rewired: list[Tensor]) -> Tensor:
+        """The nodes of one type that read something `stale`, or have other neighbours."""
+        size, parts = self.graph.sizes[name], [stale[name], *rewired]
+        leaving = [
+            lists.adjacency.select(stale[source])
+            for (source, _, target), lists in self.graph.out_of.items()
+            if target == name and len(stale[source])
+        ]
+        if sum(map(len, parts)) + sum(e.degrees.sum() for e in leaving) >= FULL_SHARE * size:
+            return torch.arange(size)
+        return torch.cat(parts + [edges.listed()[0].sources for edges in leaving]).unique()
+
+    def _recompute(self, index: int, name: str, targets: Tensor) -> Tensor:
+        """One layer for ascending nodes of one type. Returns those whose output moved."""
+        if not len(targets):
+            return targets
+        layer, whole = _layers(self.network)[index], self.graph.whole.restrict([name])
+        sources = self.network.layout.schema.inputs_of([name])
+        reads = len(targets) + sum(e.select(targets).degrees.sum() for e in whole.edges.values())
+        local = reads < FULL_SHARE * sum(self.graph.sizes[source] for source in sources)
+        block, nodes = around(whole, name, targets) if local else (whole, dict.fromkeys(sources))
+        sent = layer.send(block, {n: self._inputs(index, n, ids) for n, ids in nodes.items()})
+        outputs, moved = self.outputs[index][name].rows, []
+        for ids in [targets] if local else targets.split(chunk_size(layer, whole)):
+            own, messages = layer.aggregate(block if local else whole.select(name, ids), sent)
+            # A run of nodes is read and written in place.
+            run = slice(int(ids[0]), int(ids[-1]) + 1)
+            rows = run if run.stop - run.start == len(ids) else ids
+            self._note_messages(index, name, rows, messages[name])
+            h = layer.update(name, own[name], messages[name], self.weights[index].get(name))
+            h = self.network.activate(index, h)
+            moved.append(ids[_differ(outputs[rows], h)])
+            outputs[rows] = h
+        return torch.cat(moved)
+
+    def _inputs(self, index: int, name: str, ids: Tensor | None) -> Tensor:
+        if index:
+            rows = self.outputs[index - 1][name].rows
+            return rows if ids is None else rows[ids]
+        return ops.read_rows(self.vectors[name].rows, ids, norm=self.network.inputs.norm)
+
+    def _note_messages(
+        self, index: int, name: str, ids: Tensor | slice, messages: list[Tensor]
+    ) -> None:
+        across, sums = _layers(self.network)[index].across, self.statistics[index]
+        if kept := [part.rows for r, part in self.messages[index].items() if r[2] == name]:
+            before = across.statistics([rows[ids] for rows in kept]).double()
+            sums[name] = sums.get(name, 0) + (across.statistics(messages).double() - before)
+            for rows, message in zip(kept, messages, strict=True):
+                rows[ids] = message
+
+
+def _layers(network: Network) -> list[RelationalLayer]:
+    return cast(list[RelationalLayer], list(network.layers))
+
+
+def _growing(parts: Mapping[Any, Tensor]) -> dict[Any, Growing]:
+    return {key: Growing(rows.detach()) for key, rows in parts.items()}
+
+
+def _plain_edges(whole: Block) -> dict[Relation, tuple[Tensor, Tensor]]:
+    listed = {relation: edges.listed()[0] for relation, edges in whole.edges.items()}
+    return {r: (torch.nn.functional.pad(e.ends, (1, 0)), e.sources) for r, e in listed.items()}
+
+
+def _differ(before: Tensor, after: Tensor) -> Tensor:
+    """By more than the rounding that comes with another order of summing."""
+    bound = 16 * torch.finfo(after.dtype).eps * after.abs().amax(1)
+    return (after - before).abs_().amax(1) > bound

@@ -1,0 +1,59 @@
+"""Input vectors for nodes without features that training never saw."""
+
+from collections.abc import Mapping
+
+import torch
+from torch import Tensor
+
+from rgsn import ops
+from rgsn.graph import Block, Features
+from rgsn.graph.features import dense
+from rgsn.infer.local import around
+from rgsn.nn import Network
+
+MOST_RINGS = 8
+
+
+def input_vectors(network: Network, features: Mapping[str, Features], name: str) -> Tensor:
+    """One type's learned rows or projected features, before their LayerNorm."""
+    if name in features and name not in network.inputs.projected_types:
+        return dense(features[name])
+    return network.inputs._locate(features, name, None)[0]
+
+
+def start_from_neighbours(
+    whole: Block,
+    vectors: Mapping[str, Tensor],
+    newcomers: Mapping[str, Tensor],
+    typical: Mapping[str, Tensor],
+) -> None:
+    """Sets the newcomers' `vectors`, outwards from the known nodes, to their neighbours' mean.
+
+    One that no known node reaches gets its type's `typical` vector.
+    """
+    waiting = {name: ids for name, ids in newcomers.items() if len(ids)}
+    for name, ids in waiting.items():
+        vectors[name][ids] = typical[name]
+    for _ in range(MOST_RINGS):
+        ring = {name: _means(whole, vectors, waiting, name) for name in waiting}
+        for name, (reached, means) in ring.items():
+            vectors[name][waiting[name][reached]] = means
+        if not any(len(means) for _, means in ring.values()):
+            break
+        waiting = {n: ids[~ring[n][0]] for n, ids in waiting.items() if not ring[n][0].all()}
+
+
+def _means(
+    whole: Block, vectors: Mapping[str, Tensor], waiting: Mapping[str, Tensor], name: str
+) -> tuple[Tensor, Tensor]:
+    block, nodes = around(whole, name, waiting[name])
+    totals = vectors[name].new_zeros(len(waiting[name]), vectors[name].shape[1] + 1)
+    for (source, _, _), edges in block.edges.items():
+        if source in vectors:
+            ids = nodes[source]
+            rows = torch.nn.functional.pad(vectors[source][ids], (0, 1), value=1)  # to count them
+            if source in waiting:
+                rows[torch.isin(ids, waiting[source])] = 0
+            totals += ops.pool(rows, [edges], mean=False)[0]
+    reached = totals[:, -1] > 0
+    return reached, totals[reached, :-1] / totals[reached, -1:]

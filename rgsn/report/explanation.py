@@ -1,0 +1,40 @@
+"""One prediction's causes as bars: the relations, and beside them the strongest neighbours."""
+
+from itertools import cycle
+from pathlib import Path
+
+import matplotlib
+from matplotlib.figure import Figure
+
+from rgsn.files import atomic_write
+from rgsn.report.figure import COLOURS, STYLE
+
+
+def draw(
+    path: Path,
+    title: str,
+    relations: list[tuple[str, float]],
+    neighbours: list[tuple[str, str, float]],
+) -> None:
+    """A neighbour comes with its relation, whose colour it takes."""
+    names = dict.fromkeys([name for name, _ in relations] + [name for name, _, _ in neighbours])
+    colours = dict(zip(names, cycle(COLOURS)))
+    panels = {"Relations": [(name, name, effect) for name, effect in relations]}
+    panels |= {"Neighbours": neighbours} if neighbours else {}
+    rows = max(map(len, panels.values()))
+    with matplotlib.rc_context(STYLE):
+        figure = Figure(figsize=(3.8 * len(panels), 1.1 + 0.27 * rows), layout="constrained")
+        all_axes = figure.subplots(1, len(panels), sharex=True, squeeze=False)[0]
+        for axes, (heading, bars) in zip(all_axes, panels.items(), strict=True):
+            groups, labels, effects = zip(*bars, strict=True)
+            axes.barh(range(len(bars)), effects, 0.7, color=[colours[name] for name in groups])
+            axes.set_yticks(range(len(bars)), [_short(label, 32) for label in labels])
+            axes.axvline(0, color="0.25", linewidth=0.8)
+            axes.set(title=heading, ylim=(rows - 0.5, -0.5), xlabel="effect on the log-odds")
+        figure.suptitle(_short(title, 90), fontsize=10)
+        with atomic_write(path) as file:
+            figure.savefig(file, format=path.suffix[1:].lower(), dpi=200)
+
+
+def _short(text: str, width: int) -> str:
+    return text if len(text) <= width else f"{text[: width - 1]}…"

@@ -1,0 +1,1 @@
+"""Using a trained network, in the user's ids and class names."""

@@ -1,0 +1,87 @@
+from dataclasses import replace
+from pathlib import Path
+
+import dgl
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+
+import rgsn
+from rgsn.cli.main import main
+from rgsn.errors import SettingError
+from rgsn.infer import infer, occlusion
+from tests.shops import settings_of, trained
+
+
+@pytest.fixture
+def planted():
+    """An account is bad exactly if one of its three devices is among the first ten."""
+    rng, count = np.random.default_rng(0), 600
+    devices = rng.integers(10, 60, (count, 3))
+    devices[::2, 0] = rng.integers(10, size=count // 2)
+    accounts = pd.DataFrame(
+        {
+            "noise": rng.normal(size=count),
+            "devices": [[f"${d}^" for d in row] for row in devices],
+            "shops": rng.integers(30, size=(count, 2)).tolist(),
+            "kind": ["bad", "good"] * (count // 2),
+        }
+    )
+    edges = [
+        {"file": accounts, "relation": name, "source": {"node": "account"}, "target": end}
+        for name, end in {
+            "uses": {"node": "device", "column": "devices"},
+            "visits": {"node": "shop", "column": "shops"},
+        }.items()
+    ]
+    nodes = {"account": {"file": accounts, "numeric": "noise"}, "device": {}, "shop": {}}
+    description = {"nodes": nodes, "edges": edges, "predict": {"node": "account", "label": "kind"}}
+    return trained(description, "train.epochs=80", "tricks.ft=false"), accounts
+
+
+def test_it_finds_a_planted_cause(planted, capsys):
+    predictor, accounts = planted
+    bad = [n for n in predictor.dataset.splits["test"].tolist() if n % 2 == 0][:20]
+    found = [predictor.explain(node, "bad") for node in bad]
+    assert all(e.relations.relation[0] == "account uses device" for e in found)
+    assert [e.neighbours.id[0] for e in found] == [accounts.devices[node][0] for node in bad]
+
+    predictor.save("saved")
+    assert main(["explain", "run=saved", f"node={bad[0]}"]) == 0
+    said = capsys.readouterr().out
+    assert f"account {bad[0]}: bad" in said
+    assert accounts.devices[bad[0]][0] in said
+    assert Path("explanation.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize("model", ["rgsn", "rgcn", "gsn", "mgsn"])
+def test_it_explains_the_prediction_that_is_made(model, device):
+    predictor = trained(None, f"model={model}", "model.depth=3", f"device={device}")
+    explanation, (prediction,) = predictor.explain("b007"), predictor.predict("b007").itertuples()
+    assert explanation.label == prediction.label
+    assert explanation.probability == pytest.approx(prediction.probability, abs=1e-5)
+
+
+def test_with_one_layer_an_omission_equals_deleting_those_edges(monkeypatch):
+    monkeypatch.setattr(occlusion, "CHUNK_EDGES", 16)
+    predictor = trained(None, "model.depth=1")
+    dataset, network, weights = predictor.dataset, predictor.network, predictor.weights
+    _, omissions, logits = occlusion.occlude(network, predictor.graph, weights, 6)
+    assert len(omissions) > 4
+    for (relation, neighbour), found in zip(omissions[1:], logits[1:], strict=True):
+        sources, _, edges = dataset.graph.in_edges(6, "all", etype=relation)
+        edges = edges if neighbour is None else edges[sources == neighbour]
+        less = replace(dataset, graph=dgl.remove_edges(dataset.graph, edges, relation))
+        expected = infer(network, rgsn.build_graph(less, settings_of()), weights=weights).logits[6]
+        torch.testing.assert_close(found, expected)
+
+
+def test_a_hub_is_tried_as_a_whole_and_a_baseline_is_refused(monkeypatch):
+    monkeypatch.setattr(occlusion, "MOST_NEIGHBOURS", 0)
+    explanation = trained().explain("b007")
+    assert (len(explanation.relations), len(explanation.neighbours)) == (3, 0)
+    assert "reader bought book" in str(explanation)
+    explanation.draw("hub.pdf")
+    with pytest.raises(SettingError, match="gat cannot be explained"):
+        trained(None, "model=gat").explain("b007")
