@@ -10,6 +10,10 @@ from rgsn import ops
 from rgsn.graph import DeviceGraph, Features, SparseRows
 from rgsn.graph.features import fetch
 
+# Of a table that FT fills from projections, as a root mean square. Projections of a few features
+# are large and nearly alike; rows of that size would take Adam hundreds of steps to tell apart.
+LARGEST_START = 0.05
+
 
 class Projection(nn.Module):
     """An affine map of dense or sparse features."""
@@ -75,12 +79,18 @@ class Inputs(nn.Module):
             x[name] = ops.read_rows(matrix, rows, shift, drop, self.norm)
         return x
 
+    def vectors(self, features: Mapping[str, Features], name: str) -> Tensor:
+        """One type's learned rows or projected features, before their LayerNorm."""
+        return self._locate(features, name, None)[0]
+
     @torch.no_grad()
     def fill_tables(self, graph: DeviceGraph) -> None:
         """FT: outwards from the types with features, a row starts as its neighbours' mean."""
-        known = {name: self._locate(graph.features, name, None)[0] for name in graph.features}
+        known = {name: self.vectors(graph.features, name) for name in graph.features}
         for name, rows in graph.spread(known).items():
-            self.tables[name].copy_(rows)
+            table = self.tables[name].copy_(rows)
+            if self.projected_types and (size := table.square().mean().sqrt()) > LARGEST_START:
+                table *= LARGEST_START / size
 
     def _locate(
         self, features: Mapping[str, Features], name: str, ids: Tensor | None

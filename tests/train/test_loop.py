@@ -17,6 +17,7 @@ from rgsn.graph import DeviceGraph, with_reverses
 from rgsn.infer import infer
 from rgsn.nn import Network
 from rgsn.settings import SamplerSettings, Settings, TrainSettings
+from rgsn.train.build import build_network
 from rgsn.train.evaluation import Evaluator
 from rgsn.train.metrics import score
 from rgsn.train.stopping import EarlyStopping
@@ -203,6 +204,16 @@ def test_the_default_model_uses_the_target_s_own_features_on_a_bipartite_graph(d
         {"paper": 800, "user": 200}, edges, {"paper": features}, labels=labels, classes=2
     )
     assert rgsn.fit(dataset, Settings(device=str(device))).metrics["test_accuracy"] > 0.95
+
+
+@pytest.mark.parametrize(("width", "capped"), [(2, True), (WIDTH, False)])
+def test_tables_filled_from_a_projection_start_small(width, capped):
+    dataset, settings = toy(widths={"paper": width}), small_settings(ft=True)
+    graph = rgsn.build_graph(dataset, settings)
+    inputs = build_network(dataset, graph, settings).inputs
+    means = graph.spread({"paper": inputs.vectors(graph.features, "paper").detach()})["author"]
+    scale = 0.05 / means.square().mean().sqrt() if capped else 1
+    assert_close(inputs.tables["author"], means * scale)
 
 
 def test_a_diverging_run_is_an_error():
