@@ -10,15 +10,10 @@ from numpy.typing import NDArray
 
 from rgsn.data.tables import values
 from rgsn.data.tables.read import Source, Table, key_of
+from rgsn.data.tables.task import SPELLINGS
 from rgsn.errors import SettingError
 from rgsn.graph import SPLITS
 from rgsn.settings import check_choice
-
-SPELLINGS = {
-    "train": ("train", "training"),
-    "valid": ("valid", "val", "validation", "dev"),
-    "test": ("test", "testing"),
-}
 
 
 @dataclass
@@ -52,7 +47,7 @@ class Columns:
             return Engagements(table, strengths, {"train": np.arange(len(table))})
         words = pc.utf8_lower(table.text(self.split))
         parts = {s: pc.is_in(words, pa.array(SPELLINGS[s])).to_numpy() for s in SPLITS}
-        known = np.logical_or.reduce([*parts.values(), pc.equal(words, "").to_numpy()])
+        known = np.logical_or.reduce([*parts.values(), pc.is_in(words, values.GAPS).to_numpy()])
         table.check(self.split, known, lambda cell: f"{cell} is not train, valid, test or blank")
         return Engagements(table, strengths, {s: part.nonzero()[0] for s, part in parts.items()})
 

@@ -17,7 +17,7 @@ from rgsn.settings import check_range
 
 PRIOR_SWEEPS = 10
 SWEEPS_A_ROUND, MOST_ROUNDS = 6, 100
-TOLERANCE = 1e-7  # an author has settled once a sweep moves its offsets by less
+TOLERANCE = 1e-5  # an author has settled once a sweep moves its offsets by less
 LEAST_GAIN = 1e-4  # the share of the validation error that another shrinkage must save
 
 

@@ -51,8 +51,9 @@ error = Rule(
             where o.obs and author.upd and reader != author
             forall> reader <-of- e -with-> p -by-> author where e.obs
             set o.error = o.strength - sum(p.weight * e.strength) / sum(e.count)
-        set total.delta = abs(total.error - sum(abs(o.error)))
-        set total.error = sum(abs(o.error))
+        let summed = sum(abs(o.error))
+        set total.delta = abs(total.error - summed)
+        set total.error = summed
     """,
     threshold=THRESHOLD,
 )

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from rgsn.data.tables.read import Source, Table
 from rgsn.errors import DataError, SettingError
+from rgsn.graph.store import opening, save_plain
 from rgsn.grenn.inputs import Columns, Engagements, Names
 from rgsn.grenn.literal import Literal
 from rgsn.grenn.model import Model
@@ -208,11 +209,11 @@ class Recommender:
             "posts": self.posts.names,
             "graph": exchange.to_plain(self.model.graph),
         }
-        exchange.write_archive(Path(path), FORMAT, stored)
+        save_plain(Path(path), FORMAT, stored)
 
     @staticmethod
     def load(path: Path | str) -> "Recommender":
-        with exchange.read_archive(Path(path), FORMAT, "recommender") as stored:
+        with opening(Path(path), FORMAT, "a recommender") as stored:
             model = MODELS[stored["rules"]](exchange.from_plain(stored["graph"]))
             columns = Columns(**stored["columns"])
             self = Recommender(stored["rules"], model, Scale(*stored["scale"]), columns)

@@ -11,12 +11,13 @@ from torch import Tensor
 from rgsn.ops.cpu import empty
 
 Ids = NDArray[np.int64]
+FEW = 2**14  # rows, for which the allocator is quick enough
 DENSE = 8  # keys index a table directly if it is at most this many times as long as they are
 
 
 def gather(values: Tensor, rows: Ids) -> Tensor:
     index = torch.from_numpy(rows)
-    if values.requires_grad or values.dtype != torch.float64:
+    if len(rows) < FEW or values.requires_grad or values.dtype != torch.float64:
         return values.index_select(0, index)
     # Into recycled memory: fresh pages would cost several times as much as the copy.
     return torch.index_select(values, 0, index, out=empty(values, len(rows), *values.shape[1:]))

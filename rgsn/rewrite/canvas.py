@@ -1,6 +1,6 @@
 """Puts a diagram on a page."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -33,10 +33,12 @@ def render(
     """The boxes of the `key` stand below the picture, each indented by its number."""
     check_choice("the ending", path.suffix.lower(), FORMATS)
     sizes = np.array([box.size for box in boxes]).reshape(-1, 2)
-    numbers = {box: number for number, box in enumerate(boxes)}
-    centres = (
-        arrange(sizes, [(numbers[a], numbers[b]) for a, _, b, *_ in links]) if boxes else sizes
-    )
+    numbers, bundles = {box: number for number, box in enumerate(boxes)}, defaultdict(list)
+    for link in links:
+        ends = numbers[link.source], numbers[link.target]
+        bundles[min(ends), max(ends)].append(link)
+    lines = {pair: _room(bundle) for pair, bundle in bundles.items() if pair[0] != pair[1]}
+    centres = arrange(sizes, lines) if boxes else sizes
     places = dict(zip(boxes, centres, strict=True))
     left, bottom = (centres - sizes / 2).min(0) if boxes else (0, 0)
     for depth, box in key:
@@ -54,11 +56,9 @@ def render(
         axes.text(low[0] + 0.15, high[1] - 0.1, title, va="top", size=1.25 * POINTS, weight="bold")
         for box, centre in places.items():
             _box(axes, box, centre)
-        drawn = Counter[frozenset[Box]]()
-        for link in links:
-            ends = frozenset((link.source, link.target))
-            _link(axes, link, places[link.source], places[link.target], drawn[ends])
-            drawn[ends] += 1
+        for bundle in bundles.values():
+            for number, link in enumerate(bundle):
+                _link(axes, link, places[link.source], places[link.target], number, bundle)
         with atomic_write(path) as file:
             dpi = min(150, MOST_PIXELS / max(high - low))
             figure.savefig(file, format=path.suffix[1:].lower(), dpi=dpi)
@@ -80,31 +80,46 @@ def _box(axes: Axes, box: Box, centre: NDArray) -> None:
         axes.text(left + PAD, top, text, color=colour, weight=weight)
 
 
-def _link(axes: Axes, link: Link, start: NDArray, end: NDArray, earlier: int) -> None:
-    """Links between the same two boxes bend further and further apart."""
+def _room(bundle: list[Link]) -> float:
+    return 0.3 + 0.4 * (len(bundle) > 1) + LETTER * max(5, *(len(link.label) for link in bundle))
+
+
+def _link(
+    axes: Axes, link: Link, start: NDArray, end: NDArray, number: int, bundle: list[Link]
+) -> None:
+    """The links between two boxes fan out, each bending towards a control point of its own."""
     if link.source is link.target:
-        top, half = start + link.source.size * [0, 0.5], np.array([0.12 + 0.05 * earlier, 0])
-        start, end, bulge = top + half, top - half, 0.25 * (1 + earlier)
+        top, half = start + link.source.size * [0, 0.5], np.array([0.12 + 0.05 * number, 0])
+        start, end, bend = top + half, top - half, 0.5 * (1 + number)
     else:
-        along = abs(end - start).clip(1e-9)
-        start, end = (
-            start + (end - start) * (link.source.size / 2 / along).min(),
-            end + (start - end) * (link.target.size / 2 / along).min(),
-        )
-        side = 1 if tuple(start) < tuple(end) else -1
-        bulge = 0.22 * ((earlier + 1) // 2) * (-1) ** earlier * side
+        side = 1 if link.source is bundle[0].source else -1
+        aside = _aside(start, end)
+        apart = 1.5 * abs(aside) @ [LETTER * (2 + max(len(x.label) for x in bundle)), LINE]
+        bend = side * apart * (number - (len(bundle) - 1) / 2)
+        control = (_rim(link.source, start, end) + _rim(link.target, end, start)) / 2 + bend * aside
+        start, end = _rim(link.source, start, control), _rim(link.target, end, control)
+        bend = (control - start) @ _aside(start, end)
     length = max(float(np.hypot(*(end - start))), 1e-9)
     for colour, width, dashes in _pens(link.pen):
         arrow = FancyArrowPatch(
             tuple(start),
             tuple(end),
             arrowstyle="-|>" if link.directed else "-",
-            connectionstyle=f"arc3,rad={2 * bulge / length}",
+            connectionstyle=f"arc3,rad={bend / length}",
             mutation_scale=9,
             shrinkA=0,
             shrinkB=1,
         )
         axes.add_patch(arrow).set(color=colour, linewidth=width, linestyle=dashes)
-    x, y = (start + end) / 2 + np.array([end[1] - start[1], start[0] - end[0]]) * bulge / length
+    x, y = (start + end + bend * _aside(start, end)) / 2
     backing = {"facecolor": "white", "edgecolor": "none", "pad": 0.8}
     axes.text(x, y, link.label, ha="center", va="center", color=link.pen.colour, bbox=backing)
+
+
+def _aside(start: NDArray, end: NDArray) -> NDArray:
+    """One inch to the right of the way from `start` to `end`."""
+    return np.array([end[1] - start[1], start[0] - end[0]]) / max(np.hypot(*(end - start)), 1e-9)
+
+
+def _rim(box: Box, centre: NDArray, towards: NDArray) -> NDArray:
+    return centre + (towards - centre) * (box.size / 2 / abs(towards - centre).clip(1e-9)).min()

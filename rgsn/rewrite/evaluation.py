@@ -119,9 +119,10 @@ class Evaluator:
     def _kept(self, expression: Expression, table: Table, compute: Callable[[], Tensor]) -> Tensor:
         """Scalars outlive the application, until an attribute that they read is written."""
         columns = [self.store.values[slot] for slot in expression.slots]
-        if any(column.buffer.requires_grad or column.buffer.dim() > 1 for column in columns):
-            return compute()
         versions = [column.version for column in columns]
-        if table.memo.get(expression, (None,))[0] != versions:
-            table.memo[expression] = versions, compute()
-        return table.memo[expression][1]
+        stamp, values = table.memo.get(expression, (None, None))
+        if stamp != versions:
+            values = compute()
+            if values.dim() == 1 and not any(column.buffer.requires_grad for column in columns):
+                table.memo[expression] = versions, values
+        return values

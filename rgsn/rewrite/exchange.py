@@ -1,18 +1,12 @@
 """Graphs to and from DGL, and to and from files."""
 
-import pickle
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
-from zipfile import BadZipFile, ZipFile
 
 import dgl
 import torch
 
-from rgsn.errors import DataError
-from rgsn.files import atomic_write
-from rgsn.records import check_format
+from rgsn.graph.store import opening, save_plain
 from rgsn.rewrite.errors import RuleError
 from rgsn.rewrite.graph import Graph
 from rgsn.rewrite.typegraph import Attribute, TypeGraph
@@ -67,11 +61,11 @@ def to_dgl(graph: Graph) -> dgl.DGLGraph:
 
 
 def save_graph(graph: Graph, path: Path | str) -> None:
-    write_archive(Path(path), FORMAT, {"graph": to_plain(graph)})
+    save_plain(Path(path), FORMAT, {"graph": to_plain(graph)})
 
 
 def load_graph(path: Path | str) -> Graph:
-    with read_archive(Path(path), FORMAT, "graph") as stored:
+    with opening(Path(path), FORMAT, "a rewriting graph") as stored:
         return from_plain(stored["graph"])
 
 
@@ -86,25 +80,6 @@ def to_plain(graph: Graph) -> dict[str, Any]:
 def from_plain(plain: dict[str, Any]) -> Graph:
     nodes = {t: {k: Attribute(*v) for k, v in kinds.items()} for t, kinds in plain["nodes"].items()}
     graph = Graph(TypeGraph(nodes, plain["edges"]), plain["row_budget"])
-    for column, values in zip(graph.store.columns(), plain["columns"], strict=True):
-        column.append(values)
+    for place, column in enumerate(graph.store.columns()):
+        column.append(plain["columns"][place])
     return graph
-
-
-def write_archive(path: Path, version: int, contents: dict[str, Any]) -> None:
-    with atomic_write(path) as file:
-        torch.save({"format": version, **contents}, file)
-
-
-@contextmanager
-def read_archive(path: Path, version: int, what: str) -> Iterator[dict[str, Any]]:
-    """What is missing or misshapen while the contents are unpacked also counts as damage."""
-    try:
-        with ZipFile(path) as archive:
-            if archive.testzip():  # torch.load does not look at the checksums
-                raise BadZipFile
-        stored = torch.load(path, weights_only=True)
-        check_format(path, stored["format"], version)
-        yield stored
-    except (BadZipFile, pickle.PickleError, RuntimeError, LookupError, TypeError, ValueError) as e:
-        raise DataError(f"{path} is damaged, or is not a {what} saved by rgsn.") from e

@@ -18,7 +18,9 @@ def _rowwise(function: Function) -> Function:
     """Broadcasts within each row, so that a scalar times a vector is a vector."""
 
     def aligned(*operands: Tensor) -> Tensor:
-        axes = max(x.dim() for x in operands)
+        axes = max([x.dim() for x in operands])
+        if axes < 2:
+            return function(*operands)
         return function(
             *(
                 x[:, *[None] * (axes - x.dim())] if 0 < x.dim() < axes else x  # 0: a constant
@@ -89,11 +91,11 @@ def reduce(name: str, values: Tensor, groups: Tensor, counts: Tensor) -> Tensor:
         values = _real(values)
         powers = (values - reduce("max", values.detach(), groups, counts)[groups]).exp()
         return powers / reduce("sum", powers, groups, counts)[groups]
-    out = values.new_zeros(len(counts), *values.shape[1:])
+    out = values.new_zeros(counts.shape + values.shape[1:])
     if name in ("min", "max"):
         index = groups.view(-1, *[1] * (values.dim() - 1)).expand_as(values)
         return out.scatter_reduce(0, index, values, f"a{name}", include_self=False)
-    total = out.index_add_(0, groups, values)
+    total = values.sum(0, keepdim=True) if len(out) == 1 else out.index_add_(0, groups, values)
     return total if name == "sum" else average(total, counts)
 
 

@@ -5,23 +5,27 @@ from numpy.typing import NDArray
 from scipy.sparse import coo_array, csgraph
 
 GAP = 0.2  # inches between boxes
-VISIBLE = 0.65  # inches of a line that must lie between its two boxes, for its label
 STARTS, TRIALS, SWEEPS, MOST_MOVES = 4, 80, 25, 600
 OVERLAP, THROUGH, CROSSING, HIDDEN, SPREAD = 60.0, 12.0, 2.5, 25.0, 0.02  # what each fault costs
 
 
-def arrange(sizes: NDArray, links: list[tuple[int, int]]) -> NDArray:
-    """The centres of boxes of these (width, height). The same input gives the same picture."""
-    pairs = np.array(sorted({(min(link), max(link)) for link in links if link[0] != link[1]}), int)
-    pairs, random, tried = pairs.reshape(-1, 2), np.random.default_rng(0), []
+def arrange(sizes: NDArray, lines: dict[tuple[int, int], float]) -> NDArray:
+    """The centres of boxes of these (width, height). The same input gives the same picture.
+
+    `lines` gives, for two boxes, how much of the line between them must show.
+    """
+    pairs, lengths = np.array(list(lines), int).reshape(-1, 2), np.array(list(lines.values()))
+    random, tried = np.random.default_rng(0), []
     for _ in range(STARTS):
-        places = _by_distance(len(sizes), pairs, random) * (sizes.mean(0) + VISIBLE)
+        places = _by_distance(len(sizes), pairs, random) * (sizes.mean(0) + 3 * GAP)
         for move in range(min(SWEEPS * len(sizes), MOST_MOVES)):
             box, reach = move % len(sizes), random.choice([0.1, 0.5, 2.5], (TRIALS, 1))
             trials = places[box] + reach * random.normal(size=(TRIALS, 2))
             trials[0] = places[box]
-            places[box] = trials[_costs(box, trials, places, sizes, pairs).argmin()]
-        costs = [_costs(box, places[[box]], places, sizes, pairs) for box in range(len(sizes))]
+            places[box] = trials[_costs(box, trials, places, sizes, pairs, lengths).argmin()]
+        costs = [
+            _costs(box, places[[box]], places, sizes, pairs, lengths) for box in range(len(sizes))
+        ]
         tried.append((float(np.sum(costs)), places))
     return min(tried, key=lambda layout: layout[0])[1]
 
@@ -42,7 +46,9 @@ def _by_distance(count: int, pairs: NDArray, random: np.random.Generator) -> NDA
     return places @ np.linalg.eigh(places.T @ places)[1][:, ::-1]  # lying down
 
 
-def _costs(box: int, trials: NDArray, places: NDArray, sizes: NDArray, pairs: NDArray) -> NDArray:
+def _costs(
+    box: int, trials: NDArray, places: NDArray, sizes: NDArray, pairs: NDArray, lengths: NDArray
+) -> NDArray:
     """Of putting `box` at each of `trials`. Axes: trial, own line, other box or line, x and y."""
     others, own = np.delete(np.arange(len(places)), box), (pairs == box).any(1)
     ends, rest, here = pairs[own].sum(1) - box, pairs[~own], trials[:, None]
@@ -55,7 +61,7 @@ def _costs(box: int, trials: NDArray, places: NDArray, sizes: NDArray, pairs: ND
     length = np.hypot(line[..., 0], line[..., 1])
     covered = (sizes[box] / 2 / line).min(-1) + (sizes[ends] / 2 / line).min(-1)
     visible = length * (1 - covered)
-    cost += (0.3 * visible**2 + HIDDEN * (VISIBLE - visible).clip(0)).sum(1)
+    cost += (0.3 * visible**2 + HIDDEN * (lengths[own] - visible).clip(0)).sum(1)
 
     start, end = here[:, None], places[ends][:, None]
     through = _hits(start, end, places[others], sizes[others]) & (others != ends[:, None])

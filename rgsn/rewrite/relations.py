@@ -55,6 +55,10 @@ def _with_relation(dataset: Dataset, name: str, definition: Definition) -> Datas
     if name in dataset.graph.etypes:
         raise RuleError("The data set already has a relation of that name.")
     body, options = _split(definition)
+    # The text is kept for newer data. It is of no use without the names that Python gave it.
+    if not (isinstance(body, Pattern) and body.names):
+        plain = {"pattern": str(body), **options._asdict()}
+        dataset = replace(dataset, patterns=dataset.patterns | {name: plain})
     edges = dataset.given_edges()
     if isinstance(body, str) and re.fullmatch(r"[^/\n:<>]+(/[^/\n:<>]+)+", body.strip()):
         # As in `model.metapaths`, a step may follow an edge either way.

@@ -25,6 +25,7 @@ from rgsn.rewrite.syntax import LABEL, NAME, located, read_lines, unquoted
 from rgsn.rewrite.tables import Table
 from rgsn.rewrite.typegraph import SCALARS, Attribute, TypeGraph, choices
 
+ONE_CALL: Rows = dict.fromkeys((GROUP, CALL), np.arange(1))
 _HEADER = re.compile(rf"rule\s+(?P<name>{NAME})\s*(?:\((?P<parameters>.*)\))?")
 _PARAMETER = re.compile(
     rf"\s*(?:out\s+(?P<out>{NAME})|(?P<name>{NAME})\s*:\s*(?P<type>{LABEL}))\s*(?:,|$)"
@@ -130,6 +131,8 @@ class Rule:
         self, graph: Graph, arguments: tuple[Any, ...], named: dict[str, Any]
     ) -> tuple[Rows, dict[str, Tensor], bool]:
         """The node arguments, the others, and whether each was a single value."""
+        if not (self.parameters or arguments or named):
+            return ONE_CALL, {}, True
         try:
             given = self._signature.bind(*arguments, **named).arguments
         except TypeError as error:
@@ -161,7 +164,7 @@ class Pattern:
 
     def __init__(self, types: TypeGraph, text: str, /, **names: Any) -> None:
         self.types, self.text = types, textwrap.dedent(text).strip()
-        self.root = Level(FORALL, "The pattern")
+        self.names, self.root = names, Level(FORALL, "The pattern")
         compiler = Compiler(types, self.root.place, names)
         compiler.block(self.root, read_lines(text))
         if changes := [effect for level in self.root.walk() for effect in level.effects]:

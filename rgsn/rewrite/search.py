@@ -13,7 +13,7 @@ from rgsn.rewrite.errors import BudgetError
 from rgsn.rewrite.evaluation import Evaluator
 from rgsn.rewrite.graph import Graph
 from rgsn.rewrite.joins import Join, Rows, length, take, without_repeats
-from rgsn.rewrite.structure import Edge, Has, Level, Statement, Variable
+from rgsn.rewrite.structure import Edge, Has, Level, Read, Statement, Variable
 from rgsn.rewrite.tables import Table
 
 
@@ -123,7 +123,12 @@ class Search:
         return self.store.edges[edge.relation].alive.length
 
     def _scan(self, variable: Variable) -> None:
-        self.start_from({variable: self.store.nodes(variable.type)})
+        # Flags are tested in place, which spares listing all the nodes that lack them.
+        chosen = self.store.alive[variable.type].array
+        for test, *_ in self.guards:
+            if isinstance(test, Read) and test.variable is variable:
+                chosen = chosen & self.store.values[test.slot].array
+        self.start_from({variable: chosen.nonzero()[0]})
 
     def _follow(self, edge: Edge, end: int) -> None:
         """From the known nodes at its source (0) or its target (1); with -1, all such edges."""

@@ -70,7 +70,8 @@ class Store:
     def assign(self, slot: Slot, ids: Ids, values: Tensor) -> None:
         self.values[slot].write(ids, values)
         # Left alone where it can be: match tables are cached by its version.
-        if not self.present[slot].array[ids].all():
+        present = self.present[slot].array
+        if not (present.all() or present[ids].all()):
             self.present[slot].write(ids, TRUE.expand(len(ids)))
 
     def unassign(self, slot: Slot, ids: Ids) -> None:

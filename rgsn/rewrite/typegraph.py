@@ -33,6 +33,8 @@ class Attribute(NamedTuple):
 
     def rows(self, values: Tensor, count: int, what: str) -> Tensor:
         """`values`, which has no axes, one row or `count` rows, as `count` rows of this type."""
+        if values.dtype == self.dtype and values.shape == (count, *self.shape):
+            return values
         found = Attribute.of(values)
         if not self.accepts(found):
             raise RuleError(f"{what} is {self}, but is given {found}.")

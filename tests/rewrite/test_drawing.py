@@ -74,7 +74,7 @@ def test_any_rule_can_be_drawn(seed):
 def test_boxes_do_not_overlap():
     random = np.random.default_rng(0)
     sizes = random.uniform(0.3, 2, (15, 2))
-    places = layout.arrange(sizes, random.integers(15, size=(18, 2)).tolist())
+    places = layout.arrange(sizes, {(i, (i * i + 1) % 15): 0.6 for i in range(15)})
     for a, b in combinations(range(15), 2):
         assert (abs(places[a] - places[b]) > (sizes[a] + sizes[b]) / 2).any()
 

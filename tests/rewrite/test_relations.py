@@ -79,6 +79,16 @@ def test_guards_inequalities_and_negation_in_every_form(dataset, form):
     assert added(dataset, form) == {(p, q) for p, q in expected if (q, p) not in cites}
 
 
+def test_definitions_are_kept_as_plain_data_that_gives_the_same_relations(dataset):
+    types = types_of(dataset)
+    forms = [*FORMS, "paper/author/paper", Pattern(types, FORMS[1])]
+    new = with_relations(dataset, {f"r{number}": form for number, form in enumerate(forms)})
+    kept = yaml.safe_load(yaml.safe_dump(new.patterns))
+    assert with_relations(dataset, kept).fingerprint == new.fingerprint
+    named = Pattern(types, "match source -cites-> target where source.year > since", since=2005)
+    assert with_relations(dataset, {"new": named}).patterns == {}
+
+
 def test_new_relations_get_reverses_like_the_others_and_can_be_built_on(dataset):
     later = {"match": "source -cites-> target", "where": "source.year > target.year"}
     relations = {"topic": "author/paper/field", "later": later, "ahead": later | {"reverse": False}}
