@@ -10,6 +10,16 @@ marks:
   Norm: tricks.norm
   FT: tricks.ft
   FLAG: tricks.flag
+contrasts:
+  - {row: rgcn1, against: rgcn, isolates: Norm and the optimiser}
+  - {row: rgcn2, against: rgcn1, isolates: FT}
+  - {row: rgsn2, against: rgsn1, isolates: FT}
+  - {row: rgcn3, against: rgcn2, isolates: FLAG}
+  - {row: rgsn3, against: rgsn2, isolates: FLAG}
+  - {row: rgsn1, against: rgcn1, isolates: SIM-ATTN and SIM}
+  - {row: rgsn2, against: rgcn2, isolates: SIM-ATTN and SIM}
+  - {row: rgsn3, against: rgcn3, isolates: SIM-ATTN and SIM}
+  - {row: rgsn3, against: rgcn, isolates: Everything}
 rows:
   - name: rgcn
     label: R-GCN

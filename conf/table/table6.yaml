@@ -12,6 +12,18 @@ rows:
   - {name: mgsn_mean_n, label: M-GSN Mean(N)}
   - {name: mgsn_sim, label: M-GSN Sim}
   - {name: mgsn_sim_n, label: M-GSN Sim(N)}
+contrasts:
+  - {row: gat, against: gcn}
+  - {row: han, against: gat}
+  - {row: magnn, against: han}
+  - {row: mgsn_mean, against: magnn}
+  - {row: mgsn_mean_n, against: magnn}
+  - {row: mgsn_sim, against: magnn}
+  - {row: mgsn_sim_n, against: magnn}
+  - {row: mgsn_sim, against: mgsn_mean}
+  - {row: mgsn_sim_n, against: mgsn_mean_n}
+  - {row: mgsn_mean_n, against: mgsn_mean}
+  - {row: mgsn_sim_n, against: mgsn_sim}
 notes:
   - The paper prints MAGNN twice, as its own paper reports it and as R-GSN's authors reproduced it.
 # Macro-F1 and then micro-F1, each at 20, 40, 60 and 80 percent.

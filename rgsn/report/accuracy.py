@@ -2,11 +2,12 @@
 
 from typing import Any
 
+from rgsn.report.metric import SPLITS, Metric, notes_on_accuracy
 from rgsn.report.page import NOT_RUN, OURS, PAPER, TICK, Grid, Page, spread
 from rgsn.report.results import Results
 from rgsn.report.spec import Row
 
-SPLITS = {"valid": "Validation", "test": "Test"}
+TESTED = Metric("test_accuracy")
 CAPTION = (
     "Accuracy in percent at the best validation epoch: mean ± sample standard deviation over seeds."
 )
@@ -22,8 +23,9 @@ def page(results: Results) -> Page:
         spec.heading(results.data_title),
         [Grid(columns, alignment, [_cells(results, row) for row in spec.rows])],
         " ".join([CAPTION, *(setups if len(setups) == 1 else [])]),
-        spec.notes * results.beside_paper,
+        spec.notes * results.beside_paper + notes_on_accuracy(results.records),
         [_data(results, row) for row in spec.rows],
+        results.families(TESTED.words, {row: TESTED.scores(r) for row, r in results.runs.items()}),
     )
 
 

@@ -1,80 +1,95 @@
-"""Test and validation accuracy of each row over its seeds, side by side."""
+"""Each row's scores over its seeds, test and validation side by side."""
 
+import hashlib
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 
-from rgsn.report.figure import COLOURS, saved_figure
-from rgsn.report.results import Results
+from rgsn.files import digest_files
+from rgsn.report import figure as look
+from rgsn.report.metric import Metric
+from rgsn.report.series import Series, shades
 
 PAPER_COLOUR = "#B2182B"
-OTHER_SPLIT = {"valid": "test", "test": "valid"}
+MOST_ROWS = 128
+LONGEST_LABEL = 60
+SOURCE = digest_files([Path(__file__), Path(look.__file__)])
 
 
-def draw(results: Results, stem: Path) -> None:
-    with saved_figure(stem, (7, 3)) as figure:
-        test, valid = figure.subplots(1, 2, sharey=True)
-        _panel(test, results, "test", "Test")
-        _panel(valid, results, "valid", "Validation")
-        test.set_ylabel("Accuracy (%)")
-        if results.beside_paper:
-            test.legend(frameon=False, loc="best")
-        figure.suptitle(f"{results.spec.title} on {results.data_title}", fontsize=10)
+def draw(title: str, rows: list[Series], metric: Metric, stem: Path, upright: bool = True) -> None:
+    """Upright boxes are the paper's; lying ones leave room for many rows and long labels."""
+    metrics = metric.with_other_split[::-1]
+    if len(rows) > MOST_ROWS:
+        title, rows = f"{title}: the first {MOST_ROWS} of {len(rows):,} rows", rows[:MOST_ROWS]
+    scores = [[list(one.scores(row.runs).values()) for row in rows] for one in metrics]
+    content = title, metrics, scores, [(row.label, row.paper) for row in rows], shades(rows)
+    stamp = hashlib.sha256(repr((content, upright, SOURCE)).encode()).hexdigest()
+    if look.is_current(stem, stamp):
+        return
+    inches = (7, 3) if upright else (7, 1.2 + 0.22 * len(rows))
+    with look.saved_figure(stem, inches, stamp) as figure:
+        shared: dict[str, Any] = {"sharex": not upright, "sharey": True}
+        panels = figure.subplots(1, len(metrics), squeeze=False, **shared)[0]
+        for axes, one, values in zip(panels, metrics, scores, strict=True):
+            _boxes(axes, values, shades(rows), upright)
+            (_dress_upright if upright else _dress_lying)(axes, rows, one)
+        if upright:
+            panels[0].set_ylabel(metric.axis.partition(" ")[2].capitalize())
+        if any(row.paper for row in rows):
+            panels[0].legend(frameon=False, loc="best")
+        figure.suptitle(title, fontsize=10)
 
 
-def _panel(axes: Axes, results: Results, split: str, title: str) -> None:
-    rows = results.spec.rows
-    models = list(dict.fromkeys(record.config["model"]["name"] for record in results.records))
-    for position, row in enumerate(rows):
-        values = results.scores(row, f"{split}_accuracy")
-        if not values:
-            axes.text(
-                position,
-                0.5,
-                "not run",
-                rotation=90,
-                ha="center",
-                va="center",
-                color="grey",
-                transform=axes.get_xaxis_transform(),
-            )
-            continue
-        model = results.runs[row.name][0].config["model"]["name"]
-        axes.boxplot(
-            values,
-            positions=[position],
-            widths=0.55,
-            showfliers=False,  # every seed is drawn as a dot
-            patch_artist=True,
-            boxprops={"facecolor": COLOURS[models.index(model) % len(COLOURS)], "linewidth": 0.7},
-            medianprops={"color": "black", "linewidth": 1.2},
-            whiskerprops={"linewidth": 0.7},
-            capprops={"linewidth": 0.7},
-        )
-        offsets = np.linspace(-0.18, 0.18, len(values) + 2)[1:-1]
-        axes.scatter(
-            position + offsets, values, s=5, color="black", alpha=0.6, linewidths=0, zorder=3
-        )
-    if results.beside_paper:
-        printed = OTHER_SPLIT[split] if results.spec.swapped else split
-        means, deviations = zip(*(getattr(row.paper, printed) for row in rows), strict=True)
-        style: dict[str, Any] = {
-            "fmt": "D",
-            "markersize": 2.5,
-            "linewidth": 0.8,
-            "color": PAPER_COLOUR,
-        }
-        axes.errorbar(
-            np.arange(len(rows)) + 0.4, means, deviations, label="paper: mean ± s.d.", **style
-        )
-    axes.set_xticks(
-        range(len(rows)),
-        [row.label for row in rows],
-        rotation=30,
-        ha="right",
-        rotation_mode="anchor",
+def _boxes(axes: Axes, scores: list[list[float]], colours: list[int], upright: bool) -> None:
+    turn = 1 if upright else -1
+    for position in (n for n, values in enumerate(scores) if not values):
+        across = axes.get_xaxis_transform() if upright else axes.get_yaxis_transform()
+        x, y = (position, 0.5)[::turn]
+        style: dict[str, Any] = {"ha": "center", "va": "center", "color": "grey"}
+        axes.text(x, y, "not run", rotation=90 * upright, transform=across, **style)
+    drawn = {position: values for position, values in enumerate(scores) if values}
+    if not drawn:
+        return
+    parts = axes.boxplot(
+        list(drawn.values()),
+        positions=list(drawn),
+        orientation="vertical" if upright else "horizontal",
+        widths=0.55,
+        showfliers=False,  # every seed is drawn as a dot
+        patch_artist=True,
+        manage_ticks=False,
+        boxprops={"linewidth": 0.7},
+        medianprops={"color": "black", "linewidth": 1.2},
+        whiskerprops={"linewidth": 0.7},
+        capprops={"linewidth": 0.7},
     )
-    axes.set(title=title, xlim=(-0.6, len(rows) - 0.4))
-    axes.grid(axis="y", color="0.9", linewidth=0.6)
+    for position, box in zip(drawn, parts["boxes"], strict=True):
+        box.set_facecolor(look.COLOURS[colours[position] % len(look.COLOURS)])
+    places = [n + np.linspace(-0.18, 0.18, len(values) + 2)[1:-1] for n, values in drawn.items()]
+    xs, ys = (np.concatenate(places), np.concatenate(list(drawn.values())))[::turn]
+    axes.scatter(xs, ys, s=5, color="black", alpha=0.6, linewidths=0, zorder=3)
+    axes.grid(axis="y" if upright else "x", color="0.9", linewidth=0.6)
+
+
+def _dress_upright(axes: Axes, rows: list[Series], metric: Metric) -> None:
+    if printed := {n + 0.4: row.paper[metric.name] for n, row in enumerate(rows) if row.paper}:
+        means, deviations = zip(*printed.values(), strict=True)
+        style: dict[str, Any] = {"markersize": 2.5, "linewidth": 0.8, "color": PAPER_COLOUR}
+        axes.errorbar(
+            list(printed), means, deviations, fmt="D", label="paper: mean ± s.d.", **style
+        )
+    labels = [row.label for row in rows]
+    axes.set_xticks(range(len(rows)), labels, rotation=30, ha="right", rotation_mode="anchor")
+    axes.set(title=metric.words.split()[0], xlim=(-0.6, len(rows) - 0.4))
+
+
+def _dress_lying(axes: Axes, rows: list[Series], metric: Metric) -> None:
+    labels = [
+        f"{row.label[:LONGEST_LABEL]}{'…' * (len(row.label) > LONGEST_LABEL)}  ({number})"
+        for number, row in enumerate(rows, start=1)
+    ]
+    axes.set_yticks(range(len(rows)), labels)
+    axes.tick_params(axis="y", left=False)
+    axes.set(xlabel=metric.axis, ylim=(len(rows) - 0.4, -0.6))

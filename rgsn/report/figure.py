@@ -7,6 +7,7 @@ from typing import Any
 
 import matplotlib
 from matplotlib.figure import Figure
+from PIL import Image
 
 from rgsn.files import atomic_write
 
@@ -24,11 +25,22 @@ STYLE: dict[Any, Any] = {
 
 
 @contextmanager
-def saved_figure(stem: Path, inches: tuple[float, float]) -> Iterator[Figure]:
+def saved_figure(stem: Path, inches: tuple[float, float], stamp: str = "") -> Iterator[Figure]:
+    """`stamp` names what is drawn, for `is_current`."""
     with matplotlib.rc_context(STYLE):
         figure = Figure(figsize=inches, layout="constrained")
         yield figure
         for suffix in FORMATS:
             with atomic_write(stem.with_suffix(f".{suffix}")) as file:
-                undated = {"CreationDate": None} if suffix == "pdf" else {}
-                figure.savefig(file, format=suffix, dpi=200, metadata=undated)
+                metadata = {"CreationDate": None} if suffix == "pdf" else {"Comment": stamp or None}
+                figure.savefig(file, format=suffix, dpi=200, metadata=metadata)
+            figure.set_layout_engine(None)  # the first file's layout serves the second
+
+
+def is_current(stem: Path, stamp: str) -> bool:
+    """Drawing is most of a report's time, so a figure that would not change is left alone."""
+    try:
+        with Image.open(stem.with_suffix(".png")) as image:
+            return image.info.get("Comment") == stamp and stem.with_suffix(".pdf").exists()
+    except OSError:
+        return False

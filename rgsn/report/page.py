@@ -3,7 +3,10 @@
 import csv
 import io
 import re
+from collections.abc import Sequence
 from typing import Any, NamedTuple
+
+from rgsn.report.differences import BETTER, LEVEL, WORSE, Difference, Family
 
 NOT_RUN, TICK = "not run", "✓"
 OURS, PAPER = "Ours", "Paper"
@@ -14,9 +17,19 @@ LATEX = {character: "\\" + character for character in "&%$#_{}"} | {
     "<": r"\textless{}",
     ">": r"\textgreater{}",
     "|": r"\textbar{}",
+    "[": "{[}",  # after a line's end, these two would be read as its options
+    "*": "{*}",
+    "−": "$-$",
+    "×": r"$\times$",
     "±": r"$\pm$",
     TICK: r"\checkmark",
 }
+METHOD = (
+    "Differences are paired by seed, with Student's t. One counts as real if its p-value, "
+    f"Holm-corrected within its table, is below {LEVEL}. The intervals are not corrected, so an "
+    "undecided one may exclude 0, and undecided does not mean equal. "
+    "The tests cover chance in training, on one fixed split."
+)
 
 
 class Bold(str):
@@ -36,60 +49,117 @@ class Page(NamedTuple):
     caption: str
     notes: list[str]
     data: list[dict[str, Any]]  # the same numbers, a column each
+    families: Sequence[Family] = ()
+    findings: Sequence[str] = ()
 
 
-def spread(mean: float | None, deviation: float | None = None) -> str:
+def spread(mean: float | None, deviation: float | None = None, *, digits: int = 2) -> str:
     if mean is None:
         return NOT_RUN
-    return f"{mean:.2f}" if deviation is None else f"{mean:.2f} ± {deviation:.2f}"
+    return " ± ".join(f"{value:.{digits}f}" for value in (mean, deviation) if value is not None)
+
+
+def estimate(difference: Difference, percent: bool) -> str:
+    mean = _signed(difference.mean, percent) + " points" * percent
+    return f"{mean}, 95% interval {_interval(difference, percent)}" if difference.interval else mean
+
+
+def family_grid(family: Family) -> Grid:
+    rows = [
+        [
+            d.label,
+            _signed(d.mean, family.percent),
+            _interval(d, family.percent),
+            "<0.001" if d.holm < 0.001 else f"{d.holm:.3f}",
+            str(d.seeds),
+            Bold(d.verdict) if d.verdict in (BETTER, WORSE) else d.verdict,
+        ]
+        for d in family.differences
+    ]
+    unit = "Points" if family.percent else "Difference"
+    header = ["Comparison", unit, "95% interval", "p (Holm)", "Seeds", "Verdict"]
+    return Grid([("", header)], "lrrrrl", rows)
+
+
+def family_data(families: Sequence[Family]) -> list[dict[str, Any]]:
+    return [
+        {"family": family.heading, "comparison": d.label, "seeds": d.seeds, "difference": d.mean}
+        | dict(zip(("low", "high"), d.interval or (None, None), strict=True))
+        | {"p": d.p, "p_holm": d.holm, "verdict": d.verdict}
+        for family in families
+        for d in family.differences
+    ]
 
 
 def markdown(page: Page) -> str:
-    def text(cell: str) -> str:
-        escaped = re.sub(r"[\\`*_\[\]<>|&]", r"\\\g<0>", cell)
-        return f"**{escaped}**" if isinstance(cell, Bold) else escaped
-
-    parts = [f"# {text(page.title)}"]
+    text = _markdown_text
+    parts = [f"# {text(page.title)}", "\n".join(f"- {text(line)}" for line in page.findings)]
     for grid in page.grids:
-        header = [
-            text(name) + " (paper)" * (group == PAPER)
-            for group, names in grid.columns
-            for name in names
-        ]
-        rules = [{"l": ":--", "c": ":-:", "r": "--:"}[side] for side in grid.alignment]
-        rows = [header, rules, *(map(text, row) for row in grid.rows)]
-        parts += [f"## {grid.heading}"] * bool(grid.heading)
-        parts.append("\n".join(f"| {' | '.join(cells)} |" for cells in rows))
+        parts += [f"## {text(grid.heading)}" * bool(grid.heading), _markdown_grid(grid)]
     notes = [f"{number}. {text(note)}" for number, note in enumerate(page.notes, start=1)]
-    return "\n\n".join(filter(None, [*parts, text(page.caption), "\n".join(notes)])) + "\n"
+    parts += [text(page.caption), "\n".join(notes)]
+    for family in page.families:
+        parts += [f"## {family.heading}", text(family.caption), _markdown_grid(family_grid(family))]
+    return "\n\n".join(filter(None, [*parts, METHOD * bool(page.families)])) + "\n"
 
 
 def latex(page: Page) -> str:
-    caption = f"{page.title.partition(': ')[2]}. {page.caption}"  # LaTeX numbers tables itself
-    return "\n".join(
-        [
-            r"% Needs \usepackage{amssymb,booktabs,graphicx}",
-            r"\begin{table*}",
-            r"\centering",
-            rf"\caption{{{_latex_text(caption)}}}",
-            *(line for grid in page.grids for line in _latex_grid(grid)),
-            *(rf"{{\footnotesize\raggedright {_latex_text(note)}\par}}" for note in page.notes),
-            r"\end{table*}",
-            "",
-        ]
-    )
+    title = re.sub(r"^Table \d+: ", "", page.title)  # LaTeX numbers tables itself
+    lines = [r"% Needs \usepackage{amssymb,booktabs,graphicx}"]
+    lines += _latex_table(f"{title}. {page.caption}", page.grids, [*page.findings, *page.notes])
+    for family in page.families:
+        caption = f"{title}. {family.heading}. {family.caption}"
+        lines += _latex_table(caption, [family_grid(family)], [METHOD])
+    return "\n".join(lines) + "\n"
 
 
-def comma_separated(page: Page) -> str:
+def comma_separated(data: list[dict[str, Any]]) -> str:
     def guarded(value: Any) -> Any:
+        if isinstance(value, float):  # a small p-value must not read as 0
+            return round(value, 4) if abs(value) >= 1e-3 else float(f"{value:.2g}")
         is_formula = isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r"))
-        return f"'{value}" if is_formula else round(value, 4) if isinstance(value, float) else value
+        return f"'{value}" if is_formula else value
 
     text = io.StringIO()
-    writer = csv.DictWriter(text, list(page.data[0]), lineterminator="\n")
+    writer = csv.DictWriter(text, list(data[0]), lineterminator="\n")
     writer.writeheader()
-    writer.writerows({name: guarded(value) for name, value in line.items()} for line in page.data)
+    writer.writerows({name: guarded(value) for name, value in line.items()} for line in data)
     return text.getvalue()
+
+
+def _signed(value: float, percent: bool) -> str:
+    return f"{value:+.{2 if percent else 4}f}".replace("-", "−")
+
+
+def _interval(difference: Difference, percent: bool) -> str:
+    return " to ".join(_signed(end, percent) for end in difference.interval or ()) or "no spread"
+
+
+def _markdown_grid(grid: Grid) -> str:
+    header = [
+        _markdown_text(name) + " (paper)" * (group == PAPER)
+        for group, names in grid.columns
+        for name in names
+    ]
+    rules = [{"l": ":--", "c": ":-:", "r": "--:"}[side] for side in grid.alignment]
+    rows = [header, rules, *(map(_markdown_text, row) for row in grid.rows)]
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in rows)
+
+
+def _markdown_text(cell: str) -> str:
+    escaped = re.sub(r"[\\`*_\[\]<>|&]", r"\\\g<0>", " ".join(cell.split()))
+    return f"**{escaped}**" if isinstance(cell, Bold) else escaped
+
+
+def _latex_table(caption: str, grids: list[Grid], notes: list[str]) -> list[str]:
+    return [
+        r"\begin{table*}",
+        r"\centering",
+        rf"\caption{{{_latex_text(caption)}}}",
+        *(line for grid in grids for line in _latex_grid(grid)),
+        *(rf"{{\footnotesize\raggedright {_latex_text(note)}\par}}" for note in notes),
+        r"\end{table*}",
+    ]
 
 
 def _latex_grid(grid: Grid) -> list[str]:
@@ -104,7 +174,7 @@ def _latex_grid(grid: Grid) -> list[str]:
 
     grouped = any(group == PAPER for group, _ in grid.columns)
     return [
-        *[rf"{grid.heading}\par\smallskip"] * bool(grid.heading),
+        *[rf"{_latex_text(grid.heading)}\par\smallskip"] * bool(grid.heading),
         r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
         rf"\begin{{tabular}}{{{grid.alignment}}}",
         r"\toprule",
@@ -118,5 +188,5 @@ def _latex_grid(grid: Grid) -> list[str]:
 
 
 def _latex_text(cell: str) -> str:
-    escaped = cell.translate(str.maketrans(LATEX))
+    escaped = " ".join(cell.split()).translate(str.maketrans(LATEX))
     return rf"\textbf{{{escaped}}}" if isinstance(cell, Bold) else escaped

@@ -1,10 +1,12 @@
 """A table's folder of records, and the statistics of its cells."""
 
-import statistics
 from dataclasses import dataclass
 from pathlib import Path
 
 from rgsn.records import Record
+from rgsn.report.cells import latest
+from rgsn.report.differences import Family, Scores, judge, paired
+from rgsn.report.metric import Metric
 from rgsn.report.spec import Row, TableSpec
 
 ORIGINS = {
@@ -22,12 +24,10 @@ class Results:
     @staticmethod
     def read(spec: TableSpec, folder: Path) -> "Results":
         """If a row holds runs of several recipes, the latest recipe's alone count."""
-        runs = {}
-        for row in spec.rows:
-            records = [Record.read(path) for path in folder.glob(f"records/{row.name}/*.json")]
-            records.sort(key=lambda record: (record.finished, record.recipe))
-            by_seed = {r.seed: r for r in records if r.recipe == records[-1].recipe}
-            runs[row.name] = [by_seed[seed] for seed in sorted(by_seed)]
+        runs = {
+            row.name: latest(map(Record.read, folder.glob(f"records/{row.name}/*.json")))
+            for row in spec.rows
+        }
         return Results(spec, folder.name, runs)
 
     @property
@@ -42,20 +42,24 @@ class Results:
 
     @property
     def data_title(self) -> str:
-        origins = {record.data["origin"] for record in self.records}
-        return self.dataset + "".join(ORIGINS.get(origin, "") for origin in sorted(origins))
-
-    def scores(self, row: Row, metric: str) -> list[float]:
-        """In percent."""
-        return [100 * record.metrics[metric] for record in self.runs[row.name]]
+        return data_title(self.dataset, self.records)
 
     def summary(self, row: Row, metric: str) -> tuple[float | None, float | None]:
-        """Mean and sample standard deviation; None where there are too few runs."""
-        values = self.scores(row, metric)
-        return (
-            statistics.mean(values) if values else None,
-            statistics.stdev(values) if len(values) > 1 else None,
+        return Metric(metric).summary(self.runs[row.name])
+
+    def families(self, measure: str, scores: dict[str, Scores]) -> list[Family]:
+        """The table's contrasts, from each row's `scores`."""
+        labels = {row.name: row.label for row in self.spec.rows}
+        judged = judge(
+            paired(c.label(labels[c.row], labels[c.against]), [scores[c.row]], [scores[c.against]])
+            for c in self.spec.contrasts
         )
+        return [Family("Which differences are real", f"{measure}.", judged)] * bool(judged)
+
+
+def data_title(dataset: str, records: list[Record]) -> str:
+    origins = {record.data["origin"] for record in records}
+    return dataset + "".join(ORIGINS.get(origin, "") for origin in sorted(origins))
 
 
 def store(folder: Path, runs: dict[str, list[Record]]) -> None:
@@ -68,3 +72,6 @@ def store(folder: Path, runs: dict[str, list[Record]]) -> None:
             stale.discard(path)
     for path in stale:
         path.unlink()
+    for emptied in {path.parent for path in stale}:
+        if not any(emptied.iterdir()):
+            emptied.rmdir()

@@ -20,6 +20,16 @@ class Row:
 
 
 @dataclass
+class Contrast:
+    row: str
+    against: str
+    isolates: str = ""  # what changes between the two
+
+    def label(self, row: str, against: str) -> str:
+        return f"{self.isolates}: " * bool(self.isolates) + f"{row} − {against}"
+
+
+@dataclass
 class TableSpec:
     name: str
     title: str
@@ -28,6 +38,7 @@ class TableSpec:
     seeds: int = 10
     rows: list[Row] = field(default_factory=list)
     marks: dict[str, str] = field(default_factory=dict)  # a column of ticks → its option
+    contrasts: list[Contrast] = field(default_factory=list)  # the differences that are tested
     figure: str | None = None
     swapped: bool = False  # the paper's validation and test columns hold each other's numbers
     notes: list[str] = field(default_factory=list)  # shown beside the paper's numbers

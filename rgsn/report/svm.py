@@ -1,11 +1,17 @@
 """Table 6: a column for each model, and a row for each score and share of training nodes."""
 
+import statistics
 from typing import Any
 
+from rgsn.records import Record
+from rgsn.report.differences import Scores
+from rgsn.report.metric import Metric
 from rgsn.report.page import NOT_RUN, OURS, PAPER, Bold, Grid, Page, spread
 from rgsn.report.results import Results
 
-LINES = [(average, share) for average in ("macro", "micro") for share in (20, 40, 60, 80)]
+SHARES = (20, 40, 60, 80)
+LINES = [(average, share) for average in ("macro", "micro") for share in SHARES]
+METRICS = [Metric(f"svm_{average}_f1_{share}") for average, share in LINES]
 MARKED = 3
 CAPTION = (
     "F1 in percent of a linear SVM trained on the stated share of the test nodes' embeddings "
@@ -17,9 +23,7 @@ Column = list[tuple[float | None, float | None]]  # a mean and a deviation for e
 
 def page(results: Results) -> Page:
     spec = results.spec
-    ours = {
-        row.label: [results.summary(row, f"svm_{a}_f1_{s}") for a, s in LINES] for row in spec.rows
-    }
+    ours = {row.label: [m.summary(results.runs[row.name]) for m in METRICS] for row in spec.rows}
     seeds = {row.label: len(results.runs[row.name]) for row in spec.rows}
     printed = spec.svm[results.dataset] if results.beside_paper else {}
     grids = [_grid(ours, OURS if printed else "")]
@@ -46,9 +50,25 @@ def page(results: Results) -> Page:
                 "std": deviation,
             }
             if printed:
-                line["paper"] = (printed.get(label) or printed[f"{label} repro"])[index]
+                line["paper"] = published(results, label)[index]
             data.append(line)
-    return Page(spec.heading(results.data_title), grids, CAPTION, spec.notes * bool(printed), data)
+    families = results.families(
+        "Macro-F1, averaged over the four shares",
+        {row: _mean_macro_f1(runs) for row, runs in results.runs.items()},
+    )
+    title = spec.heading(results.data_title)
+    return Page(title, grids, CAPTION, spec.notes * bool(printed), data, families)
+
+
+def published(results: Results, label: str) -> list[float]:
+    """The paper's value for each of METRICS."""
+    printed = results.spec.svm[results.dataset]
+    return printed.get(label) or printed[f"{label} repro"]
+
+
+def _mean_macro_f1(runs: list[Record]) -> Scores:
+    shares = [metric.scores(runs) for metric in METRICS[: len(SHARES)]]
+    return {seed: statistics.mean(scores[seed] for scores in shares) for seed in shares[0]}
 
 
 def _grid(columns: dict[str, Column], heading: str) -> Grid:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from matplotlib.figure import Figure
+from scipy import stats
 
 from rgsn.cli.config import load_table
 from rgsn.cli.main import main
@@ -16,6 +17,7 @@ from rgsn.report.render import render
 from rgsn.report.results import store
 from rgsn.settings import Settings
 
+COMMITTED = Path(__file__).parents[2] / "results"
 SPEC = load_table("table4")
 
 
@@ -134,6 +136,22 @@ def test_table_6_marks_each_row_s_top_three_in_ours_and_in_the_paper_s():
     assert (float(line["mean"]), line.paper) == (60.2, 92.61)
 
 
+@pytest.mark.parametrize("dataset", ["imdb", "dblp"])
+def test_the_committed_differences_equal_scipy_s_on_the_records(dataset):
+    def scores(table, row, *metrics):
+        paths = [COMMITTED / table / dataset / f"records/{row}/seed{n}.json" for n in range(10)]
+        return [100 * np.mean([Record.read(path).metrics[m] for m in metrics]) for path in paths]
+
+    macro = [f"svm_macro_f1_{share}" for share in (20, 40, 60, 80)]
+    for table, metrics in {"table4": ["test_accuracy"], "table6": macro}.items():
+        found = pd.read_csv(COMMITTED / table / dataset / "differences.csv").itertuples()
+        for contrast, line in zip(load_table(table).contrasts, found, strict=True):
+            rows = (scores(table, row, *metrics) for row in (contrast.row, contrast.against))
+            test = stats.ttest_rel(*rows)
+            expected = test.pvalue, *test.confidence_interval()
+            assert (line.p, line.low, line.high) == pytest.approx(expected, abs=1e-4)
+
+
 def test_the_underivable_count_and_the_swapped_columns_have_footnotes():
     for name, words in [("table3", "1,495,901 parameters"), ("table5", "swapped")]:
         spec = load_table(name)
@@ -142,12 +160,11 @@ def test_the_underivable_count_and_the_swapped_columns_have_footnotes():
 
 
 def test_the_committed_tables_follow_from_their_records():
-    committed = Path(__file__).parents[2] / "results"
-    shutil.copytree(committed, "results", ignore=shutil.ignore_patterns("table?.*"))
+    def tables(folder):
+        paths = (path for pattern in rendered_files for path in folder.glob(f"*/*/{pattern}"))
+        return {path.relative_to(folder): path.read_text() for path in paths}
+
+    rendered_files = "table.*", "table?.*", "differences.csv"
+    shutil.copytree(COMMITTED, "results", ignore=shutil.ignore_patterns(*rendered_files))
     assert main(["report"]) == 0
-    tables = {
-        path.relative_to("results"): path.read_text() for path in Path("results").rglob("table?.*")
-    }
-    assert tables == {
-        path.relative_to(committed): path.read_text() for path in committed.rglob("table?.*")
-    }
+    assert tables(Path("results")) == tables(COMMITTED)

@@ -1,0 +1,3 @@
+# @package _global_
+# R-GSN(3+).
+tricks: {flag: true}

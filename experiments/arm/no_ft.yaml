@@ -1,0 +1,3 @@
+# @package _global_
+# R-GSN(1+).
+tricks: {ft: false}
