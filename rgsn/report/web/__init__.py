@@ -1,0 +1,1 @@
+"""One HTML page with every table, chart and run, which needs nothing but itself."""
