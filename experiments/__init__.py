@@ -1,0 +1,1 @@
+"""Ready-made sweeps, and the W&B dashboard."""
