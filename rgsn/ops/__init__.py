@@ -7,7 +7,7 @@ from rgsn.ops.distinct import distinct
 from rgsn.ops.draw import draw, take
 from rgsn.ops.edgewise import edge_dots, edge_softmax, edge_sum
 from rgsn.ops.instances import Instances
-from rgsn.ops.rowwise import add_message, cosines, dropout, read_rows, uniform, unit
+from rgsn.ops.rowwise import add_message, broadcast, cosines, dropout, read_rows, uniform, unit
 from rgsn.ops.sparse import Adjacency, pool
 
 __all__ = [
@@ -16,6 +16,7 @@ __all__ = [
     "ReplayedAdamW",
     "add_message",
     "additive_attention",
+    "broadcast",
     "cosines",
     "distinct",
     "draw",

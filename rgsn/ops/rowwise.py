@@ -36,6 +36,13 @@ def unit(x: Tensor) -> Tensor:
     return x * _inverse_length(x)
 
 
+def broadcast(scalar: Tensor, like: Tensor) -> Tensor:
+    """`scalar`, to multiply `like` by. Its gradient has the same bits on any number of threads."""
+    if _fuses(like) and scalar.requires_grad and torch.get_num_threads() > 1:
+        return fused.Broadcast.apply(scalar, like.shape)
+    return scalar
+
+
 def cosines(x: Tensor, directions: Tensor) -> Tensor:
     """⟨directions[k], n(x[i])⟩ as a (directions, rows) matrix."""
     if _fuses(x):

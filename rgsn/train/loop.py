@@ -157,7 +157,7 @@ class Training:
         if number % self.train.evaluate_every == 0 or number == self.train.epochs:
             # All processes go by the first's scores, so that they stop together.
             epoch |= self.team.share(self.evaluator.validate(on_host(self.network)))
-            extras |= named_weights(self.network, getattr(self.evaluator, "weights", []))
+            extras |= named_weights(self.network, self.evaluator.weights)
         if not math.isfinite(sum(epoch.values())):
             raise DivergenceError(
                 f"The loss is not finite in epoch {number}. "

@@ -4,16 +4,14 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
-from zipfile import BadZipFile, ZipFile
 
 import torch
 from torch import Tensor
 from torch.utils._pytree import tree_leaves
 
 from rgsn.errors import DataError
-from rgsn.files import atomic_write
+from rgsn.graph import store
 from rgsn.graph.device import CPU
-from rgsn.records import check_format
 from rgsn.train.randomness import generator_states, set_generator_states
 
 FORMAT = 1
@@ -71,9 +69,9 @@ class Saver:
             self.cost = sum(tensor.nbytes for tensor in tensors) / ASSUMED_SPEED
             if not self._due():
                 return
-        stored = {"format": FORMAT, "stage": stage, "seconds": self.seconds, "state": state}
-        with atomic_write(self.path) as file:
-            torch.save(stored | {"generators": generator_states(self.device)}, file)
+        about = {"stage": stage, "seconds": self.seconds}
+        generators = generator_states(self.device)
+        store.save_plain(self.path, FORMAT, about | {"state": state, "generators": generators})
         self.latest = time.perf_counter()
         self.cost = self.latest - started
 
@@ -86,17 +84,8 @@ def read_state(path: Path) -> State | None:
     """None if nothing was saved."""
     if not path.exists():
         return None
-    with path.open("rb") as file:
-        try:
-            if ZipFile(file).testzip():  # torch.load does not look at the checksums
-                raise BadZipFile
-            file.seek(0)
-            stored = torch.load(file, map_location="cpu", weights_only=True)
-            check_format(path, stored["format"], FORMAT)
+    try:
+        with store.opening(path, FORMAT, "a saved state") as stored:
             return {part: stored[part] for part in ("stage", "seconds", "state", "generators")}
-        except (DataError, MemoryError):
-            raise
-        except Exception as error:  # a changed byte can raise nearly anything
-            raise DataError(
-                f"{path} is damaged. Delete it to train that run from its start."
-            ) from error
+    except DataError as error:
+        raise DataError(f"{error} Delete it to train that run from its start.") from error

@@ -3,7 +3,6 @@
 import hashlib
 import json
 from collections.abc import Callable
-from dataclasses import asdict
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -66,7 +65,7 @@ def run(
     try:
         data = dataset() if callable(dataset) else dataset
     except Exception:
-        with tracking(wandb, runs, _title(settings), asdict(settings)):
+        with tracking(wandb, runs, _title(settings), provenance.config_of(settings)):
             raise
     job = _Job(data, settings, runs, device, team.size)
     if not (done := job.finished(checkpoint)):
@@ -91,7 +90,8 @@ class _Job:
     ) -> None:
         check_name("The data set's name", data.name)
         self.data, self.settings, self.runs, self.device = data, settings, runs, device
-        self.config = {"dataset": {"name": data.name}} | asdict(settings) | {"device": device.type}
+        self.config = {"dataset": {"name": data.name}} | provenance.config_of(settings)
+        self.config["device"] = device.type
         self.config |= {"processes": processes} if processes > 1 else {}
         self.source = provenance.source_hash(settings)
         parts = self.config | {"seed": None}, data.fingerprint, self.source

@@ -107,6 +107,8 @@ def test_a_run_logs_to_wandb_offline_by_default(monkeypatch):
     into_papers = stored.network.layout.schema.into("paper")
     weight = stored.weights[1]["paper"][into_papers.index(("author", "writes", "paper"))]
     assert summary["sim/layer2/author.writes.paper"] == pytest.approx(float(weight))
+    best = curves[record["best_epoch"] - 1]
+    assert best["sim/layer2/author.writes.paper"] == pytest.approx(float(weight))
 
 
 def test_three_failing_jobs_show_three_errors_and_three_failed_wandb_runs():

@@ -96,6 +96,24 @@ def test_under_submitit_the_end_waits_for_the_jobs_after_one_that_is_lost():
     until(lambda: not trainer.is_running() or trainer.status() == psutil.STATUS_ZOMBIE)
 
 
+@pytest.mark.parametrize("launcher", LAUNCHERS)
+def test_relative_paths_of_a_graph_and_a_plug_in_reach_the_workers(launcher):
+    Path("my").mkdir()
+    rows = [f"{n},{n % 2},{'ab'[n % 2]},{(n * 7 + 1) % 40}" for n in range(40)]
+    Path("my/items.csv").write_text("\n".join(["id,x,kind,like", *rows]))
+    Path("my/graph.yaml").write_text(
+        "nodes: {item: {file: items.csv, id: id, numeric: [x]}}\n"
+        "edges: [{file: items.csv, relation: likes, source: {node: item, column: id},"
+        " target: {node: item, column: like}}]\n"
+        "predict: {node: item, label: kind}\n"
+    )
+    Path("my/own.py").write_text("from rgsn.nn.within import Mean\nclass Own(Mean): pass\n")
+    options = ["dataset=tables", "dataset.path=my/graph.yaml", "model.within=my/own.py:Own"]
+    sweep = command("train", "-m", *options, *SMALL, "train.epochs=1", *LAUNCHERS[launcher])
+    assert "Launching 1" in sweep.succeeds().out
+    assert len(results("runs")) == 1
+
+
 def test_workers_end_with_the_command():
     jobs = ["train.early_stopping=false", "train.epochs=100000", "seed=0,1"]
     sweep = command("train", "-m", *SMALL, *jobs, *LAUNCHERS["joblib"])

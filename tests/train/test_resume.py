@@ -190,7 +190,7 @@ def test_a_damaged_state_is_refused_by_name_and_harms_nothing(damage, dataset):
             "other": (done.folder / "checkpoint.pt").read_bytes(),
         }
         path.write_bytes(spoilt[damage])
-    with pytest.raises(DataError, match=r"resume\.pt (is damaged\. Delete|has format 99)"):
+    with pytest.raises(DataError, match=r"resume\.pt (is damaged|has format).*Delete it"):
         rgsn.run(dataset, small_settings())
     assert results("runs") == before
     path.unlink()

@@ -34,6 +34,7 @@ def test_a_run_leaves_its_record_checkpoint_and_log(finished, dataset, tmp_path)
     assert {path.name for path in finished.folder.iterdir()} == {
         "record.json",
         "checkpoint.pt",
+        f"graph-{dataset.fingerprint[:16]}.pt",
         "log.txt",
     }
     text = (finished.folder / "record.json").read_text()
@@ -100,6 +101,7 @@ def test_the_source_hash_covers_everything_that_trains():
         "grenn",
         "report",
         "rewrite",
+        "trained",
         "api.py",
         "errors.py",
         "files.py",

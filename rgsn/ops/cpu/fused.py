@@ -20,6 +20,22 @@ def _gradient_for(like: Tensor, wanted: bool) -> Tensor:
     return empty(like, len(like) if wanted else 0, like.shape[1])
 
 
+class Broadcast(Function):
+    @staticmethod
+    def forward(ctx: Any, scalar: Tensor, shape: torch.Size) -> Tensor:
+        return scalar.expand(shape)
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> Any:
+        threads = torch.get_num_threads()
+        torch.set_num_threads(1)
+        try:
+            return grad.sum(), None
+        finally:
+            torch.set_num_threads(threads)
+
+
 class Unit(Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, shortest: float) -> Tensor:
