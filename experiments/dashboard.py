@@ -9,7 +9,7 @@ import wandb
 import wandb_workspaces.reports.v2 as wr
 import wandb_workspaces.workspaces as ws
 
-from rgsn.cli import publish, trial
+from rgsn.cli import publish, search
 from rgsn.cli.config import load_table, table_names
 from rgsn.files import write_text
 
@@ -127,7 +127,7 @@ def report(entity: str, project: str) -> wr.Report:
                 "JobType",
             ),
         ]
-    blocks += [wr.H1("Searches"), grid(tuning(), f"Metric('JobType') == '{trial.JOB_TYPE}'")]
+    blocks += [wr.H1("Searches"), grid(tuning(), f"Metric('JobType') == '{search.JOB_TYPE}'")]
     return wr.Report(
         entity=entity, project=project, title="rgsn: the paper's tables", blocks=blocks
     )

@@ -2,7 +2,9 @@
 
 import argparse
 import math
+import re
 from itertools import islice, product
+from pathlib import Path
 from typing import NamedTuple, get_type_hints
 
 from hydra import compose
@@ -13,6 +15,7 @@ from rgsn.cli import config, options
 from rgsn.errors import SettingError
 
 MOST_CELLS = 10_000
+PLUGGABLE = ("model.within", "model.across")
 
 
 class Sweep(NamedTuple):
@@ -39,6 +42,12 @@ class Sweep(NamedTuple):
 
     def configure(self, values: dict[str, str]) -> config.Config:
         return config.configure([*self.fixed, *(f"{o}={value}" for o, value in values.items())])
+
+
+def as_recorded(option: str, typed: str) -> str:
+    """A value without Hydra's escapes and quotes, and a plug-in's file without its folder."""
+    value = re.sub(r"\\(.)", r"\1", typed.strip("'\""))
+    return Path(value).name if option in PLUGGABLE else value
 
 
 def split_own(

@@ -20,6 +20,7 @@ from rgsn.records import check_format
 FORMAT = 1
 STARTUP = 8  # trials that are drawn at random and never cut short
 FAILURE = "failure"
+JOB_TYPE = "trial"  # of its W&B runs
 
 
 class UnsuitedError(Exception):

@@ -1,7 +1,7 @@
 """Trains one trial of a search. Nothing but validation scores leaves this module."""
 
 import statistics
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from optuna import Trial, TrialPruned
@@ -10,13 +10,13 @@ import rgsn
 from rgsn.cli.axes import Sweep
 from rgsn.cli.config import Config
 from rgsn.cli.failures import OUT_OF_MEMORY
-from rgsn.cli.search import UnsuitedError
+from rgsn.cli.search import JOB_TYPE, UnsuitedError
 from rgsn.cli.space import typed
 from rgsn.errors import DivergenceError, RgsnError, SettingError
 from rgsn.report.metric import Metric
+from rgsn.train.provenance import config_of
 from rgsn.train.tracking import tracking
 
-JOB_TYPE = "trial"
 LOOKS = 10  # times in a run's epochs at which it may be cut short
 SHORTEST_GAP = 5  # evaluations; the first few say little about the end
 
@@ -43,7 +43,7 @@ class Objective:
 
     def _train(self, trial: Trial, config: Config) -> float:
         wandb = replace(config.wandb, group=config.wandb.group or self.name, job_type=JOB_TYPE)
-        about = {"dataset": {"name": self.data.name}} | asdict(config.settings)
+        about = {"dataset": {"name": self.data.name}} | config_of(config.settings)
         title, runs = f"trial{trial.number + 1}-seed{config.seed}", Path(config.paths.runs)
         gap = max(SHORTEST_GAP, config.train.epochs // config.train.evaluate_every // LOOKS)
         scores = list[float]()

@@ -9,6 +9,7 @@ import pytest
 from scipy import stats
 
 from rgsn.cli.main import main
+from rgsn.records import Record
 from rgsn.report import boxplots
 from tests.report.records import write_runs
 
@@ -194,3 +195,22 @@ def test_the_latex_compiles_whatever_the_names(unfigured):
     Path("paper.tex").write_text(rf"{preamble}\input{{{FOLDER}/table}}\end{{document}}")
     done = subprocess.run(["pdflatex", "-interaction=nonstopmode", "paper"], capture_output=True)
     assert done.returncode == 0, done.stdout.decode()[-2000:]
+
+
+@pytest.mark.parametrize("flag", ["", "-m"])
+def test_own_graphs_of_one_name_and_a_plug_in_are_told_apart(unfigured, flag):
+    examples = Path(__file__).parents[2] / "examples"
+    shutil.copytree(examples / "bookshop", "edited")
+    purchases = Path("edited/purchases.csv")
+    purchases.write_text("".join(purchases.read_text().splitlines(keepends=True)[:-1]))
+    sweep = ["dataset=tables", "train.epochs=1", f"model.within=mean,{examples}/maximum.py:Maximum"]
+    original = f"dataset.path={examples}/bookshop/graph.yaml"
+    assert main(["train", "-m", *sweep, original]) == 0
+    wanted = {Record.read(path).recipe for path in Path("runs").rglob("record.json")}
+    assert main(["train", "-m", *sweep, "dataset.path=edited/graph.yaml"]) == 0
+
+    assert main(["compare", *flag.split(), *sweep, original]) == 0
+    folder = Path("results/comparison/tables")
+    assert {path.name for path in (folder / "records").iterdir()} == wanted
+    assert set(pd.read_csv(folder / "table.csv")["model.within"]) == {"mean", "maximum.py:Maximum"}
+    assert not any(str(examples) in path.read_text() for path in folder.rglob("*.*"))

@@ -92,6 +92,7 @@ def _chosen(sweep: axes.Sweep, records: list[Record], code: str) -> dict[str, Fo
             wanted[option] = [value]
     if "dataset.name" in wanted:
         wanted.pop("dataset", None)  # that names the loader, and this the graph
+    wanted = {o: [axes.as_recorded(o, value) for value in values] for o, values in wanted.items()}
     found = {}
     for dataset, runs in cells.by_dataset(cells.choose(records, wanted)).items():
         rows, notes = cells.discover(cells.by_fingerprint(runs)[0], by_code=code == "all")
@@ -109,8 +110,8 @@ def _of_sweep(sweep: axes.Sweep, records: list[Record]) -> dict[str, Found]:
         wanted = []
         for values in sweep.grid(factors):
             config = sweep.configure(shared | values)
-            levels = {option.lstrip("+"): value for option, value in values.items()}
-            model = config.model  # a record names a plug-in's file without its folder
+            levels = {o.lstrip("+"): axes.as_recorded(o, value) for o, value in values.items()}
+            model = config.model
             model.within, model.across = Path(model.within).name, Path(model.across).name
             wanted.append((levels or {"model": model.name}, asdict(config.settings)))
         if rows := cells.fill(wanted, by_dataset.get(config.dataset.name, [])):

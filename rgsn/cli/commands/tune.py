@@ -25,7 +25,6 @@ from optuna.trial import FrozenTrial, Trial, TrialState
 
 from rgsn.cli import axes, jobs, space
 from rgsn.cli.search import FAILURE, Search
-from rgsn.cli.trial import Objective
 from rgsn.errors import RgsnError, SettingError
 from rgsn.files import write_text
 from rgsn.report.metric import Metric
@@ -33,7 +32,6 @@ from rgsn.report.page import comma_separated
 from rgsn.settings import check_name, check_range
 
 MOST = 10_000
-PLUGGABLE = ("model.within", "model.across")
 
 
 @dataclass
@@ -63,10 +61,12 @@ def main(arguments: list[str]) -> None:
     data = jobs.load(config)
     check_name("The data set's name", data.name)
 
-    from rgsn.train.provenance import source_hash  # brings in torch, which a wrong option is spared
+    # These bring in torch, which a wrong option is spared.
+    from rgsn.cli.trial import Objective
+    from rgsn.train.provenance import source_hash
 
     # A model or a plug-in that is searched brings settings and code of its own.
-    parts = [o for o in sweep.swept if o != "seed" and ("." not in o or o in PLUGGABLE)]
+    parts = [o for o in sweep.swept if o != "seed" and ("." not in o or o in axes.PLUGGABLE)]
     configs = [config, *(sweep.configure({o: name}) for o in parts for name in sweep.choices(o))]
     inputs = data.fingerprint, [(asdict(c.settings), source_hash(c.settings)) for c in configs]
     key = json.dumps([inputs, repr(searched), seeds, own.metric, own.prune], sort_keys=True)

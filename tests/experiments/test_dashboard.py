@@ -1,0 +1,138 @@
+"""The dashboard against runs that were really logged offline, and against a stand-in server."""
+
+import gzip
+import http.server
+import json
+import os
+import re
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import pytest
+
+from rgsn.report.cells import flatten
+from tests.processes import ROOT, wandb_runs
+
+pytest.importorskip("wandb_workspaces")
+TRAIN = """
+from rgsn.cli.main import main
+small = "dataset=mini-mag train.epochs=1 model.depth=3 model.width=8 sampler.fanouts=[2]".split()
+assert main(["train", *small, "evaluation.svm=true"]) == 0
+assert main(["train", "-m", *small, "seed=0,1", "tricks.ft=true,false", "wandb.mode=disabled"]) == 0
+assert main(["compare"]) == 0
+assert main(["tune", *small, "trials=1"]) == 0
+"""
+
+
+class Stub(http.server.BaseHTTPRequestHandler):
+    """Answers the few questions that saving a view asks."""
+
+    def do_POST(self):
+        body = self.rfile.read(int(self.headers["Content-Length"]))
+        request = json.loads(gzip.decompress(body) if self.headers["Content-Encoding"] else body)
+        variables = request.get("variables") or {}
+        project = {"id": "p", "name": "rgsn", "entityName": "team"}
+        if "upsertView" in request["query"]:
+            self.server.saved.append(variables)
+            view = variables | {"id": "v", "project": project}
+            data = {"upsertView": {"view": view, "inserted": True}}
+        elif "models(" in request["query"]:
+            ending = {"endCursor": None, "hasNextPage": False}
+            node = project | {
+                "createdAt": "2027-01-01T00:00:00",
+                "isBenchmark": False,
+                "user": None,
+            }
+            data = {"models": {"edges": [{"node": node}], "pageInfo": ending}}
+        else:
+            data = {"viewer": {"id": "u", "entity": "team", "username": "someone"}}
+        answer = json.dumps({"data": data}).encode()
+        self.send_response(200)
+        self.send_header("Content-Length", str(len(answer)))
+        self.end_headers()
+        self.wfile.write(answer)
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def python(tmp_path):
+    """Runs Python with a home of its own, and with the stub as its only W&B server."""
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Stub) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        environment = {k: v for k, v in os.environ.items() if not k.startswith("WANDB_")} | {
+            "PYTHONPATH": str(ROOT),
+            "WANDB_BASE_URL": f"http://127.0.0.1:{server.server_port}",
+            "WANDB_API_KEY": "0" * 40,
+            "WANDB_ERROR_REPORTING": "false",
+        }
+        environment |= {f"WANDB_{n}_DIR": str(tmp_path / n) for n in ("CONFIG", "CACHE", "DATA")}
+
+        def run(*arguments):
+            command = [sys.executable, *map(str, arguments)]
+            done = subprocess.run(
+                command, env=environment, capture_output=True, text=True, timeout=120
+            )
+            assert done.returncode == 0, done.stderr
+            return done.stdout + done.stderr
+
+        run.saved = server.saved = []
+        yield run
+        server.shutdown()
+
+
+def found(node, key):
+    """Every value of `key`, at any depth."""
+    if isinstance(node, dict):
+        yield from [node[key]] if key in node else []
+        node = list(node.values())
+    for child in node if isinstance(node, list) else []:
+        yield from found(child, key)
+
+
+def test_every_name_in_a_panel_is_logged_and_sync_finds_every_run(python):
+    python("-c", TRAIN)
+    history, summary, config, job_types = set(), set(), set(), set()
+    for log in wandb_runs():
+        results = {name for entry in log["summary"] for name in entry["update"]}
+        job_type = log["run"][0].get("job_type")
+        assert ("test_accuracy" in results) == (job_type not in ("table", "trial"))
+        history |= {name for entry in log["history"] for name in entry["item"]}
+        config |= set(flatten(log["run"][0]["config"]["update"]))
+        summary |= results
+        job_types.add(job_type)
+
+    python("-m", "experiments.dashboard", "--out", "views.json")
+    views = json.loads(Path("views.json").read_text())
+    metrics = {name for names in found(views, "metrics") for name in names}
+    bars = {name for name in metrics if name.startswith("summary_metrics.")}
+    assert {"nodes_per_second", "epoch"} < (metrics - bars) | set(found(views, "xAxis")) <= history
+    assert set() < {name.partition(".")[2] for name in bars} <= summary
+    patterns = set(found(views, "metricRegex"))
+    assert [any(re.search(pattern, name) for name in history) for pattern in patterns] == [True] * 3
+    media = {name for names in found(views, "mediaKeys") for name in names}
+    tables = {key["val"] for key in found(views, "key") if key.get("nodeType") == "const"}
+    assert (media, tables) == ({"figure"}, {"table", "differences"})
+    assert {f"{name}._type" for name in media | tables} <= history
+    axes = [accessor.replace(".value", "").split(":") for accessor in found(views, "accessor")]
+    assert [name in {"config": config, "summary": summary}[part] for part, name in axes] == [
+        True
+    ] * 6
+    groups = [
+        key for keys in found(views, "grouping") for key in keys if key["section"] == "config"
+    ]
+    assert set() < {key["name"].replace(".value", "") for key in groups} <= config
+    assert {"table", "trial"} <= job_types
+
+    assert "Would sync 3 run(s)" in python("-m", "wandb", "sync", "--dry-run", "runs/wandb")
+    assert python.saved == []
+
+
+def test_both_views_are_saved_to_the_user_s_own_entity(python):
+    python("-m", "experiments.dashboard")
+    saved = [(view["type"], view["entityName"], view["projectName"]) for view in python.saved]
+    assert saved == [("runs", "team", "rgsn"), ("project-view", "team", "rgsn")]
+    assert "Table 4: Ablation of R-GSN" in python.saved[0]["spec"]
