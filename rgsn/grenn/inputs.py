@@ -11,9 +11,11 @@ from numpy.typing import NDArray
 from rgsn.data.tables import values
 from rgsn.data.tables.read import Source, Table, key_of
 from rgsn.data.tables.task import SPELLINGS
-from rgsn.errors import SettingError
+from rgsn.errors import DataError, SettingError
 from rgsn.graph import SPLITS
 from rgsn.settings import check_choice
+
+WEAKEST, STRONGEST = 0.2, 0.8  # the paper's strengths: its rules diverge on much larger ones
 
 
 @dataclass
@@ -36,6 +38,9 @@ class Columns:
     def read(self, source: Source, title: str, wanted: list[str], optional: list[str]) -> Table:
         return Table.read(source, wanted, optional, self.encoding, f"The frame of {title}")
 
+    def read_posts(self, source: Source | None) -> Table | None:
+        return None if source is None else self.read(source, "posts", [self.post, self.author], [])
+
     def read_engagements(self, source: Source) -> "Engagements":
         wanted = [self.user, self.post, self.strength]
         # A split column that was named must be there, or its test rows would be trained on.
@@ -52,10 +57,40 @@ class Columns:
         return Engagements(table, strengths, {s: part.nonzero()[0] for s, part in parts.items()})
 
 
+class Scale(NamedTuple):
+    low: float
+    high: float
+
+    def inward(self, strengths: NDArray) -> NDArray:
+        return WEAKEST + (strengths - self.low) / (self.high - self.low) * (STRONGEST - WEAKEST)
+
+    def outward(self, scores: NDArray) -> NDArray:
+        return self.low + (scores - WEAKEST) / (STRONGEST - WEAKEST) * (self.high - self.low)
+
+
 class Engagements(NamedTuple):
     table: Table
     strengths: NDArray
     splits: dict[str, NDArray]  # rows; without a split column, all are for training
+
+    def scale(self) -> Scale:
+        strengths = self.strengths[self.splits["train"]]
+        if not len(strengths):
+            raise DataError(f"{self.table.title} has no rows to train on.")
+        if strengths.min() == strengths.max():
+            raise DataError(
+                f"{self.table.title}: every strength is {strengths[0]:g}, so all posts would tie. "
+                "Give weaker engagements, such as views, a lower strength."
+            )
+        return Scale(float(strengths.min()), float(strengths.max()))
+
+    def validation(self) -> tuple[NDArray, NDArray]:
+        """The rows to fit while a shrinkage is chosen, and those to choose it on."""
+        train = self.splits["train"]
+        if len(valid := self.splits.get("valid", train[:0])):
+            return train, valid
+        held = np.random.default_rng(0).permutation(len(train)) < len(train) // 10
+        return train[~held], train[held]
 
 
 class Names:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from rgsn.data.tables.read import Source, Table
 from rgsn.errors import DataError, SettingError
 from rgsn.graph.store import opening, save_plain
-from rgsn.grenn.inputs import Columns, Engagements, Names
+from rgsn.grenn.inputs import Columns, Engagements, Names, Scale
 from rgsn.grenn.literal import Literal
 from rgsn.grenn.model import Model
 from rgsn.grenn.offsets import Offsets, Shrinkage
@@ -23,19 +23,7 @@ from rgsn.settings import check_choice, check_range
 FORMAT = 1
 MODELS: dict[str, type[Model]] = {"offsets": Offsets, "literal": Literal}
 STRANGER = 0  # the node of a user with no engagements, who stands for all that are unknown
-WEAKEST, STRONGEST = 0.2, 0.8  # the paper's strengths: its rules diverge on much larger ones
 FEWEST_HELD_OUT = 100  # engagements, for a shrinkage to be chosen on
-
-
-class Scale(NamedTuple):
-    low: float
-    high: float
-
-    def inward(self, strengths: NDArray) -> NDArray:
-        return WEAKEST + (strengths - self.low) / (self.high - self.low) * (STRONGEST - WEAKEST)
-
-    def outward(self, scores: NDArray) -> NDArray:
-        return self.low + (scores - WEAKEST) / (STRONGEST - WEAKEST) * (self.high - self.low)
 
 
 class Prior(NamedTuple):
@@ -87,11 +75,11 @@ class Recommender:
         if shrinkage and (rules != "offsets" or prior):
             raise SettingError("A shrinkage is for rules=offsets, when it learns its own prior.")
         columns = columns or Columns()
-        read, listed = columns.read_engagements(engagements), _read_posts(posts, columns)
+        read, listed = columns.read_engagements(engagements), columns.read_posts(posts)
         train = read.splits["train"]
         if listed is None and columns.author not in read.table:
             raise DataError(f"{read.table.title} has no column {columns.author}. Give the posts.")
-        scale = prior.scale if prior else _scale_of(read)
+        scale = prior.scale if prior else read.scale()
 
         def filled(rows: NDArray) -> Recommender:
             self = Recommender(rules, MODELS[rules](), scale, columns)
@@ -107,7 +95,7 @@ class Recommender:
                 "User", "base", [prior.bases.get(u, prior.mean) for u in self.users.names]
             )
         elif isinstance(model, Offsets):
-            fitted, held = _validation(read)
+            fitted, held = read.validation()
             if shrinkage is None and len(held) >= FEWEST_HELD_OUT:
                 shrinkage = (self if fitted is train else filled(fitted))._choose(read, held)
             model.shrinkage = shrinkage or Shrinkage()
@@ -127,7 +115,7 @@ class Recommender:
         people = None if users is None else columns.read(users, "users", [columns.user], [])
         rows = read.splits["train"] if read else np.arange(0)
         with self._transaction():
-            self._take(people, _read_posts(posts, columns), read, rows)
+            self._take(people, columns.read_posts(posts), read, rows)
             flagged = self.model.graph.get("User", "upd").nonzero()[:, 0].tolist()
             self.model.train()
         return Added(
@@ -293,29 +281,3 @@ class Recommender:
             return float(np.linalg.norm(errors))
 
         return self.model.choose_shrinkage(error)
-
-
-def _read_posts(posts: Source | None, columns: Columns) -> Table | None:
-    wanted = [columns.post, columns.author]
-    return None if posts is None else columns.read(posts, "posts", wanted, [])
-
-
-def _scale_of(read: Engagements) -> Scale:
-    strengths = read.strengths[read.splits["train"]]
-    if not len(strengths):
-        raise DataError(f"{read.table.title} has no rows to train on.")
-    if strengths.min() == strengths.max():
-        raise DataError(
-            f"{read.table.title}: every strength is {strengths[0]:g}, so all posts would tie. "
-            "Give weaker engagements, such as views, a lower strength."
-        )
-    return Scale(float(strengths.min()), float(strengths.max()))
-
-
-def _validation(read: Engagements) -> tuple[NDArray, NDArray]:
-    """The rows to fit while a shrinkage is chosen, and those to choose it on."""
-    train = read.splits["train"]
-    if len(valid := read.splits.get("valid", train[:0])):
-        return train, valid
-    held = np.random.default_rng(0).permutation(len(train)) < len(train) // 10
-    return train[~held], train[held]

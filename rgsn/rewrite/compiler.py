@@ -1,7 +1,6 @@
 """Turns a rule's lines into levels, and refuses whatever is ill-typed."""
 
 import ast
-import keyword
 import re
 from collections.abc import Mapping
 from dataclasses import replace
@@ -205,8 +204,6 @@ class Compiler:
             if variable is None:
                 variable = Variable(box.name or "_", level=level, made=making)
                 new.append(variable)
-                if box.name and keyword.iskeyword(box.name):
-                    raise RuleError(f"{box.name} is a word of the language, and cannot be a name.")
                 if box.name:
                     self.scope.introduce(box.name, variable)
             elif isinstance(variable, Expression):

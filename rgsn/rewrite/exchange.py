@@ -72,14 +72,11 @@ def load_graph(path: Path | str) -> Graph:
 def to_plain(graph: Graph) -> dict[str, Any]:
     """Tensors and plain containers only, which `torch.load` opens without running code."""
     nodes = {t: {k: tuple(v) for k, v in kinds.items()} for t, kinds in graph.types.nodes.items()}
-    columns = [column.values.detach().clone() for column in graph.store.columns()]
+    columns = [column.detach() for column in graph.columns()]
     edges, budget = graph.types.edges, graph.row_budget
     return {"nodes": nodes, "edges": edges, "columns": columns, "row_budget": budget}
 
 
 def from_plain(plain: dict[str, Any]) -> Graph:
     nodes = {t: {k: Attribute(*v) for k, v in kinds.items()} for t, kinds in plain["nodes"].items()}
-    graph = Graph(TypeGraph(nodes, plain["edges"]), plain["row_budget"])
-    for place, column in enumerate(graph.store.columns()):
-        column.append(plain["columns"][place])
-    return graph
+    return Graph.of_columns(TypeGraph(nodes, plain["edges"]), plain["row_budget"], plain["columns"])

@@ -1,6 +1,7 @@
 """Reads and type-checks expressions. Python's parser gives their shape; Python never runs them."""
 
 import ast
+import keyword
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import reduce
@@ -64,6 +65,8 @@ class Scope:
         self.names: dict[str, Variable | Expression] = {}
 
     def introduce(self, name: str, meaning: Variable | Expression) -> None:
+        if keyword.iskeyword(name):
+            raise RuleError(f"{name} is a reserved word, and cannot be a name.")
         if name in self.names or name in self.given:
             raise RuleError(f"The name {name} is taken.")
         self.names[name] = meaning
@@ -89,7 +92,8 @@ class Scope:
             case ast.IfExp(test, yes, no):
                 parts = [self.compile(part) for part in (test, yes, no)]
                 expect("The test of an `if`", parts[:1], "bool")
-                expect("`if`", parts[1:], "bool", "int", "float")
+                truths = "bool" in map(kind_of, parts[1:])
+                expect("This `if`", parts[1:], *(["bool"] if truths else ["int", "float"]))
                 return _call("if", functions.choose, parts)
             case ast.Call(ast.Name(name), arguments, []):
                 return self._apply(name, arguments)

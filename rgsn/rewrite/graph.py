@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from numbers import Integral
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -49,11 +50,11 @@ class Graph:
         given = {name: kinds[name].read(attributes[name], f"{node_type}.{name}") for name in kinds}
         if number is None:
             number = common_length([len(values) for values in given.values()])
-        if number < 0:
-            raise RuleError(f"Cannot add {number} nodes.")
+        if not isinstance(number, Integral) or number < 0:
+            raise RuleError(f"Cannot add {number!r:.40} nodes.")
         self.types.attributes(node_type)
         with self.transaction():
-            ids = self.store.add_nodes(node_type, number, {})
+            ids = self.store.add_nodes(node_type, int(number), {})
             for name, values in given.items():
                 self._assign((node_type, name), ids, values)
         return torch.from_numpy(ids.copy())
@@ -131,10 +132,22 @@ class Graph:
             self.traces.pop()
 
     def copy(self) -> "Graph":
-        twin = Graph(self.types, self.row_budget)
-        for ours, theirs in zip(self.store.columns(), twin.store.columns(), strict=True):
-            theirs.append(ours.values)
-        return twin
+        return Graph.of_columns(self.types, self.row_budget, self.columns())
+
+    def columns(self) -> list[Tensor]:
+        """All that is stored, for `of_columns`."""
+        return [column.values.clone() for column in self.store.columns()]
+
+    @staticmethod
+    def of_columns(types: TypeGraph, row_budget: int, columns: list[Tensor]) -> "Graph":
+        graph = Graph(types, row_budget)
+        for place, column in enumerate(graph.store.columns()):
+            column.append(columns[place])
+        return graph
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Without the cached tables, whose versions mean nothing in another process."""
+        return Graph.of_columns, (self.types, self.row_budget, self.columns())
 
     def __eq__(self, other: object) -> bool:
         """The same ids, values and edges."""

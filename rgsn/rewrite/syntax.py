@@ -99,6 +99,7 @@ def read_lines(text: str) -> list[Line]:
                 raise RuleError(f"Line {number} is not indented like any line before it.")
             if len(stack) > DEEPEST:
                 raise RuleError(f"Line {number} is nested more than {DEEPEST} deep.")
+            stack[-1].text = stack[-1].text.removesuffix(":")  # a habit from Python
             siblings.append(line)
             stack.append(line)
         unfinished = depth > 0 or raw.rstrip().endswith(",")

@@ -24,6 +24,8 @@ class Attribute(NamedTuple):
     def kind(self) -> str:
         if self.dtype == torch.bool:
             return "bool"
+        if self.dtype.is_complex:
+            return "complex"
         return "float" if self.dtype.is_floating_point else "int"
 
     def accepts(self, other: "Attribute") -> bool:

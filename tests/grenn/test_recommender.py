@@ -110,6 +110,14 @@ def test_top_posts_are_the_best_that_are_neither_seen_nor_the_user_s_own(rules):
     assert len(fitted.top("a0", 3)) == 3
 
 
+@pytest.mark.parametrize("rules", ["offsets", "literal"])
+def test_empty_tables_and_a_user_who_has_seen_everything(rules):
+    data = pd.DataFrame({"user": 7, "post": [1, 2], "author": "a", "strength": [1, 2]})
+    fitted = Recommender.fit(data, rules=rules)
+    assert fitted.add(data[:0], data[:0], data[:0]) == (0, 0, 0, [], 0)
+    assert fitted.top(7).shape == fitted.predict(data[:0]).shape == (0, 3)
+
+
 def test_shrinkage_follows_the_noise_and_never_sees_test_rows():
     split = np.resize(["train"] * 3 + ["Validation", "test"], 1500)
     clear, noisy = (ratings(count=1500, noise=noise).assign(split=split) for noise in (0.2, 5))

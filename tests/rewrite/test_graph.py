@@ -1,3 +1,4 @@
+import pickle
 from pathlib import Path
 
 import dgl
@@ -89,7 +90,7 @@ def test_a_plain_dgl_graph_converts_and_its_edge_data_is_not_dropped_in_silence(
 def test_a_saved_graph_opens_with_the_same_ids(graph):
     graph.remove("A", 0)
     save_graph(graph, "graph.pt")
-    assert load_graph("graph.pt") == graph
+    assert load_graph("graph.pt") == graph == pickle.loads(pickle.dumps(graph))
     assert load_graph("graph.pt").add("A", 1).tolist() == [4]
 
 

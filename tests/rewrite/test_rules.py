@@ -63,6 +63,12 @@ def test_expressions(graph, expression, expected):
     assert graph.get("User", "score").tolist() == pytest.approx(expected, abs=1e-14)
 
 
+def test_lines_may_go_on_and_end_in_a_colon_or_a_comment(graph):
+    lines = "forall p -by-> u,  # (", "  fan -likes-> p:", "    set fan.score = (1 +", "2)"
+    rule(*lines, header=":")(graph)
+    assert graph.get("User", "score").tolist() == [0, 3, 3]
+
+
 def test_every_value_is_read_from_the_graph_as_it_was(graph):
     rule("forall u:User", "    set u.score = u.age", "    set u.age = sum(u.age) - u.age")(graph)
     assert graph.get("User", "score").tolist() == [20, 30, 40]
@@ -179,6 +185,8 @@ def test_gradients_pass_through_a_rule_at_every_application(graph):
         (["match u:User, p:Post", "delete p -by-> u"], "Only what the rule has matched"),
         (["create u:User(age=1)", "set u.age = 2"], "u is made by this rule"),
         (["match u:User", "create u(age=1) -likes-> p"], "u is not new"),
+        (["match u:User", "set u.age = 1 if u.active else true"], "takes bool, not int"),
+        (["match class:User"], "reserved word"),
         (["match u:User", "let u = 1"], "The name u is taken"),
         (["match u:User", "u.age = 1"], "cannot start with u.age"),
         (["match u:User", "    set u.age = 1"], "have lines indented under them"),
