@@ -128,6 +128,10 @@ def _end_with(parent: int) -> None:
 
 def _serve(board: Board, wait: bool) -> None:
     """The trainer: reads a job's number, and answers with its outcome."""
+    if "SUBMITIT_EXECUTOR" in os.environ:
+        # Slurm warns every process of a job. The worker answers by queueing it again.
+        for warning in (signal.SIGUSR2, signal.SIGTERM):
+            signal.signal(warning, signal.SIG_IGN)
     answers = os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(2, 1)  # whatever a library prints goes to the log
     numbers, working = queue.SimpleQueue[int | None](), threading.Event()

@@ -1,5 +1,6 @@
 """A run's folder: who may write to it, and what it keeps of unfinished training."""
 
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -13,7 +14,7 @@ from rgsn.records import Record
 RECORD, CHECKPOINT, LOG = "record.json", "checkpoint.pt", "log.txt"
 STATE, WANDB_ID = "resume.pt", "wandb-id.txt"  # of an unfinished run
 FAILED = "Failed: "  # starts the last entry in a failed run's log
-FAILED_STATES_KEPT = 2  # in all of `runs`: on ogbn-mag each takes 2.5 GB
+STATES_KEPT = 2  # at least, in all of `runs`. On ogbn-mag each takes 2.5 GB.
 
 
 class BusyError(RgsnError):
@@ -53,6 +54,7 @@ def attempt(folder: Path) -> Iterator[None]:
     """Training in a claimed folder. Its saved state stays only if it may be of use again."""
     folder.mkdir(parents=True, exist_ok=True)
     remove_drafts(folder)
+    _thin_out_states(folder.parents[1])
     (folder / LOG).write_text("")  # a resumed run reports its earlier epochs again
     try:
         yield
@@ -61,7 +63,7 @@ def attempt(folder: Path) -> Iterator[None]:
             (folder / STATE).unlink(missing_ok=True)
         with suppress(OSError):  # the disk may be full, and `error` is the one to show
             log(folder, f"{FAILED}{error!r}")
-            _drop_failed_states(folder.parents[1])
+        _thin_out_states(folder.parents[1])
         raise
     for name in (WANDB_ID, STATE):
         (folder / name).unlink(missing_ok=True)
@@ -72,9 +74,21 @@ def log(folder: Path, line: str) -> None:
         print(line, file=file)
 
 
-def _drop_failed_states(runs: Path) -> None:
-    logs = [state.with_name(LOG) for state in runs.glob(f"*/*/{STATE}")]
-    failed = [path for path in logs if FAILED.encode() in path.read_bytes()]
-    failed.sort(key=lambda path: path.stat().st_mtime_ns)
-    for path in failed[:-FAILED_STATES_KEPT]:
-        path.with_name(STATE).unlink()
+def _thin_out_states(runs: Path) -> None:
+    """Of all but the newest, deletes a failed run's; and any, while they crowd the disk."""
+    with suppress(OSError):  # another process may be at it too
+        for draft in runs.glob(f"*/*/.{STATE}.*.part"):
+            _delete_if_idle(draft)
+        states = {path: path.stat() for path in runs.glob(f"*/*/{STATE}")}
+        taken = sum(status.st_size for status in states.values())
+        for path in sorted(states, key=lambda path: states[path].st_mtime_ns)[:-STATES_KEPT]:
+            failed = FAILED.encode() in path.with_name(LOG).read_bytes()
+            if (failed or taken > shutil.disk_usage(runs).free) and _delete_if_idle(path):
+                taken -= states[path].st_size
+
+
+def _delete_if_idle(path: Path) -> bool:
+    with suppress(BusyError), claimed(path.parent, wait=False):
+        path.unlink(missing_ok=True)
+        return True
+    return False

@@ -125,6 +125,8 @@ class Optimizer:
         }
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        for saved, group in zip(state["adam"]["param_groups"], self.adam.param_groups, strict=True):
+            saved["capturable"] = group["capturable"]  # on another card, tables may lie elsewhere
         self.adam.load_state_dict(state["adam"])
         if self.schedule is not None:
             self.schedule.load_state_dict(state["schedule"])

@@ -96,6 +96,17 @@ def test_under_submitit_the_end_waits_for_the_jobs_after_one_that_is_lost():
     until(lambda: not trainer.is_running() or trainer.status() == psutil.STATUS_ZOMBIE)
 
 
+def test_a_job_that_submitit_queues_again_resumes():
+    job = ["train.early_stopping=false", "train.epochs=30", "model.depth=1", "save_every=0.05"]
+    sweep = command("train", "-m", *SMALL, *job, *LAUNCHERS["submitit"])
+    until(lambda: any(Path("runs").glob("*/*/resume.pt")))
+    (trainer,) = descendants(sweep, "rgsn.cli.workers")
+    for process in (trainer, trainer.parent()):  # Slurm's warning of a pre-emption
+        process.send_signal(signal.SIGUSR2)
+    assert "of 30  (" in sweep.succeeds().out
+    assert "resumed" in sweep.out
+
+
 @pytest.mark.parametrize("launcher", LAUNCHERS)
 def test_relative_paths_of_a_graph_and_a_plug_in_reach_the_workers(launcher):
     Path("my").mkdir()

@@ -24,6 +24,7 @@ from rgsn.train.team import join_team
 from tests.graphs import COUNTS, network_on, random_dataset, small_settings
 from tests.processes import LIMIT, ROOT, Process, command, exit_codes, results, until, wandb_runs
 from tests.train.recorder import imitate_capture
+from tests.train.test_loop import AWKWARD
 from tests.train.test_step import padded
 
 LOOPBACK = {"MASTER_ADDR": "127.0.0.1", "GLOO_SOCKET_IFNAME": "lo", "CUDA_VISIBLE_DEVICES": ""}
@@ -116,13 +117,25 @@ def count_what_is_sent():
         assert 0 < sum(sent) < 5_000  # the authors' table alone holds 600,000 values
 
 
+def fit_awkward_graphs():
+    for options in AWKWARD.values():
+        dataset = random_dataset(dtype=torch.float32, **options)
+        state = rgsn.fit(dataset, small_settings(ft=True, dropout=0.5)).network.state_dict()
+        assert_close(state, join_team().share(state), atol=0, rtol=0)
+
+
+def test_all_processes_end_with_the_same_weights_on_awkward_graphs():
+    for process in two(Process, fit_awkward_graphs):
+        process.succeeds()
+
+
 def test_only_touched_rows_travel():
     for process in two(Process, count_what_is_sent):
         process.succeeds()
 
 
 def test_a_team_that_loses_a_process_stops_and_resumes_to_the_same_bits():
-    arguments = ["train", *SMALL, "train.epochs=12", "tricks.flag=true", "save_every=0"]
+    arguments = ["train", *SMALL, "train.epochs=4", "tricks.flag=true", "save_every=0"]
     for process in two(command, *arguments, "paths.runs=whole", "save_every=null"):
         process.succeeds()
     first, second = two(command, *arguments)

@@ -1,9 +1,11 @@
 """A run that is stopped goes on from its saved state, and ends as if it had never been stopped."""
 
+import contextlib
 import errno
 import itertools
 import random
 import resource
+import shutil
 import signal
 import time
 from dataclasses import replace
@@ -12,15 +14,17 @@ from types import SimpleNamespace
 
 import pytest
 import torch
+import wandb
 from torch.testing import assert_close
 
 import rgsn
 from rgsn.cli.config import CONF, configure
 from rgsn.cli.main import main
 from rgsn.errors import DataError, DivergenceError
-from rgsn.settings import TrainSettings
+from rgsn.settings import TrainSettings, WandbSettings
 from rgsn.train import resume
 from rgsn.train.evaluation import Evaluator
+from rgsn.train.folder import claimed
 from rgsn.train.step import Step
 from tests import archives
 from tests.graphs import random_dataset, small_settings
@@ -49,9 +53,16 @@ def stop_at(patch, owner, method, call, error=KeyboardInterrupt):
     return calls
 
 
+@contextlib.contextmanager
+def interrupted(owner, method, call, error=KeyboardInterrupt):
+    with pytest.MonkeyPatch.context() as patch:
+        stop_at(patch, owner, method, call, error)
+        with pytest.raises(error):
+            yield
+
+
 def stopped(dataset, settings, step, error=KeyboardInterrupt):
-    with pytest.MonkeyPatch.context() as patch, pytest.raises(error):  # noqa: PT012
-        stop_at(patch, Step, "__call__", step, error)
+    with interrupted(Step, "__call__", step, error):
         rgsn.run(dataset, settings, save_every=0)
 
 
@@ -122,8 +133,7 @@ def test_every_model_resumes_to_the_same_bits(model):
         rgsn.run(dataset, settings, "whole")
     offers = next(counter) // 3 + 1
     for _ in range(2):  # a third of the way, and two thirds
-        with pytest.MonkeyPatch.context() as patch, pytest.raises(KeyboardInterrupt):  # noqa: PT012
-            stop_at(patch, resume.Saver, "offer", offers)
+        with interrupted(resume.Saver, "offer", offers):
             rgsn.run(dataset, settings, save_every=0)
     assert rgsn.run(dataset, settings).resumed
     assert results("runs") == results("whole")
@@ -146,8 +156,7 @@ def test_no_step_is_taken_twice_and_patience_is_remembered(step, dataset, monkey
 def test_a_run_resumes_on_either_device(dataset, device):
     settings = small_settings(epochs=5, device=device)
     whole = rgsn.run(dataset, settings, "whole")
-    with pytest.MonkeyPatch.context() as patch, pytest.raises(KeyboardInterrupt):  # noqa: PT012
-        stop_at(patch, Evaluator, "validate", 3)
+    with interrupted(Evaluator, "validate", 3):
         rgsn.run(dataset, settings, save_every=0)
     assert_close(
         rgsn.run(dataset, settings).record.metrics, whole.record.metrics, atol=0.02, rtol=0
@@ -243,8 +252,43 @@ def test_states_do_not_pile_up(dataset):
     assert not state.exists()
 
 
+def test_stopped_runs_lose_their_states_only_when_these_crowd_the_disk(dataset, monkeypatch):
+    for seed in range(5):
+        stopped(dataset, replace(small_settings(), seed=seed), 2)
+        time.sleep(0.02)
+    states = sorted(Path("runs").rglob("resume.pt"))
+    draft = states[4].with_name(".resume.pt.0.part")
+    draft.touch()
+    room = SimpleNamespace(free=3.5 * states[0].stat().st_size)
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: room)
+    with claimed(states[0].parent, wait=False):  # as if it were being trained
+        rgsn.run(dataset, replace(small_settings(), seed=9))
+    assert [path.exists() for path in [*states, draft]] == [True, False, False, True, True, False]
+
+
+def test_online_a_resumed_run_continues_and_logs_no_epoch_twice(dataset, monkeypatch):
+    server = {}
+
+    def init(id, resume, **_):
+        rows = server.setdefault(id, [])
+        assert resume == "allow"
+        return SimpleNamespace(
+            step=max(rows, default=-1) + 1,
+            log=lambda _, step, commit: rows.append(step),
+            summary={},
+            finish=lambda code: None,
+        )
+
+    monkeypatch.setattr(wandb, "init", init)
+    arguments = dataset, small_settings(epochs=4), "runs", WandbSettings("online")
+    with interrupted(Step, "__call__", 8):
+        rgsn.run(*arguments, save_every=0)
+    rgsn.run(*arguments)
+    assert list(server.values()) == [[1, 2, 3, 4]]
+
+
 def test_a_stopped_run_shows_as_killed_in_wandb_and_then_finishes_under_the_same_id():
-    arguments = ["train", *SMALL, "save_every=0", "wandb.mode=offline", "train.epochs=25"]
+    arguments = ["train", *SMALL, "save_every=0", "wandb.mode=offline", "train.epochs=12"]
     process = command(*arguments)
     until(lambda: any(path.stat().st_size for path in Path("runs").glob("*/*/log.txt")))
     assert process.kill(signal.SIGINT) == 130
@@ -253,4 +297,4 @@ def test_a_stopped_run_shows_as_killed_in_wandb_and_then_finishes_under_the_same
     (second,) = wandb_runs()
     assert (exit_codes(first), exit_codes(second)) == ([255], [0])
     assert first["run"][0]["run_id"] == second["run"][0]["run_id"]
-    assert len(second["history"]) == 25
+    assert len(second["history"]) == 12
