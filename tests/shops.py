@@ -17,9 +17,10 @@ def copy_shop(folder="shop"):
 
 
 def edit(path, old, new):
+    """With no `old`, appends."""
     text = path.read_text()
     assert old in text
-    path.write_text(text.replace(old, new, 1))
+    path.write_text(text.replace(old, new, 1) if old else text + new)
 
 
 def shop_frames():

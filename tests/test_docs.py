@@ -1,7 +1,12 @@
+import inspect
 import re
+import shlex
+import shutil
+import subprocess
 from dataclasses import asdict
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 from rgsn.cli.main import main
@@ -9,16 +14,42 @@ from rgsn.settings import Settings
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-USAGE = (ROOT / "docs/usage.md").read_text()
 
 
-def test_the_python_example_runs():
-    (example,) = re.findall(r"```python\n(.*?)```", USAGE, re.DOTALL)
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
+
+
+@pytest.fixture
+def checkout():
+    shutil.copytree(ROOT / "examples", "examples")
+
+
+def test_the_walk_through_runs(checkout):
+    assert blocks("tables.md", "yaml")[0] == Path("examples/bookshop/graph.yaml").read_text()
+    for page in ("tables.md", "predict.md", "library.md"):
+        for line in "".join(blocks(page, "sh")).splitlines():
+            program, *arguments = shlex.split(line, comments=True)
+            if program == "rgsn":
+                assert main(arguments) == 0, line
+            else:
+                subprocess.run(line, shell=True, check=True)
+    assert pd.read_csv("changed.csv").id.tolist() == ["b240"]
+    assert pd.read_csv("predictions.csv").id.tolist()[-1] == "b240"
+
+
+def test_the_library_s_examples_run(checkout):
     names = {}
-    exec(example, names)
-    dataset = names["dataset"]
-    right = (names["logits"].argmax(1) == dataset.labels)[dataset.splits["test"]]
-    assert right.double().mean() == pytest.approx(names["run"].record.metrics["test_accuracy"])
+    for example in blocks("library.md", "python"):
+        exec(example, names)
+    assert names["predictor"].metrics["test_accuracy"] > 0.5
+    assert "b900" in names["update"].predictions.id.tolist()
+    assert names["logits"].shape[1] == 4
+    assert names["run"].folder.exists()
+    assert (
+        inspect.cleandoc(blocks("library.md", "python")[-1])
+        in Path("examples/maximum.py").read_text()
+    )
 
 
 def test_every_option_is_documented():

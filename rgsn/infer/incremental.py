@@ -15,7 +15,7 @@ from rgsn.graph import Block, Relation
 from rgsn.graph.editable import NO_PAIRS, EditableGraph, Growing, Pairs
 from rgsn.infer.layerwise import chunk_size
 from rgsn.infer.local import around
-from rgsn.infer.newcomers import start_from_neighbours
+from rgsn.infer.newcomers import start_from_neighbours, typical_rows
 from rgsn.nn import Network, RelationalLayer, RelationWeights
 from rgsn.ops import Adjacency
 
@@ -76,7 +76,7 @@ class Incremental:
             "counts": dict(sizes),
             "vectors": vectors,
             "newcomers": dict.fromkeys(network.inputs.tables, NO_IDS),
-            "typical": {name: table.mean(0) for name, table in network.inputs.tables.items()},
+            "typical": typical_rows(network.inputs.tables),
             "outputs": outputs,
             "messages": messages,
             "statistics": [{} for _ in levels],

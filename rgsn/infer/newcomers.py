@@ -15,10 +15,14 @@ MOST_RINGS = 8
 
 
 def input_vectors(network: Network, features: Mapping[str, Features], name: str) -> Tensor:
-    """One type's learned rows or projected features, before their LayerNorm."""
+    """As `Inputs.vectors`, for features that may be sparse where those of training were not."""
     if name in features and name not in network.inputs.projected_types:
         return dense(features[name])
-    return network.inputs._locate(features, name, None)[0]
+    return network.inputs.vectors(features, name)
+
+
+def typical_rows(tables: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    return {name: table.sum(0) / max(len(table), 1) for name, table in tables.items()}
 
 
 def start_from_neighbours(

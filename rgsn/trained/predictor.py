@@ -19,14 +19,13 @@ from rgsn.nn import Network, RelationWeights
 from rgsn.settings import Settings
 from rgsn.train.build import build_graph, build_sampler, choose_device
 from rgsn.train.checkpoint import load_trained, save_checkpoint
+from rgsn.train.folder import CHECKPOINT, RECORD
 from rgsn.trained import frames
 from rgsn.trained.explanation import Explanation
 from rgsn.trained.transfer import Newer, read_newer, transfer
 
 if TYPE_CHECKING:
     from rgsn.trained.live import Live
-
-CHECKPOINT = "checkpoint.pt"
 
 
 class Predictor:
@@ -51,7 +50,7 @@ class Predictor:
 
         if settings is None:
             settings = Settings()
-            settings.train = replace(settings.train, epochs=300, patience=30)
+            settings.train = replace(settings.train, epochs=300, patience=30, patience_steps=500)
         result = fit(dataset, settings)
         predictor = Predictor(result.network, result.weights, dataset, copy.deepcopy(settings))
         predictor.metrics = result.metrics
@@ -143,6 +142,6 @@ def find_run(folder: Path) -> Path:
     for pattern in (CHECKPOINT, f"*/{CHECKPOINT}", f"*/*/{CHECKPOINT}"):
         if found := list(folder.glob(pattern)):
             return max(found, key=lambda path: path.stat().st_mtime_ns).parent
-    if (folder / "record.json").exists():
+    if (folder / RECORD).exists():
         raise DataError(f"{folder} kept no weights. Train it again with checkpoint=true.")
     raise DataError(f"{folder} is not a run's folder, and holds none.")

@@ -12,7 +12,7 @@ from rgsn.data.own import Description, like_dgl, like_tables
 from rgsn.errors import DataError
 from rgsn.graph import Block, Dataset, DeviceGraph
 from rgsn.graph.features import dense
-from rgsn.infer.newcomers import input_vectors, start_from_neighbours
+from rgsn.infer.newcomers import input_vectors, start_from_neighbours, typical_rows
 from rgsn.nn import Network
 from rgsn.rewrite import with_relations
 from rgsn.settings import Settings
@@ -66,7 +66,7 @@ def transfer(
 
     def carried(tables: dict[str, Tensor], known: dict[str, Tensor]) -> dict[str, Tensor]:
         places = {name: _places(trained_on, newer, name).to(graph.device) for name in tables}
-        typical = {name: table.mean(0) for name, table in tables.items()}
+        typical = typical_rows(tables)
         rows = {n: torch.cat([tables[n], typical[n][None]])[places[n]] for n in tables}
         newcomers = {name: (found < 0).nonzero()[:, 0] for name, found in places.items()}
         start_from_neighbours(whole, known | rows, newcomers, typical)

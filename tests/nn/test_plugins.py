@@ -65,6 +65,7 @@ def test_an_edited_plug_in_trains_afresh_and_a_checkpoint_never_runs_it(capsys):
     command = ["train", "dataset=tables", "dataset.path=shop", "train.epochs=2", option]
     assert main(command) == main(command) == 0
     (first,) = Path("runs").rglob("record.json")
+    assert str(path.parent) not in first.read_text()
     path.write_text(path.read_text().replace("amax", "amin"))
     assert main(command) == 0
     assert len(list(Path("runs").rglob("record.json"))) == 2

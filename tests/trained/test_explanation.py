@@ -37,7 +37,7 @@ def planted():
     ]
     nodes = {"account": {"file": accounts, "numeric": "noise"}, "device": {}, "shop": {}}
     description = {"nodes": nodes, "edges": edges, "predict": {"node": "account", "label": "kind"}}
-    return trained(description, "train.epochs=80", "tricks.ft=false"), accounts
+    return trained(description, "train.epochs=80"), accounts
 
 
 def test_it_finds_a_planted_cause(planted, capsys):

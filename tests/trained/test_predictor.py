@@ -17,7 +17,7 @@ from rgsn.cli.main import main
 from rgsn.errors import DataError
 from rgsn.infer.newcomers import input_vectors
 from rgsn.train.metrics import chosen_labels, roc_auc, score
-from tests.shops import copy_shop, settings_of, shop_frames, trained, with_frames
+from tests.shops import copy_shop, edit, settings_of, shop_frames, trained, with_frames
 
 MODELS = sorted(path.stem for path in CONF.glob("model/*.yaml"))
 QUICK = "train.epochs=1", "metapath2vec.epochs=1", "sampler.steps=1"
@@ -215,3 +215,30 @@ def test_a_bad_command_gets_a_short_error(command, words, capsys):
     error = capsys.readouterr().err
     assert words in error
     assert "Traceback" not in error
+
+
+@pytest.mark.parametrize("in_file", [False, True])
+def test_a_relation_from_a_pattern_is_trained_on_and_made_again_for_newer_tables(in_file):
+    shop, books = copy_shop(), shop_frames()[1]
+    pattern = "source:book <-wrote- a:author -wrote-> target:book; source.year < target.year"
+    edit(shop / "graph.yaml", "    text:", "    attributes: [year]\n    text:")
+    match, where = pattern.split("; ")
+    definition = f"{{match: '{match}', where: '{where}', reverse: false}}"
+    edit(shop / "graph.yaml", "", f"relations: {{later: {definition}}}" if in_file else "")
+    option = [] if in_file else [f"+dataset.relations={{later: {definition}}}"]
+    assert main(["train", "dataset=tables", "dataset.path=shop", QUICK[0], *option]) == 0
+
+    predictor = rgsn.Predictor.load("runs", "cpu")
+    edit(shop / "books.csv", "", "new,Soup,2030,9,hardback,a01,\n")
+    moved = predictor.on(shop)
+    earlier = moved.dataset.graph.in_edges(240, etype="later")[0]
+    assert earlier.tolist() == books.index[books.authors.str.contains("a01")].tolist()
+    live = predictor.live()
+    live.update_to(shop)
+    pd.testing.assert_frame_equal(live.predict(), moved.predict(), atol=1e-5)
+
+
+def test_a_relation_without_edges_trains_and_later_takes_some():
+    description, books, purchases = shop_frames()
+    predictor = trained(with_frames(description, books, purchases[:0]))
+    assert predictor.on(description).predict().probability.between(0, 1).all()

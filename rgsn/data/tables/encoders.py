@@ -70,16 +70,20 @@ def _with_gaps(x: NDArray, fitted: Encoder) -> NDArray:
     return np.column_stack([x, gaps]) if fitted["gaps"] else x
 
 
+def _plain(text: pa.ChunkedArray) -> pa.ChunkedArray:
+    return pc.utf8_lower(pc.utf8_normalize(text, "NFKC"))
+
+
 def _read_categories(table: Table, column: str, _: object) -> Items:
     items, rows = table.items(column, None)
-    return pc.utf8_lower(items), rows, len(table)
+    return pc.utf8_rtrim(_plain(items), "."), rows, len(table)
 
 
 def _read_words(table: Table, column: str, _: object) -> Items:
     text, rows = table.items(column, None)
-    text = pc.utf8_lower(text)
+    text = _plain(text)
     if not pc.all(pc.string_is_ascii(text)).as_py():
-        text = pc.replace_substring_regex(pc.utf8_normalize(text, "NFKC"), UNSPACED, r" \1 ")
+        text = pc.replace_substring_regex(text, UNSPACED, r" \1 ")
     lists = pc.split_pattern_regex(text, r"[^\pL\pM\pN]+")
     words = pc.list_flatten(lists)
     filled = pc.not_equal(words, "").to_numpy()

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from typing import NamedTuple
+from unicodedata import normalize
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +12,9 @@ from numpy.typing import NDArray
 from rgsn.data.tables.read import Table, key_of, quoted
 from rgsn.data.tables.spec import Edges, End, File, Spec
 from rgsn.graph import Relation
+
+Ends = tuple[NDArray, NDArray]
+TOTALS = ("total", "totals", "grand total", "sum")
 
 
 class Mentions(NamedTuple):
@@ -24,7 +28,7 @@ class Mentions(NamedTuple):
 
 def link(
     spec: Spec, tables: Mapping[File, Table]
-) -> tuple[dict[str, pa.Array], dict[Relation, tuple[NDArray, NDArray]]]:
+) -> tuple[dict[str, pa.Array], dict[Relation, Ends]]:
     """Each type's ids, and each relation's ends as positions among them."""
     ids = {
         name: _own_ids(tables[nodes.file], nodes.id)
@@ -40,7 +44,7 @@ def link(
         ends = [m for pair in mentions for m in pair if m.end.node == name and m.ids is not None]
         ids[name], numbers = _number(ids.get(name), ends)
         numbered |= dict(zip(map(id, ends), numbers, strict=True))
-    parts: dict[Relation, list[tuple[NDArray, NDArray]]] = {}
+    parts: dict[Relation, list[Ends]] = {}
     for entry, (source, target) in zip(spec.edges, mentions, strict=True):
         nodes = [numbered.get(id(end), end.rows) for end in (source, target)]
         parts.setdefault(entry.relation, []).append(_pair(source, target, *nodes))
@@ -48,7 +52,21 @@ def link(
         relation: (np.concatenate([s for s, _ in pairs]), np.concatenate([t for _, t in pairs]))
         for relation, pairs in parts.items()
     }
+    for name, nodes in spec.nodes.items():
+        if nodes.file and nodes.id:
+            _check_last_row(tables[nodes.file], nodes.id, name, ids[name], edges)
     return {name: ids[name] for name in spec.nodes}, edges
+
+
+def _check_last_row(
+    table: Table, column: str, name: str, ids: pa.Array, edges: Mapping[Relation, Ends]
+) -> None:
+    """A spreadsheet's totals would become a node, and skew the scalers."""
+    last = len(ids) - 1
+    if last >= 0 and ids[last].as_py().lower().rstrip(":") in TOTALS:
+        ends = [e[side] for r, e in edges.items() for side in (0, 1) if r[2 * side] == name]
+        if not any((nodes == last).any() for nodes in ends):
+            table.refuse(last, column, "this looks like a row of totals. Delete it")
 
 
 def _own_ids(table: Table, column: str | None) -> pa.Array:
@@ -84,7 +102,7 @@ def _number(known: pa.Array | None, ends: list[Mentions]) -> tuple[pa.Array, lis
         np.cumsum([len(e.rows) for e in ends]),
     )
     if known is None:
-        encoded = text.dictionary_encode().combine_chunks()
+        encoded = pc.utf8_normalize(text, "NFC").dictionary_encode().combine_chunks()
         order = pc.sort_indices(encoded.dictionary).to_numpy()  # so the rows' order does not matter
         numbers = np.argsort(order).astype(np.int32)[encoded.indices.to_numpy()]
         return encoded.dictionary.take(order), np.split(numbers, bounds)[:-1]
@@ -100,14 +118,16 @@ def _number(known: pa.Array | None, ends: list[Mentions]) -> tuple[pa.Array, lis
 
 def _near(missing: str, known: pa.Array) -> str:
     """Points to an id that a spreadsheet may have changed into `missing`."""
-    plain = pc.replace_substring_regex(pc.utf8_lower(known), r"^0+|\.0$", "")
-    index = pc.index(plain, missing.lower().lstrip("0").removesuffix(".0")).as_py()
+    plain = pc.replace_substring_regex(
+        pc.utf8_lower(pc.utf8_normalize(known, "NFKC")), r"^0+|\.0$", ""
+    )
+    index = pc.index(
+        plain, normalize("NFKC", missing).lower().lstrip("0").removesuffix(".0")
+    ).as_py()
     return f". Ids are text, and the nearest is {quoted(known[index])}" if index >= 0 else ""
 
 
-def _pair(
-    source: Mentions, target: Mentions, sources: NDArray, targets: NDArray
-) -> tuple[NDArray, NDArray]:
+def _pair(source: Mentions, target: Mentions, sources: NDArray, targets: NDArray) -> Ends:
     """A row joins its one source to each of its targets, or each of its sources to its target."""
     table = source.table
     counts = [np.bincount(end.rows, minlength=len(table)) for end in (source, target)]

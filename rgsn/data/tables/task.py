@@ -25,7 +25,7 @@ SPELLINGS = {
 def read_labels(table: Table, task: Task) -> tuple[NDArray, list[str]]:
     """As `Dataset.labels`, and the classes' names."""
     items, rows = table.items(task.label, task.separator)
-    where = f"{table.title}, column {task.label}"
+    items, where = pc.utf8_normalize(items, "NFC"), f"{table.title}, column {task.label}"
     if task.case == "fold":
         items = pc.utf8_lower(items)
     distinct = pc.unique(items)

@@ -90,6 +90,7 @@ def test_files_frames_parquet_and_untidy_copies_are_one_graph():
          "already in row 2"),
         ("books.csv", "b003,", ",", "books.csv, row 4, column book_id: the cell is blank"),
         ("books.csv", "genre\n", "genre\nb0,T,soon,1,,,\n", "books.csv, row 2, column year: 'so"),
+        ("books.csv", "", "Total,,,3400,,,\n", "row 242, column book_id: this looks like a row of"),
         ("books.csv", "price", "cost", "books.csv has no column price"),
         ("books.csv", "genre\n", "genre\nb0,T,1,1,,,Crime\n", "row 2, column genre: 'Crime' and "
          "'crime' differ only in letter case"),
@@ -107,7 +108,7 @@ def test_files_frames_parquet_and_untidy_copies_are_one_graph():
         ("graph.yaml", "relation: wrote", "relation: rev_wrote", "cannot start with rev_"),
         ("graph.yaml", "{node: book, label", "{node: author, label", "author needs a file"),
     ],
-    ids=range(19),
+    ids=range(20),
 )  # fmt: skip
 def test_a_fault_is_refused_with_its_place(file, old, new, message):
     edit(copy_shop() / file, old, new)
@@ -155,7 +156,7 @@ def test_text_is_scikit_learn_s_tf_idf():
 
 def test_categories_and_vectors():
     vectors = [[3.0, 0], [0, 4], None, [1, 1], [2, 2], [5, 5]]
-    items = ITEMS.assign(land=["DE", "de", "fr", "fr", "rare", ""], v=vectors)
+    items = ITEMS.assign(land=["DE", "de.", "fé", "ｆe\u0301", "rare", ""], v=vectors)
     features = dense(graph_of(items, categorical="land", vector="v").features["item"])
     assert features[:, :3].tolist() == [[1, 0, 0]] * 2 + [[0, 1, 0]] * 2 + [[0, 0, 1], [0, 0, 0]]
     known, given = features[[0, 1, 3, 4, 5], 3:5], torch.tensor([v for v in vectors if v])
