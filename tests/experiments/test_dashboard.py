@@ -27,14 +27,24 @@ assert main(["tune", *small, "trials=1"]) == 0
 
 
 class Stub(http.server.BaseHTTPRequestHandler):
-    """Answers the few questions that saving a view asks."""
+    """Answers the few questions that saving a view or a run asks."""
 
     def do_POST(self):
         body = self.rfile.read(int(self.headers["Content-Length"]))
         request = json.loads(gzip.decompress(body) if self.headers["Content-Encoding"] else body)
         variables = request.get("variables") or {}
         project = {"id": "p", "name": "rgsn", "entityName": "team"}
-        if "upsertView" in request["query"]:
+        if "query" not in request:  # a run's history
+            data = {}
+        elif "upsertBucket" in request["query"]:
+            self.server.saved.append(variables)
+            owned = project | {"entity": {"id": "e", "name": "team"}}
+            data = {
+                "upsertBucket": {"bucket": {"id": "b", "name": variables["name"], "project": owned}}
+            }
+        elif "createRunFiles" in request["query"]:
+            data = {"createRunFiles": {"runID": "b", "uploadHeaders": [], "files": []}}
+        elif "upsertView" in request["query"]:
             self.server.saved.append(variables)
             view = variables | {"id": "v", "project": project}
             data = {"upsertView": {"view": view, "inserted": True}}
@@ -93,7 +103,7 @@ def found(node, key):
         yield from found(child, key)
 
 
-def test_every_name_in_a_panel_is_logged_and_sync_finds_every_run(python):
+def test_every_name_in_a_panel_is_logged(python):
     python("-c", TRAIN)
     history, summary, config, job_types = set(), set(), set(), set()
     for log in wandb_runs():
@@ -126,8 +136,6 @@ def test_every_name_in_a_panel_is_logged_and_sync_finds_every_run(python):
     ]
     assert set() < {key["name"].replace(".value", "") for key in groups} <= config
     assert {"table", "trial"} <= job_types
-
-    assert "Would sync 3 run(s)" in python("-m", "wandb", "sync", "--dry-run", "runs/wandb")
     assert python.saved == []
 
 
@@ -136,3 +144,13 @@ def test_both_views_are_saved_to_the_user_s_own_entity(python):
     saved = [(view["type"], view["entityName"], view["projectName"]) for view in python.saved]
     assert saved == [("runs", "team", "rgsn"), ("project-view", "team", "rgsn")]
     assert "Table 4: Ablation of R-GSN" in python.saved[0]["spec"]
+
+
+def test_sync_uploads_ended_runs_once_and_passes_over_a_killed_one(python):
+    start = "wandb.init(dir='runs', mode='offline', id='{}')"
+    python("-c", f"import wandb; {start.format('good')}.finish(); {start.format('dead')}.finish()")
+    (killed,) = Path("runs/wandb").glob("offline-run-*-dead/*.wandb")
+    killed.write_bytes(killed.read_bytes()[:7])  # its header, as kill -9 leaves it
+    assert "1 to upload, 0 uploaded already, 1 left out" in python("-m", "experiments.sync")
+    assert {run["name"] for run in python.saved} == {"good"}
+    assert "0 to upload, 1 uploaded already" in python("-m", "experiments.sync")

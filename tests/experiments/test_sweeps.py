@@ -62,3 +62,10 @@ def test_a_sweep_is_trained_and_compared_by_the_same_arguments():
     # Every node has features here, as on IMDB, so FT is its dropout alone.
     assert found.verdict["FT's starting values: FT without dropout − R-GSN(1+)"] == "identical"
     assert "generated stand-in" in Path("results/controls/mini-arxiv/table.md").read_text()
+
+
+def test_the_manual_s_first_example_runs():
+    manual = (EXPERIMENTS.parent / "docs/experiments.md").read_text()
+    train, *others = (line.split()[1:] for line in manual.split("```")[1].splitlines()[1:])
+    assert [main(arguments) for arguments in ([*train, "train.epochs=1"], *others)] == [0] * 3
+    assert "rgsn − rgcn" in Path("results/report.html").read_text()
