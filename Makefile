@@ -40,7 +40,7 @@ dashboard: $(VENV)/.installed-dev ## Build the W&B workspace and report
 	$(BIN)/python -m experiments.dashboard $(ARGS)
 
 sync: $(VENV)/.installed ## Upload the offline W&B runs
-	$(BIN)/wandb sync runs/wandb $(ARGS)
+	$(BIN)/python -m experiments.sync $(ARGS)
 
 benchmark: $(VENV)/.installed-dev ## Time a training step beside stock DGL and PyG
 	$(BIN)/python -m scripts.benchmark $(if $(DATASET),--dataset $(DATASET)) $(ARGS)

@@ -1,6 +1,7 @@
 """A data set in one file of tensors and plain data."""
 
 import pickle
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -25,11 +26,12 @@ def save_plain(path: Path, version: int, values: dict[str, Any]) -> None:
 
 def is_intact(path: Path) -> bool:
     """torch.load does not look at the checksums."""
-    try:
-        with ZipFile(path) as archive:
-            return archive.testzip() is None
-    except (BadZipFile, EOFError, ValueError, NotImplementedError):
-        return False
+    with path.open("rb") as file:
+        try:
+            with ZipFile(file) as archive:
+                return archive.testzip() is None
+        except (BadZipFile, EOFError, ValueError, RuntimeError, OSError, zlib.error):
+            return False
 
 
 @contextmanager

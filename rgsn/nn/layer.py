@@ -163,9 +163,9 @@ class RelationalLayer(nn.Module):
             if weights is None:
                 total = message if total is None else total + message
             elif total is None:
-                total = message * weights[index]
+                total = message * ops.broadcast(weights[index], message)
             else:
-                total = torch.addcmul(total, message, weights[index])
+                total = torch.addcmul(total, message, ops.broadcast(weights[index], message))
         return self.updates[self._type_index[name]](own, total)
 
     def _pool(

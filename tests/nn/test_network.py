@@ -42,6 +42,8 @@ def test_ft_fills_tables_outwards_from_the_features(width):
         for name in ("author", "field")
     }
     expected["institution"] = neighbour_means(dataset.graph, "institution", expected)
+    if inputs.projections:  # whose tables start small
+        expected = {n: rows * 0.05 / rows.square().mean().sqrt() for n, rows in expected.items()}
     assert_close(inputs.tables, expected)
 
 

@@ -64,9 +64,9 @@ def read_cells(
         return "skip"
 
     keys, first = [str(index) for index in range(len(header.names))], header.lines_above + 2
-    parts, filled, last = list[pa.RecordBatch](), [np.zeros(0, bool)], ""
+    types = dict.fromkeys(keys, pa.large_string())
     try:
-        for batch in pyarrow.csv.open_csv(
+        table = pyarrow.csv.read_csv(
             pa.input_stream(path),
             # One thread: only then does Arrow count rows.
             pyarrow.csv.ReadOptions(
@@ -82,12 +82,8 @@ def read_cells(
                 ignore_empty_lines=False,
                 invalid_row_handler=on_ragged,
             ),
-            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(keys, pa.large_string())),
-        ):
-            filled.append(_filled(batch))
-            kept = batch.select(positions)
-            parts.append(kept if filled[-1].all() else kept.filter(filled[-1]))
-            last = batch.columns[-1][-1].as_py() if len(batch) else last
+            pyarrow.csv.ConvertOptions(column_types=types),
+        )
     except pa.ArrowInvalid as error:
         if ragged:
             raise DataError(
@@ -98,19 +94,21 @@ def read_cells(
             raise UnicodeError from error
         if not any(words in str(error) for words in ("Empty CSV", "Could not skip initial")):
             raise  # those two mean that nothing follows the header
-    kept_rows = np.flatnonzero(np.concatenate(filled))
+        table = pa.schema(types).empty_table()
+    kept_rows = np.flatnonzero(filled := _filled(table))
     shifts = np.array(skipped, np.int64) - first - np.arange(len(skipped))
     rows = kept_rows + first + np.searchsorted(shifts, kept_rows, "right")
+    last = table.columns[-1][-1].as_py() if len(kept_rows) else ""
     if last.endswith("\n") and last.count("\n") > 1:
         raise DataError(f"{path}, row {rows[-1]}: a quotation mark is opened and never closed.")
-    columns = [[part.column(index) for part in parts] for index in range(len(positions))]
-    return [pa.chunked_array(chunks, pa.large_string()) for chunks in columns], rows
+    kept = table.select(positions)
+    return (kept if filled.all() else kept.filter(filled)).columns, rows
 
 
-def _filled(batch: pa.RecordBatch) -> NDArray:
+def _filled(table: pa.Table) -> NDArray:
     """Which rows have something in some cell."""
-    filled = np.zeros(len(batch), bool)
-    for column in batch.columns:
+    filled = np.zeros(len(table), bool)
+    for column in table.columns:
         filled |= pc.binary_length(pc.utf8_trim_whitespace(column)).to_numpy() > 0
         if filled.all():
             break

@@ -67,7 +67,7 @@ def read_splits(
     if split.column is None:
         parts = np.zeros(len(table), int)
     elif split.starts is None:
-        parts = _named(table, split.column)
+        parts = named_splits(table, split.column)
     else:
         parts = _by_time(table, split.column, split.starts, split.format, decimal)
     known = labelled(labels)
@@ -78,7 +78,8 @@ def read_splits(
     return complete_splits(given, labels, split.shares, split.seed)
 
 
-def _named(table: Table, column: str) -> NDArray:
+def named_splits(table: Table, column: str) -> NDArray:
+    """Each row's index in `SPLITS`, or -1."""
     names = pc.utf8_lower(table.text(column))
     parts = np.where(pc.is_in(names, values.GAPS), -1, -2)
     for index, name in enumerate(SPLITS):
