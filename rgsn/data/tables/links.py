@@ -46,8 +46,8 @@ def link(
         numbered |= dict(zip(map(id, ends), numbers, strict=True))
     parts: dict[Relation, list[Ends]] = {}
     for entry, (source, target) in zip(spec.edges, mentions, strict=True):
-        nodes = [numbered.get(id(end), end.rows) for end in (source, target)]
-        parts.setdefault(entry.relation, []).append(_pair(source, target, *nodes))
+        numbers = [numbered.get(id(end), end.rows) for end in (source, target)]
+        parts.setdefault(entry.relation, []).append(_pair(source, target, *numbers))
     edges = {
         relation: (np.concatenate([s for s, _ in pairs]), np.concatenate([t for _, t in pairs]))
         for relation, pairs in parts.items()
