@@ -77,6 +77,15 @@ def test_one_seed_gives_the_same_bits_with_fresh_and_with_cached_kernels(tmp_pat
     assert fresh[0] == fresh[1] != fresh[2]
 
 
+def test_r_gsn_gives_the_same_bits_on_one_thread_and_on_two(threads):
+    dataset, settings = rgsn.load_dataset("mini-mag"), Settings(device="cpu")
+    settings.train.epochs, states = 1, []
+    for count in (1, 2):
+        threads(count)
+        states.append(rgsn.fit(dataset, settings).network.state_dict())
+    assert_close(*states, atol=0, rtol=0)
+
+
 def test_dropout_is_on_again_after_validation(monkeypatch):
     modes, forward = [], Network.forward
     monkeypatch.setattr(
