@@ -5,12 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from rgsn.data.tables import values
 from rgsn.data.tables.read import Source, Table, key_of
-from rgsn.data.tables.task import SPELLINGS
+from rgsn.data.tables.task import named_splits
 from rgsn.errors import DataError, SettingError
 from rgsn.graph import SPLITS
 from rgsn.settings import check_choice
@@ -50,11 +49,9 @@ class Columns:
         table.check(self.strength, ~np.isnan(strengths), lambda _: "the strength is missing")
         if self.split not in table:
             return Engagements(table, strengths, {"train": np.arange(len(table))})
-        words = pc.utf8_lower(table.text(self.split))
-        parts = {s: pc.is_in(words, pa.array(SPELLINGS[s])).to_numpy() for s in SPLITS}
-        known = np.logical_or.reduce([*parts.values(), pc.is_in(words, values.GAPS).to_numpy()])
-        table.check(self.split, known, lambda cell: f"{cell} is not train, valid, test or blank")
-        return Engagements(table, strengths, {s: part.nonzero()[0] for s, part in parts.items()})
+        parts = named_splits(table, self.split)
+        splits = {name: np.flatnonzero(parts == index) for index, name in enumerate(SPLITS)}
+        return Engagements(table, strengths, splits)
 
 
 class Scale(NamedTuple):
