@@ -8,7 +8,7 @@ OPTIONS = $(if $(DATASET),dataset=$(DATASET)) $(if $(SEEDS),seeds=$(SEEDS)) $(AR
 
 TABLES := table1 table2 table3 table4 table5 table6
 
-.PHONY: help setup quickstart $(TABLES) figures all report dashboard sync benchmark benchmark-baselines \
+.PHONY: help setup quickstart $(TABLES) figures all beyond report dashboard sync benchmark benchmark-baselines \
 	benchmark-tables benchmark-updates test lint format constraints
 
 help: ## List these targets
@@ -32,6 +32,9 @@ figures: $(VENV)/.installed ## Figures 5 to 8
 
 all: $(VENV)/.installed ## Every table and figure; goes on where it stopped
 	$(BIN)/rgsn all $(OPTIONS)
+
+beyond: $(VENV)/.installed ## rgsn-plus on four graphs, and what each of its ideas gains
+	$(BIN)/python -m experiments.beyond $(OPTIONS)
 
 report: $(VENV)/.installed ## Render every table again from its records
 	$(BIN)/rgsn report $(ARGS)

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
         from_tables,
         load_checkpoint,
         load_dataset,
+        plus_settings,
         run,
     )
 
@@ -33,6 +34,7 @@ __all__ = [
     "from_tables",
     "load_checkpoint",
     "load_dataset",
+    "plus_settings",
     "run",
 ]
 

@@ -6,6 +6,7 @@ from rgsn.settings import Settings
 from rgsn.train.build import build_graph
 from rgsn.train.checkpoint import load_checkpoint
 from rgsn.train.loop import fit
+from rgsn.train.plus import plus_settings
 from rgsn.train.run import run
 from rgsn.trained.live import Live
 from rgsn.trained.predictor import Predictor
@@ -21,5 +22,6 @@ __all__ = [
     "from_tables",
     "load_checkpoint",
     "load_dataset",
+    "plus_settings",
     "run",
 ]

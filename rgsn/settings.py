@@ -104,11 +104,22 @@ class Tricks:
     ft_dropout: float = 0.5
     flag_passes: int = 3
     flag_step: float = 1e-4
+    # Beyond the paper.
+    paths: bool = False  # meta-path features
+    labels: bool = False  # label propagation as an input
+    stages: int = 0  # of self-training, after the first training
+    path_length: int = 4
+    path_width: int = 256
+    stage_share: float = 0.9  # of the nodes without a training label that are taught
 
     def __post_init__(self) -> None:
         check_range("tricks.ft_dropout", self.ft_dropout, 0, 0.99)
         check_range("tricks.flag_passes", self.flag_passes, 1, 100)
         check_range("tricks.flag_step", self.flag_step, 0)
+        check_range("tricks.stages", self.stages, 0, 100)
+        check_range("tricks.path_length", self.path_length, 1, 32)
+        check_range("tricks.path_width", self.path_width, 1, 4096)
+        check_range("tricks.stage_share", self.stage_share, 0, 1)
 
 
 @dataclass

@@ -16,10 +16,10 @@ from rgsn.cli.config import chosen_datasets, configure, load_table
 from rgsn.report.results import ORIGINS
 from rgsn.sampling.base import shuffled
 from rgsn.train import provenance
-from rgsn.train.build import build_graph, choose_device
+from rgsn.train.build import build_graph, build_step, choose_device
 from rgsn.train.capture import make_runner
 from rgsn.train.evaluation import Evaluator
-from rgsn.train.loop import build_step, torch_state
+from rgsn.train.loop import torch_state
 from scripts import peers
 from scripts.timing import apart, origin_of, peak_gb, publish, seconds
 

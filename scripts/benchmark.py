@@ -17,9 +17,9 @@ from rgsn.graph import Dataset
 from rgsn.infer import infer
 from rgsn.report.results import ORIGINS
 from rgsn.train import provenance
-from rgsn.train.build import build_graph, choose_device
+from rgsn.train.build import build_graph, build_step, choose_device
 from rgsn.train.capture import make_runner
-from rgsn.train.loop import build_step, torch_state
+from rgsn.train.loop import torch_state
 from scripts import peers
 from scripts.timing import apart, origin_of, peak_gb, publish, seconds
 

@@ -39,7 +39,9 @@ def with_frames(description, books, purchases):
 
 
 def settings_of(*overrides):
-    return configure(["dataset=tables", "dataset.path=x", "device=cpu", *overrides]).settings
+    return configure(
+        ["dataset=tables", f"dataset.path={EXAMPLES}/bookshop", "device=cpu", *overrides]
+    ).settings
 
 
 def trained(description=None, *overrides):

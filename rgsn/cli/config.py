@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, fields
+from operator import attrgetter
 from pathlib import Path
 from typing import Any, cast
 
@@ -13,6 +14,7 @@ from hydra.core.global_hydra import GlobalHydra
 from hydra.core.override_parser.types import Quote, QuotedString
 from omegaconf import DictConfig, OmegaConf
 
+import rgsn
 from rgsn.cli.datasets import DatasetChoice
 from rgsn.errors import SettingError
 from rgsn.report.spec import TableSpec
@@ -48,13 +50,21 @@ def register() -> None:
     """Called for each command, since some defaults come from the environment."""
     ConfigStore.instance().store(name="schema", node=Config)
     OmegaConf.register_new_resolver("rgsn.on", _on, replace=True)
+    OmegaConf.register_new_resolver("rgsn.plus", _plus, replace=True)
 
 
 def _on(dataset: str, there: Any, elsewhere: Any, *, _root_: DictConfig) -> Any:
     return there if _root_.dataset.recipe == dataset else elsewhere
 
 
+def _plus(option: str, *, _root_: DictConfig) -> Any:
+    choice, paths = (cast(Any, OmegaConf.to_object(_root_[part])) for part in ("dataset", "paths"))
+    return attrgetter(option)(rgsn.plus_settings(choice.load(paths)))
+
+
 def validate(composed: DictConfig) -> Config:
+    if composed.model.name == "rgsn-plus":  # here, so that a fault in the data keeps its message
+        _plus("seed", _root_=composed)
     # Hydra lets `+name=value` add any key; merging into the schema refuses one that is not in it.
     plain = OmegaConf.to_container(composed, resolve=True)
     return cast(Config, OmegaConf.to_object(OmegaConf.merge(OmegaConf.structured(Config), plain)))

@@ -1,6 +1,7 @@
 """Picks the command. Each is imported only when it is run, so that help answers at once."""
 
 import ast
+import os
 import sys
 from importlib import import_module
 from pathlib import Path
@@ -12,7 +13,7 @@ GROUPS = {
     "Make tables and reports": ("table", "figures", "all", "compare", "report"),
     "Rewrite graphs": ("grenn", "recommend"),
 }
-COMMANDS = [name for names in GROUPS.values() for name in names if (FOLDER / f"{name}.py").exists()]
+COMMANDS = [name for names in GROUPS.values() for name in names]
 
 
 def help_of(command: str) -> str:
@@ -24,9 +25,7 @@ def usage() -> str:
     lines = ["usage: rgsn COMMAND [name=value ...]"]
     for group, names in GROUPS.items():
         lines += ["", group]
-        lines += [
-            f"  {name:11}{help_of(name).splitlines()[0]}" for name in names if name in COMMANDS
-        ]
+        lines += [f"  {name:11}{help_of(name).splitlines()[0]}" for name in names]
     return "\n".join(
         [
             *lines,
@@ -46,12 +45,14 @@ def main(argv: list[str] | None = None) -> int:
         known = ", ".join(COMMANDS)
         print(f"rgsn: {command} is not a command. Choose from: {known}.", file=sys.stderr)
         return 2
+    # Idle threads soon sleep. By default they spin, which stalls a job that shares its cores.
+    os.environ.setdefault("GOMP_SPINCOUNT", "3000")
     from rgsn.cli import failures
 
     try:
         import_module(f"rgsn.cli.commands.{command}").main(arguments)
     except KeyboardInterrupt:
-        print("rgsn: Stopped. Finished runs are kept.", file=sys.stderr)
+        print("rgsn: Stopped. Give the same command to go on.", file=sys.stderr)
         return 130
     except Exception as error:
         failures.show(error)

@@ -3,7 +3,7 @@
 import hashlib
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import dgl
 import torch
@@ -26,6 +26,13 @@ OPTIONAL = ("attributes", "ids", "class_names", "encoders", "patterns")
 def labelled(labels: NDArray) -> NDArray:
     """Which nodes have a label."""
     return (labels if labels.ndim == 1 else labels.max(axis=1)) >= 0
+
+
+class Earlier(NamedTuple):
+    """The version of a graph that was trained on."""
+
+    dataset: "Dataset"
+    places: Tensor  # each target node's number in it; -1 for a new one
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +58,7 @@ class Dataset:
     # What made each type's features from the columns of a table.
     encoders: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
     patterns: dict[str, Any] = field(default_factory=dict)  # that defined relations, by name
+    earlier: Earlier | None = None  # of a newer version to predict on; never saved
 
     def __post_init__(self) -> None:
         counts = self.counts

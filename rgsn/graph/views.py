@@ -17,6 +17,7 @@ from rgsn.graph.build import heterograph
 from rgsn.graph.dataset import Dataset
 from rgsn.graph.device import DeviceGraph
 from rgsn.graph.features import Features, dense
+from rgsn.graph.propagation.features import ITSELF, path_features
 from rgsn.graph.schema import REVERSE, Metapath, Relation, Schema
 from rgsn.ops import Adjacency, Instances
 
@@ -27,6 +28,8 @@ class Options(NamedTuple):
     metapaths: tuple[str, ...] = ()
     hops: int = 1
     full_batch: bool = False
+    path_length: int = 0
+    path_width: int = 256
 
 
 View = Callable[[Dataset, Options], DeviceGraph]
@@ -106,6 +109,18 @@ def hopped(dataset: Dataset, options: Options) -> DeviceGraph:
             for name in (x if hop < options.hops else [])
         }
     return replace(edgeless(dataset, options), features={dataset.target: hops})
+
+
+def fused(dataset: Dataset, options: Options) -> DeviceGraph:
+    """Each meta-path's features are a node type, with one edge to each target from its own row."""
+    target, count = dataset.target, dataset.counts[dataset.target]
+    found = path_features(dataset, options.path_length, options.path_width)
+    types = {name: target if name == ITSELF else name for name in found}
+    own_row = Adjacency.of_grid(torch.arange(count)[:, None])
+    edges = {(types[name], name, target): own_row for name in found}
+    whole = Block(dict.fromkeys(types.values(), count), edges)
+    features: dict[str, Features] = {types[name]: rows for name, rows in found.items()}
+    return DeviceGraph(Schema(tuple(features), tuple(edges)), whole, features)
 
 
 def directed(dataset: Dataset, options: Options) -> DeviceGraph:

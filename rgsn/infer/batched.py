@@ -32,6 +32,7 @@ def infer_batched(
             for name, ids in cast(dict[str, Tensor], batch.nodes).items():
                 received = [message[ids] for message in messages[name]]
                 weights = first.weigh(received, len(ids))
-                h[name] = network.activate(0, first.update(name, own[name][ids], received, weights))
-            logits.append(network.propagate(h, batch.blocks)[0])
+                updated = first.update(name, own[name][ids], received, weights)
+                h[name] = network.activate(0, updated, ids)
+            logits.append(network.propagate(h, batch.blocks, None, seeds)[0])
     return torch.cat(logits)[order.argsort()]

@@ -90,7 +90,7 @@ def _without_edges(network: Network, graph: DeviceGraph, nodes: Tensor | None) -
         batch = graph.batch_on(
             Block({target: len(ids)}, {}), {target: ids}, target, len(network.layers)
         )
-        parts.append(network.propagate(network.read(batch), batch.blocks))
+        parts.append(network.propagate(network.read(batch), batch.blocks, None, ids))
     logits, hidden = zip(*parts, strict=True)
     return Inference(torch.cat(logits), torch.cat(hidden), [])
 
@@ -130,5 +130,5 @@ def _update_type(
     for ids, rows in zip(targets.split(chunk), out.split(chunk), strict=True):
         messages = kept.pop(0) if kept else messages_to(ids)
         h = layer.update(name, x[name].index_select(0, ids), messages, weights.get(name))
-        rows.copy_(network.activate(index, h))
+        rows.copy_(network.activate(index, h, ids))
     return out

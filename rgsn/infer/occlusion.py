@@ -23,6 +23,7 @@ CHUNK_EDGES = 2**22
 class Omission(NamedTuple):
     relation: Relation | None = None  # None: the node's own input, set to its type's mean
     neighbour: int | None = None  # None: all of the relation's
+    side: bool = False  # the side inputs instead, set to their mean
 
 
 def occlude(
@@ -32,16 +33,21 @@ def occlude(
     if not isinstance(network.layers[0], RelationalLayer):
         raise SettingError(
             f"{network.model.name} cannot be explained. Models made of R-GSN's layer can: "
-            "rgsn, rgcn, gsn, mgsn, graphsage, clustergcn and graphsaint."
+            "rgsn, rgsn-plus, rgcn, gsn, mgsn, graphsage, clustergcn and graphsaint."
         )
     target = network.target
     block, nodes = around(graph.whole, target, torch.tensor([node], device=graph.device))
-    omissions, slots = [Omission(), Omission()], [-1, -1]  # the first omits nothing
+    reads_itself = network.model.family != "fused"  # there its own features are a relation
+    omissions = [Omission()] * (1 + reads_itself)  # the first omits nothing
+    slots = [-1] * len(omissions)
     for relation, edges in block.edges.items():
         neighbours = nodes[relation[0]][edges.sources].tolist()
-        tried = neighbours if len(neighbours) <= MOST_NEIGHBOURS else []
+        apart = len(neighbours) <= MOST_NEIGHBOURS and reads_itself
+        tried = neighbours if apart else []
         omissions += [Omission(relation, n) for n in [None, *tried] if neighbours]
         slots += range(-1, len(tried)) if neighbours else []
+    if network.side is not None:
+        omissions, slots = [*omissions, Omission(side=True)], [*slots, -1]
     with evaluating(network):
         inputs = list[dict[str, Tensor]]()
         for x in layer_inputs(network, graph, weights):
@@ -49,14 +55,18 @@ def occlude(
                 average = x[target].mean(0)
             inputs.append({name: x[name][ids] for name, ids in nodes.items()})
         own = block.own_rows(target, inputs[0][target]).repeat(len(omissions), 1)
-        own[1] = average
+        own[1 : 1 + reads_itself] = average
         size = max(CHUNK_EDGES // (1 + sum(len(e.sources) for e in block.edges.values())), 1)
         parts = []
         for first in range(0, len(omissions), size):
             part = slice(first, first + size)
             cases = _cases(block, target, len(nodes[target]), omissions[part], slots[part])
             parts.append(_run(network, cases, inputs, own[part], weights))
-    logits = torch.cat(parts)
+        h, seeds = torch.cat(parts), torch.tensor([node], device=graph.device)
+        if (side := network.side) is not None and side.values is not None:
+            h[-1] += side.linear(side.values.mean(0, dtype=h.dtype)) - side(seeds)[0]
+        h = network.activate(len(network.layers) - 1, h, seeds)
+        logits = h if network.head is None else network.head(h)
     return logits[0], omissions[1:], logits[1:]
 
 
@@ -90,8 +100,9 @@ def _run(
     own: Tensor,
     weights: RelationWeights,
 ) -> Tensor:
+    """The last layer's output, before its activation."""
     target = network.target
     for index, (layer, x) in enumerate(zip(network.layers, inputs, strict=True)):
-        rows = {**x, target: torch.cat([x[target], own])}
-        own = network.activate(index, layer(cases, rows, weights[index])[target])
-    return own if network.head is None else network.head(own)
+        own = network.activate(index - 1, own) if index else own
+        own = layer(cases, {**x, target: torch.cat([x[target], own])}, weights[index])[target]
+    return own

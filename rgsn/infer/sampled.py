@@ -32,7 +32,7 @@ def infer_sampled(
     with evaluating(network):
         for request in tqdm(requests, "evaluating", leave=False, disable=None, delay=1):
             batch = sampler.sample(request)
-            logits, hidden = network.propagate(network.read(batch), batch.blocks)
+            logits, hidden = network.propagate(network.read(batch), batch.blocks, None, batch.seeds)
             scores = logits if network.layout.multi_label else logits.log_softmax(1)
             values = torch.cat([logits.new_ones(len(logits), 1), scores, hidden], 1)
             if totals is None:

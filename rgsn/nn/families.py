@@ -46,6 +46,11 @@ def _four_steps(slot: Slot, model: ModelSettings) -> nn.Module:
     return RelationalLayer(slot.schema, slot.in_width, slot.out_width, *parts)
 
 
+def _fused(slot: Slot, model: ModelSettings) -> nn.Module:
+    _require(model, "depth", 1)
+    return _four_steps(slot, model)
+
+
 def _dense(slot: Slot, model: ModelSettings) -> nn.Module:
     hidden = model.head or not slot.last
     return DenseLayer(slot.in_width, slot.out_width, model.batch_norm and hidden)
@@ -98,6 +103,7 @@ FAMILIES = {
     ),
     "homogeneous": Family(views.homogeneous, _four_steps, ("neighbour", "full", "seeds")),
     "metapath": Family(views.counted, _four_steps, ("full", "seeds")),
+    "fused": Family(views.fused, _fused, ("rows", "full")),
     "mlp": Family(views.edgeless, _dense, ("full", "neighbour")),
     "gcn": Family(views.looped, _gcn, ("full",), gain=1),
     "sgc": Family(views.looped, _gcn, ("full",)),

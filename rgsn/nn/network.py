@@ -12,6 +12,7 @@ from rgsn import ops
 from rgsn.graph import Batch, Block, Schema
 from rgsn.nn.families import Slot, family_of
 from rgsn.nn.inputs import Inputs, Projection
+from rgsn.nn.side import Side
 from rgsn.settings import ModelSettings, Tricks
 
 RelationWeights = list[dict[str, Tensor]]  # for each layer and node type
@@ -29,6 +30,8 @@ class Layout:
     classes: int
     appended: tuple[int, int] | None = None  # the shape of frozen embeddings of the target type
     multi_label: bool = False  # whether each class has a yes or no of its own
+    side_width: int = 0
+    side_labels: int | None = None  # the number of target nodes, if labels are propagated
 
 
 class Network(nn.Module):
@@ -58,6 +61,10 @@ class Network(nn.Module):
             self.layers.append(layer)
             width = cast(int, layer.out_width)
         self.head = nn.Linear(width, layout.classes) if model.head else None
+        self.side = None
+        if layout.side_width:
+            known = (layout.side_labels, layout.classes) if layout.side_labels else None
+            self.side = Side(layout.side_width, width, known)
         if family.gain:
             self._initialise(family.gain)
 
@@ -69,7 +76,8 @@ class Network(nn.Module):
         weights: RelationWeights | None = None,
     ) -> Tensor:
         """The seeds' logits. `shift` is added to the input rows of the target type."""
-        return self.propagate(self.read(batch, table_rows, shift), batch.blocks, weights)[0]
+        x = self.read(batch, table_rows, shift)
+        return self.propagate(x, batch.blocks, weights, batch.seeds)[0]
 
     def read(
         self,
@@ -86,20 +94,26 @@ class Network(nn.Module):
         return x
 
     def propagate(
-        self, x: dict[str, Tensor], blocks: list[Block], weights: RelationWeights | None = None
+        self,
+        x: dict[str, Tensor],
+        blocks: list[Block],
+        weights: RelationWeights | None = None,
+        seeds: Tensor | None = None,
     ) -> tuple[Tensor, Tensor]:
         """Runs the last `len(blocks)` layers. Returns the logits and the last hidden vectors."""
         hidden = x[self.target]
         for index, block in enumerate(blocks, start=len(self.layers) - len(blocks)):
             hidden, given = x[self.target], [] if weights is None else [weights[index]]
             h = self.layers[index](block, x, *given)
-            x = {name: self.activate(index, rows) for name, rows in h.items()}
+            x = {name: self.activate(index, rows, seeds) for name, rows in h.items()}
         if self.head is not None:
             return self.head(x[self.target]), x[self.target]
         return x[self.target], hidden
 
-    def activate(self, index: int, h: Tensor) -> Tensor:
-        """What follows layer `index`."""
+    def activate(self, index: int, h: Tensor, seeds: Tensor | None = None) -> Tensor:
+        """What follows layer `index`. The last layer's rows are those of `seeds`, or of all."""
+        if self.side is not None and index == len(self.layers) - 1:
+            h = h + self.side(seeds)
         if not self.activates or (self.head is None and index == len(self.layers) - 1):
             return h
         h = F.elu(h) if self.model.activation == "elu" else h.relu()

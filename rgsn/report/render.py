@@ -17,7 +17,7 @@ def render(spec: TableSpec, folder: Path) -> Page:
         return render_results(Results.read(spec, folder), folder)
     path = folder / STATISTICS
     page = counts.page(spec, folder.name, Statistics.read(path) if path.exists() else None)
-    return _write(page, folder, spec.name)
+    return write_page(page, folder, spec.name)
 
 
 def render_results(results: Results, folder: Path) -> Page:
@@ -28,14 +28,14 @@ def render_results(results: Results, folder: Path) -> Page:
     elif spec.figure:
         for suffix in figure.FORMATS:
             (folder / f"{spec.figure}.{suffix}").unlink(missing_ok=True)
-    return _write((svm if spec.layout == "svm" else accuracy).page(results), folder, spec.name)
+    return write_page((svm if spec.layout == "svm" else accuracy).page(results), folder, spec.name)
 
 
 def render_comparison(comparison: Comparison, folder: Path) -> Page:
     page, metric = effects.page(comparison), Metric(comparison.design.metric)
     rows = series.of_comparison(comparison)
     boxplots.draw(page.title, rows, metric, folder / "boxplots", upright=False)
-    return _write(page, folder, "table")
+    return write_page(page, folder, "table")
 
 
 def render_schema(folder: Path) -> Path:
@@ -43,7 +43,7 @@ def render_schema(folder: Path) -> Path:
     return folder / "schema.png"
 
 
-def _write(page: Page, folder: Path, name: str) -> Page:
+def write_page(page: Page, folder: Path, name: str) -> Page:
     write_text(folder / f"{name}.md", markdown(page))
     write_text(folder / f"{name}.tex", latex(page))
     write_text(folder / f"{name}.csv", comma_separated(page.data))

@@ -5,6 +5,7 @@ from rgsn.sampling.budget import BudgetSampler
 from rgsn.sampling.full import FullBatch, SeedBatches
 from rgsn.sampling.instances import InstanceSampler
 from rgsn.sampling.neighbour import NeighbourSampler
+from rgsn.sampling.rows import RowBatches
 from rgsn.sampling.subgraph import ClusterSampler, WalkSampler
 
 __all__ = [
@@ -14,6 +15,7 @@ __all__ = [
     "InstanceSampler",
     "NeighbourSampler",
     "Request",
+    "RowBatches",
     "Sampler",
     "SeedBatches",
     "WalkSampler",

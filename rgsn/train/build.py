@@ -1,6 +1,8 @@
 """From settings to the objects that train."""
 
+import math
 import os
+import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from weakref import WeakKeyDictionary
@@ -17,7 +19,11 @@ from rgsn.nn.families import family_of
 from rgsn.settings import Settings, check_choice, under_torchrun
 from rgsn.train import host
 from rgsn.train.metapath2vec import metapath2vec
+from rgsn.train.optimizer import Optimizer
 from rgsn.train.resume import TRAINING, Saver
+from rgsn.train.side import as_rows, attach_side, side_width
+from rgsn.train.step import Step
+from rgsn.train.team import join_team
 
 # Each data set's latest view, for the next seed.
 _views: WeakKeyDictionary[Dataset, tuple[object, DeviceGraph]] = WeakKeyDictionary()
@@ -42,6 +48,10 @@ def build_graph(
     settings = settings or Settings()
     model, view = settings.model, family_of(settings.model).view
     options = views.Options(tuple(model.metapaths), model.hops, settings.sampler.name == "full")
+    if view is views.fused:
+        tricks = settings.tricks
+        length = tricks.path_length if tricks.paths else 0
+        options = options._replace(path_length=length, path_width=tricks.path_width)
     if _views.get(dataset, (None,))[0] != (view, options):
         _views.pop(dataset, None)
         _views[dataset] = (view, options), view(dataset, options)
@@ -71,6 +81,8 @@ def layout_of(dataset: Dataset, graph: DeviceGraph, settings: Settings) -> Layou
         dataset.classes,
         (counts[dataset.target], walks.width) if walks.enabled else None,
         dataset.multi_label,
+        side_width(dataset, settings.model, settings.tricks),
+        counts[dataset.target] if settings.tricks.labels else None,
     )
 
 
@@ -86,16 +98,24 @@ def build_network(
             network.inputs.fill_tables(home)
         if network.appended is not None:
             network.appended.copy_(metapath2vec(dataset, settings.metapath2vec, home.device, saver))
+    if network.side is not None and network.side.known is not None:
+        network.side.known.copy_(as_rows(dataset.training_labels(), dataset.classes))
+    attach_side(network, dataset)
     if graph.host:
         host.move_all_but_tables(network, graph.device)
     return network
 
 
-def build_sampler(dataset: Dataset, graph: DeviceGraph, settings: Settings) -> sampling.Sampler:
+def build_sampler(
+    dataset: Dataset, graph: DeviceGraph, settings: Settings, seeds: Tensor | None = None
+) -> sampling.Sampler:
+    """By default the seeds are the training split."""
     options, depth, target = settings.sampler, settings.model.depth, dataset.target
-    train, fanouts, size = dataset.splits["train"], options.fanouts_for(depth), options.batch_size
+    train = dataset.splits["train"] if seeds is None else seeds
+    fanouts, size = options.fanouts_for(depth), options.batch_size
     samplers: dict[str, Callable[[], sampling.Sampler]] = {
         "full": lambda: sampling.FullBatch(graph, target, depth),
+        "rows": lambda: sampling.RowBatches(graph, target, train, size),
         "seeds": lambda: sampling.SeedBatches(graph, target, depth, train, size),
         "neighbour": lambda: sampling.NeighbourSampler(
             graph, target, train, fanouts, size, options.per_relation
@@ -110,6 +130,30 @@ def build_sampler(dataset: Dataset, graph: DeviceGraph, settings: Settings) -> s
         ),
     }
     return samplers[options.name]()
+
+
+def build_step(
+    dataset: Dataset,
+    graph: DeviceGraph,
+    settings: Settings,
+    network: Network | None = None,
+    taught: Tensor | None = None,
+) -> tuple[Step, sampling.Sampler]:
+    """By default for a new network, on the training labels."""
+    network = build_network(dataset, graph, settings) if network is None else network
+    labels = dataset.training_labels() if taught is None else taught
+    seeds = None if taught is None else (taught >= 0).any(1).nonzero()[:, 0]
+    sampler = build_sampler(dataset, graph, settings, seeds)
+    batches, team = len(sampler.epoch(torch.Generator())), join_team()
+    if batches < team.size and team.leads:
+        warnings.warn(
+            f"An epoch has {batches} batches for {team.size} processes, so some are idle. "
+            "Use sampler.name=neighbour and a smaller sampler.batch_size.",
+            stacklevel=1,
+        )
+    total_steps = settings.train.epochs * math.ceil(batches / team.size)
+    optimizer = Optimizer(network, settings.optimizer, total_steps)
+    return Step(network, labels.to(graph.device), optimizer), sampler
 
 
 def check_compatible(settings: Settings) -> None:

@@ -47,6 +47,9 @@ class Evaluator:
             metrics |= svm_scores(inference.embeddings[len(valid) :], self.labels[self.test])
         return metrics, inference.weights
 
+    def all_logits(self, network: Network) -> Tensor:
+        return self._infer(network, torch.arange(len(self.labels)), 1).logits
+
     def _infer(self, network: Network, nodes: Tensor, repeats: int) -> Inference:
         size = self.options.batch_size
         if self.options.protocol == "sampled":

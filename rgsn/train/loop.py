@@ -2,7 +2,6 @@
 
 import math
 import time
-import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
@@ -14,25 +13,27 @@ from tqdm.auto import tqdm
 from rgsn import ops
 from rgsn.errors import DivergenceError
 from rgsn.graph import Dataset, DeviceGraph
+from rgsn.graph.dataset import labelled
 from rgsn.nn import Network, RelationWeights
-from rgsn.sampling import Request, Sampler
+from rgsn.sampling import Request
 from rgsn.settings import Settings
 from rgsn.train.build import (
     build_graph,
     build_network,
     build_sampler,
+    build_step,
     check_compatible,
     choose_device,
 )
 from rgsn.train.capture import make_runner
 from rgsn.train.evaluation import Evaluator
 from rgsn.train.host import on_host, stays_on_host
-from rgsn.train.optimizer import Optimizer
 from rgsn.train.parallel import ParallelStep
 from rgsn.train.randomness import seeded
 from rgsn.train.resume import TRAINING, Saver, State
-from rgsn.train.step import Step
+from rgsn.train.side import attach_side
 from rgsn.train.stopping import EarlyStopping
+from rgsn.train.teaching import pseudo_labels
 from rgsn.train.team import join_team
 from rgsn.train.tracking import named_weights
 
@@ -56,6 +57,10 @@ class Progress:
 
     shuffler: Tensor  # that generator's state at the start of the epoch
     steps: int = 0
+    # Of self-training.
+    stage: int = 0
+    stage_start: int = 0  # the epochs before it
+    taught: Tensor | None = None
     # Of the epoch in hand.
     batches: int = 0
     loss: Tensor | float = 0.0
@@ -64,6 +69,7 @@ class Progress:
     history: list[Epoch] = field(default_factory=list)
     extras: list[Epoch] = field(default_factory=list)  # what is logged, but not recorded
     best_epoch: int = 0
+    best_merit: tuple[float, float] = (-math.inf, -math.inf)  # over all stages
     best_state: dict[str, Tensor] = field(default_factory=dict)
 
 
@@ -87,56 +93,73 @@ def fit(
         return Training(dataset, graph, settings, saver or Saver()).finish(on_epoch)
 
 
-def build_step(
-    dataset: Dataset, graph: DeviceGraph, settings: Settings, saver: Saver | None = None
-) -> tuple[Step, Sampler]:
-    network = build_network(dataset, graph, settings, saver)
-    sampler = build_sampler(dataset, graph, settings)
-    batches, team = len(sampler.epoch(torch.Generator())), join_team()
-    if batches < team.size and team.leads:
-        warnings.warn(
-            f"An epoch has {batches} batches for {team.size} processes, so some are idle. "
-            "Use sampler.name=neighbour and a smaller sampler.batch_size.",
-            stacklevel=1,
-        )
-    total_steps = settings.train.epochs * math.ceil(batches / team.size)
-    optimizer = Optimizer(network, settings.optimizer, total_steps)
-    return Step(network, dataset.training_labels().to(graph.device), optimizer), sampler
-
-
 class Training:
     def __init__(
         self, dataset: Dataset, graph: DeviceGraph, settings: Settings, saver: Saver
     ) -> None:
+        self.dataset, self.graph, self.settings = dataset, graph, settings
         self.train, self.saver, self.team = settings.train, saver, join_team()
-        self.training_nodes = len(dataset.splits["train"])
-        step, self.sampler = build_step(dataset, graph, settings, saver)
-        self.network, self.optimizer = step.network, step.optimizer
+        self.network = build_network(dataset, graph, settings, saver)
+        # A generator of its own: models with the same seed see the same batches.
+        self.progress = Progress(torch.Generator().manual_seed(settings.seed).get_state())
+        if saver.saved is not None and saver.holds(TRAINING):
+            self.progress = Progress(**saver.saved["state"]["progress"])
+        self._begin_stage()
+        # Evaluation needs every node's input at once, so it runs where the features are.
+        sampler = build_sampler(dataset, graph.host, settings) if graph.host else self.sampler
+        self.evaluator = Evaluator(dataset, graph.host or graph, sampler, settings)
+        if saver.holds(TRAINING):
+            self._restore(saver.take())
+
+    def finish(self, on_epoch: Callable[[Epoch], None]) -> Fit:
+        """`on_epoch` hears of every epoch, those before a resumption included."""
+        progress, tricks = self.progress, self.settings.tricks
+        for epoch, extras in zip(progress.history, progress.extras, strict=True):
+            on_epoch(epoch | extras)
+        while True:
+            self._run_stage(on_epoch)
+            self.network.load_state_dict(progress.best_state)
+            if progress.best_epoch <= progress.stage_start:  # the stage gained nothing
+                attach_side(self.network, self.dataset)
+                break
+            if progress.stage == tricks.stages:
+                break
+            logits = self.evaluator.all_logits(on_host(self.network))
+            taught = pseudo_labels(logits, self.dataset.training_labels(), tricks.stage_share)
+            progress.taught = self.team.share(taught)
+            progress.stage, progress.stage_start = progress.stage + 1, len(progress.history)
+            self._begin_stage()
+        network = on_host(self.network).eval()
+        metrics, weights = self.evaluator.conclude(network)
+        return Fit(network, weights, metrics, progress.best_epoch, progress.history)
+
+    def _begin_stage(self) -> None:
+        """A later one goes on from the best weights so far, and learns pseudo-labels too."""
+        taught, side = self.progress.taught, self.network.side
+        if taught is not None and side is not None and side.known is not None:
+            side.known.copy_(taught)
+            attach_side(self.network, self.dataset)
+        step, self.sampler = build_step(
+            self.dataset, self.graph, self.settings, self.network, taught
+        )
+        self.optimizer = step.optimizer
+        self.training_nodes = int(labelled(step.labels.cpu().numpy()).sum())
         self.run_step: Callable[[list[Request]], Tensor]
         if self.team.size > 1:
             self.run_step = ParallelStep(step, self.sampler, self.train, self.team)
         else:
             alone = make_runner(step, self.sampler, self.train)
             self.run_step = lambda requests: alone(*requests)
-        # Evaluation needs every node's input at once, so it runs where the features are.
-        sampler = build_sampler(dataset, graph.host, settings) if graph.host else self.sampler
-        self.evaluator = Evaluator(dataset, graph.host or graph, sampler, settings)
         patience = self.train.patience if self.train.early_stopping else None
         self.stopping = EarlyStopping(
             patience, self.train.select_by == "loss", self.train.patience_steps
         )
-        # A generator of its own: models with the same seed see the same batches.
-        self.progress = Progress(torch.Generator().manual_seed(settings.seed).get_state())
-        if saver.holds(TRAINING):
-            self._restore(saver.take())
 
-    def finish(self, on_epoch: Callable[[Epoch], None]) -> Fit:
-        """`on_epoch` hears of every epoch, those before a resumption included."""
+    def _run_stage(self, on_epoch: Callable[[Epoch], None]) -> None:
         progress, history = self.progress, self.progress.history
-        for epoch, extras in zip(history, progress.extras, strict=True):
-            on_epoch(epoch | extras)
-        with self._bar("epochs", len(history), self.train.epochs) as bar:
-            while len(history) < self.train.epochs and not self.stopping.exhausted:
+        last = progress.stage_start + self.train.epochs
+        with self._bar("epochs", len(history), last) as bar:
+            while len(history) < last and not self.stopping.exhausted:
                 self._run_epoch()
                 on_epoch(history[-1] | progress.extras[-1])
                 self.saver.offer(TRAINING, self._state)
@@ -144,17 +167,15 @@ class Training:
                     loss, valid = history[-1]["train_loss"], history[-1]["valid_accuracy"]
                     bar.set_postfix(loss=f"{loss:.3f}", valid=f"{valid:.2%}", refresh=False)
                 bar.update()
-        network = on_host(self.network).eval()
-        network.load_state_dict(progress.best_state)
-        metrics, weights = self.evaluator.conclude(network)
-        return Fit(network, weights, metrics, progress.best_epoch, history)
 
     def _run_epoch(self) -> None:
         progress, number = self.progress, len(self.progress.history) + 1
         loss, seconds = self._train_epoch()
         epoch, trained = {"epoch": number, "train_loss": loss}, time.perf_counter()
         extras = {"nodes_per_second": self.training_nodes / seconds}
-        if number % self.train.evaluate_every == 0 or number == self.train.epochs:
+        in_stage = number - progress.stage_start
+        epoch |= {"stage": progress.stage} if self.settings.tricks.stages else {}
+        if in_stage % self.train.evaluate_every == 0 or in_stage == self.train.epochs:
             # All processes go by the first's scores, so that they stop together.
             epoch |= self.team.share(self.evaluator.validate(on_host(self.network)))
             extras |= named_weights(self.network, self.evaluator.weights)
@@ -163,12 +184,12 @@ class Training:
                 f"The loss is not finite in epoch {number}. "
                 "Lower optimizer.lr, or scale the features."
             )
-        if "valid_loss" in epoch and self.stopping.is_best(
-            epoch["valid_accuracy"], epoch["valid_loss"], progress.steps
-        ):
+        if "valid_loss" in epoch:
+            self.stopping.is_best(epoch["valid_accuracy"], epoch["valid_loss"], progress.steps)
+        if self.stopping.best > progress.best_merit:
             state = self.network.state_dict()
             progress.best_state = {name: part.to("cpu", copy=True) for name, part in state.items()}
-            progress.best_epoch = number
+            progress.best_epoch, progress.best_merit = number, self.stopping.best
         epoch |= {"train_seconds": seconds, "evaluation_seconds": time.perf_counter() - trained}
         progress.history.append(epoch)
         progress.extras.append(extras)
@@ -204,7 +225,6 @@ class Training:
         self.network.load_state_dict(state["network"])
         self.optimizer.load_state_dict(state["optimizer"])
         vars(self.stopping).update(state["stopping"])
-        self.progress = Progress(**state["progress"])
 
     def _bar(self, unit: str, done: int, total: int, delay: float = 0) -> tqdm:
         hidden = None if self.team.leads else True  # None: unless there is a terminal

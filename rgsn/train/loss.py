@@ -22,7 +22,12 @@ def batch_loss(
     if batch.seeds is not None:
         real = (batch.seeds >= 0).view(-1, *[1] * (labels.dim() - 1))
         labels = torch.where(real, labels[batch.seeds.clamp(min=0)], NO_LABEL)
-    return mean_loss(network(batch, table_rows, shift), labels)
+    logits = network(batch, table_rows, shift)
+    if labels.dim() == 2 and not network.layout.multi_label:  # self-training's probabilities
+        taught = labels[:, 0] != NO_LABEL
+        each = F.cross_entropy(logits, labels.to(logits), reduction="none")
+        return (each * taught).sum() / taught.sum().clamp(min=1)
+    return mean_loss(logits, labels)
 
 
 def mean_loss(logits: Tensor, labels: Tensor) -> Tensor:

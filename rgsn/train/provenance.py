@@ -27,7 +27,7 @@ PLUGGABLE = ("within", "across")
 TRAINING_CODE = (
     "settings.py",
     "ops/**/*.py",
-    "graph/*.py",
+    "graph/**/*.py",
     "sampling/*.py",
     "nn/**/*.py",
     "infer/*.py",
@@ -103,5 +103,5 @@ def _commit() -> str | None:
 
 
 def _git(*arguments: str) -> str:
-    command = ["git", "-C", str(PACKAGE.parent), *arguments]
+    command = ["git", "--no-optional-locks", "-C", str(PACKAGE.parent), *arguments]
     return subprocess.run(command, capture_output=True, text=True, check=True).stdout.strip()

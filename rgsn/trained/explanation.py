@@ -9,6 +9,7 @@ from torch import Tensor
 
 from rgsn.errors import SettingError
 from rgsn.graph import Dataset, Relation
+from rgsn.graph.propagation.features import ITSELF
 from rgsn.graph.schema import REVERSE
 from rgsn.infer.occlusion import MOST_NEIGHBOURS, Omission
 from rgsn.settings import check_choice
@@ -46,11 +47,16 @@ class Explanation:
         odds = scores[:, chosen]
         if not multi_label:
             odds = odds - scores.index_fill(1, torch.tensor(chosen), -torch.inf).logsumexp(1)
-        ids = {name: ids_of(dataset, name) for name in {r[0] for r in degrees}}
+        ids = {
+            name: ids_of(dataset, name)
+            for name in {r[0] for r, n, _ in omissions if r and n is not None}
+        }
         relations, neighbours = [], []
-        for (relation, neighbour), rest in zip(omissions, odds[1:], strict=True):
+        for (relation, neighbour, side), rest in zip(omissions, odds[1:], strict=True):
             effects = float(odds[0] - rest), float(rest.sigmoid())
-            if relation is None:
+            if side:
+                relations.append(("propagated inputs", 0, *effects))
+            elif relation is None:
                 own = "own features" if dataset.target in dataset.features else "own learned row"
                 relations.append((own, 0, *effects))
             elif neighbour is None:
@@ -101,6 +107,8 @@ class Explanation:
 def _title(relation: Relation) -> str:
     """As the user wrote it, whichever way the message runs."""
     source, name, target = relation
+    if name == ITSELF:
+        return "own features"
     if "/" in name:
         return name
     if name.startswith(REVERSE):

@@ -248,6 +248,8 @@ def _on_cpu(predictor: Predictor) -> tuple[Network, RelationWeights]:
     network = predictor.network
     if network.model.family != "relational" or network.appended is not None:
         raise SettingError(f"Updates need R-GCN or R-GSN, not {network.model.name}. Use predict.")
+    if network.side is not None:
+        raise SettingError("Updates cannot follow tricks.paths or tricks.labels. Use predict.")
     if next(network.layers.parameters()).is_cuda:
         network = copy.deepcopy(network).cpu()
     return network, [{name: w.cpu() for name, w in layer.items()} for layer in predictor.weights]

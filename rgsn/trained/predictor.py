@@ -20,6 +20,7 @@ from rgsn.settings import Settings
 from rgsn.train.build import build_graph, build_sampler, choose_device
 from rgsn.train.checkpoint import load_trained, save_checkpoint
 from rgsn.train.folder import CHECKPOINT, RECORD
+from rgsn.train.side import attach_side
 from rgsn.trained import frames
 from rgsn.trained.explanation import Explanation
 from rgsn.trained.transfer import Newer, read_newer, transfer
@@ -64,7 +65,9 @@ class Predictor:
         if graph is None or not graph.exists():
             what = "its graph" if graph is None else graph.name
             raise DataError(f"{path.parent} lacks {what}. Copy the whole folder, or train again.")
-        return Predictor(*checkpoint, open_dataset(graph), settings)
+        dataset = open_dataset(graph)
+        attach_side(checkpoint.network, dataset)
+        return Predictor(*checkpoint, dataset, settings)
 
     def save(self, folder: Path | str) -> None:
         """As it was trained."""

@@ -5,18 +5,21 @@ from typing import TypeAlias
 
 import pyarrow.compute as pc
 import torch
+import torch.nn.functional as F
 from dgl import DGLGraph
 from torch import Tensor
 
 from rgsn.data.own import Description, like_dgl, like_tables
 from rgsn.errors import DataError
 from rgsn.graph import Block, Dataset, DeviceGraph
+from rgsn.graph.dataset import Earlier
 from rgsn.graph.features import dense
 from rgsn.infer.newcomers import input_vectors, start_from_neighbours, typical_rows
 from rgsn.nn import Network
 from rgsn.rewrite import with_relations
 from rgsn.settings import Settings
 from rgsn.train.checkpoint import network_with
+from rgsn.train.side import attach_side
 from rgsn.trained.frames import ids_of
 
 Newer: TypeAlias = Description | DGLGraph | Dataset
@@ -43,7 +46,8 @@ def read_newer(newer: Newer, trained_on: Dataset, features: str = "feat") -> Dat
     # Whether features are projected was decided by the form that they had in training.
     like = trained_on.features
     kept = {n: dense(x) if isinstance(like[n], Tensor) else x for n, x in newer.features.items()}
-    return replace(newer, features=kept, class_names=trained_on.class_names)
+    earlier = Earlier(trained_on, _places(trained_on, newer, newer.target))
+    return replace(newer, features=kept, class_names=trained_on.class_names, earlier=earlier)
 
 
 def _outline(dataset: Dataset) -> list[str]:
@@ -83,7 +87,13 @@ def transfer(
     if network.appended is not None:
         (state["appended"],) = carried({layout.target: network.appended}, {}).values()
         layout = replace(layout, appended=tuple(state["appended"].shape))
-    return network_with(state, layout, settings)
+    if network.side is not None and network.side.known is not None:
+        known = F.pad(network.side.known, (0, 0, 0, 1), value=-1)  # the row of a new node
+        state["side.known"] = known[_places(trained_on, newer, layout.target)]
+        layout = replace(layout, side_labels=newer.counts[layout.target])
+    moved = network_with(state, layout, settings)
+    attach_side(moved, newer)
+    return moved
 
 
 def _places(trained_on: Dataset, newer: Dataset, name: str) -> Tensor:

@@ -55,9 +55,16 @@ def test_it_finds_a_planted_cause(planted, capsys):
     assert Path("explanation.png").read_bytes().startswith(b"\x89PNG")
 
 
-@pytest.mark.parametrize("model", ["rgsn", "rgcn", "gsn", "mgsn"])
+@pytest.mark.parametrize(
+    "model", ["rgsn", "rgcn", "gsn", "mgsn", "rgsn tricks.labels=true", "rgsn-plus"]
+)
 def test_it_explains_the_prediction_that_is_made(model, device):
-    predictor = trained(None, f"model={model}", "model.depth=3", f"device={device}")
+    predictor = trained(
+        None,
+        *f"model={model}".split(),
+        f"model.depth={1 if 'plus' in model else 3}",
+        f"device={device}",
+    )
     explanation, (prediction,) = predictor.explain("b007"), predictor.predict("b007").itertuples()
     assert explanation.label == prediction.label
     assert explanation.probability == pytest.approx(prediction.probability, abs=1e-5)
@@ -69,7 +76,7 @@ def test_with_one_layer_an_omission_equals_deleting_those_edges(monkeypatch):
     dataset, network, weights = predictor.dataset, predictor.network, predictor.weights
     _, omissions, logits = occlusion.occlude(network, predictor.graph, weights, 6)
     assert len(omissions) > 4
-    for (relation, neighbour), found in zip(omissions[1:], logits[1:], strict=True):
+    for (relation, neighbour, _), found in zip(omissions[1:], logits[1:], strict=True):
         sources, _, edges = dataset.graph.in_edges(6, "all", etype=relation)
         edges = edges if neighbour is None else edges[sources == neighbour]
         less = replace(dataset, graph=dgl.remove_edges(dataset.graph, edges, relation))

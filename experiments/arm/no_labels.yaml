@@ -1,0 +1,3 @@
+# @package _global_
+# rgsn-plus. Without propagated labels.
+tricks: {labels: false}

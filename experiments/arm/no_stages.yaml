@@ -1,0 +1,3 @@
+# @package _global_
+# rgsn-plus. Without self-training.
+tricks: {stages: 0}

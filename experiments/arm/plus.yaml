@@ -1,0 +1,2 @@
+# @package _global_
+# rgsn-plus. As the rule sets it.

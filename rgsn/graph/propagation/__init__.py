@@ -1,0 +1,1 @@
+"""Features and labels carried along meta-paths once, before training."""
