@@ -1,27 +1,39 @@
-"""What `import rgsn` offers."""
+"""What `import rgsn` offers. Each name is imported when it is first used."""
 
-from rgsn.data import from_dgl, from_tables, load_dataset
-from rgsn.graph import Dataset
-from rgsn.settings import Settings
-from rgsn.train.build import build_graph
-from rgsn.train.checkpoint import load_checkpoint
-from rgsn.train.loop import fit
-from rgsn.train.plus import plus_settings
-from rgsn.train.run import run
-from rgsn.trained.live import Live
-from rgsn.trained.predictor import Predictor
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
-__all__ = [
-    "Dataset",
-    "Live",
-    "Predictor",
-    "Settings",
-    "build_graph",
-    "fit",
-    "from_dgl",
-    "from_tables",
-    "load_checkpoint",
-    "load_dataset",
-    "plus_settings",
-    "run",
-]
+if TYPE_CHECKING:
+    from rgsn.data import from_dgl as from_dgl
+    from rgsn.data import from_tables as from_tables
+    from rgsn.data import load_dataset as load_dataset
+    from rgsn.graph import Dataset as Dataset
+    from rgsn.settings import Settings as Settings
+    from rgsn.train.build import build_graph as build_graph
+    from rgsn.train.checkpoint import load_checkpoint as load_checkpoint
+    from rgsn.train.loop import fit as fit
+    from rgsn.train.plus import plus_settings as plus_settings
+    from rgsn.train.run import run as run
+    from rgsn.trained.live import Live as Live
+    from rgsn.trained.predictor import Predictor as Predictor
+
+HOMES = {
+    "Dataset": "graph",
+    "Live": "trained.live",
+    "Predictor": "trained.predictor",
+    "Settings": "settings",
+    "build_graph": "train.build",
+    "fit": "train.loop",
+    "from_dgl": "data",
+    "from_tables": "data",
+    "load_checkpoint": "train.checkpoint",
+    "load_dataset": "data",
+    "plus_settings": "train.plus",
+    "run": "train.run",
+}
+
+
+def find(name: str) -> Any:
+    if name not in HOMES:
+        raise AttributeError(f"module 'rgsn' has no attribute {name!r}")
+    return getattr(import_module(f"rgsn.{HOMES[name]}"), name)

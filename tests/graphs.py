@@ -50,11 +50,21 @@ def random_dataset(
     )
 
 
-def small_settings(norm=True, ft=False, flag=False, epochs=2, sampler=None, device="cpu", **model):
+def small_settings(
+    norm=True, ft=False, flag=False, epochs=2, sampler=None, device="cpu", side=False, **model
+):
     """No dropout unless it is asked for."""
     return Settings(
         model=replace(ModelSettings(input_width=WIDTH, width=5, dropout=0.0), **model),
-        tricks=Tricks(norm, ft, flag, ft_dropout=model.get("dropout", 0.0)),
+        tricks=Tricks(
+            norm,
+            ft,
+            flag,
+            ft_dropout=model.get("dropout", 0.0),
+            paths=side,
+            labels=side,
+            path_length=2,
+        ),
         sampler=sampler or SamplerSettings(batch_size=8, fanouts=[3, 2]),
         train=TrainSettings(epochs=epochs, early_stopping=False),
         device=str(device),
@@ -70,4 +80,6 @@ def network_on(dataset, settings, device="cpu", dtype=torch.float64):
     with torch.no_grad():
         for parameter in network.to(dtype).parameters():
             parameter.add_(0.3 * torch.randn_like(parameter))
+    if settings.model.family == "fused":  # whose features are always float32
+        graph = replace(graph, features={name: x.to(dtype) for name, x in graph.features.items()})
     return network, graph

@@ -118,7 +118,18 @@ def test_a_batch_that_outgrows_its_padding_runs_whole(device, monkeypatch):
     assert 3 < run.overflows < 18  # of 24 steps, so both ways ran, in turns
 
 
+FUSED = {"family": "fused", "depth": 1, "side": True, "sampler": SamplerSettings("rows", 8), **RGCN}
+
+
+@pytest.mark.parametrize("options", [FUSED | {"across": "sim"}, {"side": True}])
+def test_propagated_inputs_can_be_captured(options, device, monkeypatch):
+    recordings = imitate_capture(monkeypatch) if device.type == "cpu" else None
+    follow(small_settings(**options), device, padded, epochs=6)
+    assert recordings is None or len(recordings) == 2
+
+
 COMPILED = {
+    "rgsn-plus": (FUSED | {"across": "sim"}, None),
     "rgsn": ({}, None),
     "flag and projections": ({"flag": True}, MIXED),
     "gsn": ({"family": "homogeneous", "own": "tied", "sampler": SamplerSettings("full")}, None),

@@ -26,17 +26,25 @@ SPELLINGS = {".": _spelling(".", ","), ",": _spelling(",", ".")}
 
 def numbers(table: Table, column: str, decimal: str | None = None) -> NDArray:
     """float64, with NaN for a gap. `decimal` settles cells such as 1,234 that read both ways."""
-    values = None
-    # With semicolons, 1.234 may be a thousand and more.
-    if not (table.separator == ";" or decimal == "," or is_list(table[column])):
-        with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
-            values = table[column].cast(pa.float64(), safe=False).to_numpy()
-    elif pa.types.is_floating(table[column].type):
-        values = table[column].cast(pa.float64()).to_numpy()
+    values = _plain_numbers(table, column, decimal)
     if values is None:
         values = _spelt_numbers(table, column, decimal)
     table.check(column, ~np.isinf(values), lambda cell: f"{cell} is not a finite number")
     return values
+
+
+def _plain_numbers(table: Table, column: str, decimal: str | None) -> NDArray | None:
+    """The fast way, for cells that are stored as numbers or hold digits and one decimal mark."""
+    cells = table[column]
+    if pa.types.is_large_string(cells.type) or pa.types.is_string(cells.type):
+        cells = pc.if_else(pc.equal(cells, ""), None, cells)
+        if decimal == "," or (table.separator == ";" and not decimal):
+            if pc.any(pc.match_substring(cells, ".")).as_py():  # 1.234 may be a thousand and more
+                return None
+            cells = pc.replace_substring(cells, ",", ".")
+    with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
+        return cells.cast(pa.float64(), safe=False).to_numpy()
+    return None
 
 
 def _spelt_numbers(table: Table, column: str, decimal: str | None) -> NDArray:
