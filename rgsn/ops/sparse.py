@@ -1,13 +1,13 @@
 """The one graph operation: a weighted sum, or mean, of each target's neighbours."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from rgsn.ops import backend
+from rgsn.ops.sums import weighted_sums
 
 
 class Adjacency(NamedTuple):
@@ -96,7 +96,7 @@ def pool(
         )
     dtype = torch.promote_types(x.dtype, torch.float32)  # the kernels do not sum in half precision
     no_values = x.new_empty(0, dtype=dtype)
-    pooled, _ = _pool(
+    pooled = weighted_sums(
         x.to(dtype),
         no_values if scores is None else scores.to(dtype),
         [a.starts for a in adjacencies],
@@ -118,89 +118,3 @@ def product(matrix: Tensor, x: Tensor, mean: bool) -> Tensor:
         return matrix @ x
     totals = matrix.sum(1, keepdim=True)
     return (matrix @ x) / torch.where(totals > 0, totals, 1)
-
-
-def _parts(*columns: list[Tensor]) -> Iterator[tuple[slice, tuple[Tensor, ...]]]:
-    """Each adjacency's rows in the joint output, and its tensors."""
-    first = 0
-    for edges in zip(*columns, strict=True):
-        yield slice(first, first + len(edges[0])), tuple(part.contiguous() for part in edges)
-        first += len(edges[0])
-
-
-def _row(scores: Tensor, row: int) -> Tensor:
-    return scores[row] if row >= 0 else scores.new_empty(0)
-
-
-@torch.library.custom_op("rgsn::pool", mutates_args=())
-def _pool(
-    x: Tensor,
-    scores: Tensor,
-    starts: list[Tensor],
-    ends: list[Tensor],
-    sources: list[Tensor],
-    weights: list[Tensor],
-    score_rows: list[int],
-    mean: bool,
-) -> tuple[Tensor, Tensor]:
-    """Also returns each target's (largest score, scale), from which a(s,t) is rebuilt."""
-    kernels, targets = backend.kernels(x), sum(map(len, starts))
-    x, scores = x.contiguous(), scores.contiguous()
-    out, softmax = kernels.empty(x, targets, x.shape[1]), x.new_empty(targets, 2)
-    for (rows, edges), row in zip(_parts(starts, ends, sources, weights), score_rows, strict=True):
-        kernels.pool(x, _row(scores, row), *edges, mean, out[rows], softmax[rows])
-    return out, softmax
-
-
-@torch.library.custom_op("rgsn::pool_gradient", mutates_args=())
-def _pool_gradient(
-    grad: Tensor,
-    out: Tensor,
-    softmax: Tensor,
-    x: Tensor,
-    scores: Tensor,
-    starts: list[Tensor],
-    ends: list[Tensor],
-    sources: list[Tensor],
-    weights: list[Tensor],
-    score_rows: list[int],
-    for_x: bool,
-) -> tuple[Tensor, Tensor]:
-    kernels = backend.kernels(x)
-    grad, x, scores = grad.contiguous(), x.contiguous(), scores.contiguous()
-    x_grad = kernels.zeros(x, len(x) if for_x else 0, x.shape[1])
-    scores_grad = torch.zeros_like(scores)
-    for (rows, edges), row in zip(_parts(starts, ends, sources, weights), score_rows, strict=True):
-        saved = grad[rows], out[rows], softmax[rows]
-        kernels.pool_gradient(x, _row(scores, row), *edges, *saved, x_grad, _row(scores_grad, row))
-    return x_grad, scores_grad
-
-
-@_pool.register_fake
-def _(x: Tensor, scores: Tensor, starts: list[Tensor], *_: Any) -> tuple[Tensor, Tensor]:
-    targets = sum(part.shape[0] for part in starts)
-    return x.new_empty(targets, x.shape[1]), x.new_empty(targets, 2)
-
-
-@_pool_gradient.register_fake
-def _(grad: Tensor, out: Tensor, softmax: Tensor, x: Tensor, scores: Tensor, *rest: Any) -> Any:
-    for_x = rest[-1]
-    return x.new_empty(x.shape[0] if for_x else 0, x.shape[1]), scores.new_empty(scores.shape)
-
-
-def _save(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> None:
-    x, scores, starts, ends, sources, weights, ctx.score_rows, _ = inputs
-    ctx.save_for_backward(*output, x, scores, *starts, *ends, *sources, *weights)
-
-
-def _backward(ctx: Any, grad: Tensor, _: Tensor) -> tuple[Any, ...]:
-    out, softmax, x, scores, *flat = ctx.saved_tensors
-    count, for_x = len(ctx.score_rows), ctx.needs_input_grad[0]
-    edges = [flat[first : first + count] for first in range(0, len(flat), count)]
-    x_grad, scores_grad = _pool_gradient(
-        grad, out, softmax, x, scores, *edges, ctx.score_rows, for_x
-    )
-    return x_grad if for_x else None, scores_grad, *([None] * count for _ in edges), None, None
-
-
-_pool.register_autograd(_backward, setup_context=_save)

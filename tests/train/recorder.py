@@ -12,7 +12,7 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from rgsn.ops import cpu, rowwise
+from rgsn.ops import backend, cpu, rowwise
 from rgsn.train import capture
 
 NEEDS_THE_HOST = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
@@ -65,6 +65,7 @@ def imitate_capture(monkeypatch):
             adamw(*arguments)
 
     monkeypatch.setattr(rowwise, "_fuses", lambda x: False)
+    monkeypatch.setattr(backend, "is_traced", lambda: True)
     monkeypatch.setattr(cpu, "adamw", recorded_adamw)
     monkeypatch.setattr(
         capture.Replay, "__init__", lambda self, f, _: initialise(self, f, torch.device("cuda"))

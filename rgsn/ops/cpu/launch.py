@@ -16,6 +16,10 @@ OPTIONS = {"fastmath": False, "error_model": "numpy", "cache": True}
 helper = numba.njit(inline="always", **OPTIONS)
 
 
+def _array(tensor: Tensor) -> Array:
+    return (tensor.detach() if tensor.requires_grad else tensor).numpy()
+
+
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compiles `function`, to be called with tensors where it takes arrays."""
     compiled = numba.njit(parallel=True, nogil=True, **OPTIONS)(function)
@@ -26,6 +30,6 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
         numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))
         if torch.get_num_threads() != threads:  # Numba's start resets the OpenMP pool they share
             torch.set_num_threads(threads)
-        return compiled(*(a.detach().numpy() if isinstance(a, Tensor) else a for a in arguments))
+        return compiled(*(_array(a) if isinstance(a, Tensor) else a for a in arguments))
 
     return launch
