@@ -1,5 +1,6 @@
 """From Hydra's configuration to typed settings."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, fields
@@ -95,6 +96,18 @@ def search_path(folder: str | None) -> list[str]:
 def quoted(text: object) -> str:
     """As one value of an override, whatever characters it holds."""
     return QuotedString(str(text).replace("${", r"\${"), Quote.single).with_quotes()
+
+
+def with_ogb_names(arguments: list[str]) -> list[str]:
+    """Spells `dataset=ogbn-NAME` out, for a data set in that format that has no file in conf/."""
+    spelt = []
+    for argument in arguments:
+        found = re.fullmatch(r"dataset=(ogbn[-_][\w-]+)", argument)
+        if found and not (CONF / f"dataset/{found[1]}.yaml").exists():
+            spelt += ["dataset=ogb", f"dataset.name={found[1]}"]
+        else:
+            spelt.append(argument)
+    return spelt
 
 
 def split_own(arguments: list[str]) -> tuple[dict[str, str], list[str]]:

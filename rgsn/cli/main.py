@@ -47,10 +47,10 @@ def main(argv: list[str] | None = None) -> int:
         return 2
     # Idle threads soon sleep. By default they spin, which stalls a job that shares its cores.
     os.environ.setdefault("GOMP_SPINCOUNT", "3000")
-    from rgsn.cli import failures
+    from rgsn.cli import config, failures
 
     try:
-        import_module(f"rgsn.cli.commands.{command}").main(arguments)
+        import_module(f"rgsn.cli.commands.{command}").main(config.with_ogb_names(arguments))
     except KeyboardInterrupt:
         print("rgsn: Stopped. Give the same command to go on.", file=sys.stderr)
         return 130

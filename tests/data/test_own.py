@@ -78,7 +78,7 @@ def test_what_ogb_s_own_saver_writes_loads_by_name(monkeypatch, typed):
     assert np.array_equal(dataset.features[dataset.target], FEATURES)
     assert dataset.labels.tolist() == [*LABELS[:29, 0], -1]
     assert dataset.splits["valid"].tolist() == [20, 21, 22, 23]
-    assert main(["train", "dataset=ogb", "dataset.name=ogbn-mine", "train.epochs=1"]) == 0
+    assert main(["train", "dataset=ogbn-mine", "train.epochs=1"]) == 0
     with pytest.raises(SettingError, match="not a folder in OGB's format"):
         rgsn.load_dataset("ogbn-yours")
 

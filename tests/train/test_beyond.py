@@ -12,12 +12,14 @@ import rgsn
 from experiments import beyond
 from rgsn.cli.config import CONF, configure
 from rgsn.cli.main import main
+from rgsn.graph import with_reverses
 from rgsn.infer import infer
 from rgsn.train.evaluation import Evaluator
 from rgsn.train.resume import Saver, read_state
 from rgsn.train.side import attach_side
 from rgsn.train.teaching import pseudo_labels
 from tests import archives
+from tests.graphs import dataset_of
 from tests.shops import copy_shop, shop_frames, with_frames
 
 MODELS = sorted(path.stem for path in CONF.glob("model/*.yaml"))
@@ -158,3 +160,16 @@ def test_make_beyond_trains_what_it_can_and_the_committed_table_follows_from_its
     assert "| cora | test accuracy | not run |" in Path("results/beyond/beyond.md").read_text()
     committed = Path(__file__).parents[2] / "results/beyond"
     assert beyond.markdown(beyond.summary(committed)) == (committed / "beyond.md").read_text()
+
+
+@pytest.mark.parametrize("signal", ["features", "groups"])
+def test_with_few_labels_validation_decides_whether_they_are_propagated(signal):
+    labels = torch.arange(1000) % 2
+    groups = torch.randint(10, (1000,)) * 2 + (labels if signal == "groups" else 0)
+    x = torch.randn(1000, 4) + 2 * labels[:, None] * (signal == "features")
+    edges = with_reverses({("paper", "in", "group"): (torch.arange(1000), groups)})
+    whole = dataset_of({"paper": 1000, "group": 20}, edges, {"paper": x}, labels=labels, classes=2)
+    few = replace(whole, splits=whole.splits | {"train": whole.splits["train"][:100]})
+    settings = rgsn.plus_settings(few)
+    assert settings.tricks.labels == (signal == "groups")
+    assert rgsn.fit(few, replace(settings, device="cpu")).metrics["valid_accuracy"] > 0.9
