@@ -4,9 +4,11 @@ Only the node's own inputs are taken away, in every layer. All other nodes keep 
 a neighbour stands for everything that reaches the node through it.
 """
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from rgsn.errors import SettingError
@@ -21,9 +23,12 @@ CHUNK_EDGES = 2**22
 
 
 class Omission(NamedTuple):
-    relation: Relation | None = None  # None: the node's own input, set to its type's mean
+    what: Relation | str
     neighbour: int | None = None  # None: all of the relation's
-    side: bool = False  # the side inputs instead, set to their mean
+
+
+# The last two are set to their means over the type.
+NOTHING, OWN, SIDE = Omission("nothing"), Omission("own features"), Omission("propagated inputs")
 
 
 def occlude(
@@ -35,61 +40,58 @@ def occlude(
             f"{network.model.name} cannot be explained. Models made of R-GSN's layer can: "
             "rgsn, rgsn-plus, rgcn, gsn, mgsn, graphsage, clustergcn and graphsaint."
         )
-    target = network.target
-    block, nodes = around(graph.whole, target, torch.tensor([node], device=graph.device))
-    reads_itself = network.model.family != "fused"  # there its own features are a relation
-    omissions = [Omission()] * (1 + reads_itself)  # the first omits nothing
-    slots = [-1] * len(omissions)
-    for relation, edges in block.edges.items():
-        neighbours = nodes[relation[0]][edges.sources].tolist()
-        apart = len(neighbours) <= MOST_NEIGHBOURS and reads_itself
-        tried = neighbours if apart else []
-        omissions += [Omission(relation, n) for n in [None, *tried] if neighbours]
-        slots += range(-1, len(tried)) if neighbours else []
-    if network.side is not None:
-        omissions, slots = [*omissions, Omission(side=True)], [*slots, -1]
+    target, seeds = network.target, torch.tensor([node], device=graph.device)
+    block, nodes = around(graph.whole, target, seeds)
+    omissions = list(_omissions(network, block, nodes))
+    size = max(CHUNK_EDGES // (1 + sum(len(e.sources) for e in block.edges.values())), 1)
     with evaluating(network):
-        inputs = list[dict[str, Tensor]]()
+        inputs, parts = list[dict[str, Tensor]](), []
         for x in layer_inputs(network, graph, weights):
             if not inputs:
                 average = x[target].mean(0)
             inputs.append({name: x[name][ids] for name, ids in nodes.items()})
-        own = block.own_rows(target, inputs[0][target]).repeat(len(omissions), 1)
-        own[1 : 1 + reads_itself] = average
-        size = max(CHUNK_EDGES // (1 + sum(len(e.sources) for e in block.edges.values())), 1)
-        parts = []
+        itself = block.own_rows(target, inputs[0][target])[0]
         for first in range(0, len(omissions), size):
-            part = slice(first, first + size)
-            cases = _cases(block, target, len(nodes[target]), omissions[part], slots[part])
-            parts.append(_run(network, cases, inputs, own[part], weights))
-        h, seeds = torch.cat(parts), torch.tensor([node], device=graph.device)
+            chunk = omissions[first : first + size]
+            own = torch.stack([average if omission == OWN else itself for omission in chunk])
+            parts.append(_run(network, _cases(block, nodes, chunk), inputs, own, weights))
+        h = torch.cat(parts)
         if (side := network.side) is not None and side.values is not None:
-            h[-1] += side.linear(side.values.mean(0, dtype=h.dtype)) - side(seeds)[0]
+            usual = side.linear(side.values.mean(0, dtype=h.dtype))
+            h[omissions.index(SIDE)] += usual - side(seeds)[0]
         h = network.activate(len(network.layers) - 1, h, seeds)
         logits = h if network.head is None else network.head(h)
     return logits[0], omissions[1:], logits[1:]
 
 
-def _cases(
-    block: Block, target: str, rows: int, omissions: list[Omission], slots: list[int]
-) -> Block:
-    """A copy of the node for each omission. The copies' own rows follow the `rows` others."""
-    edges = {}
+def _omissions(network: Network, block: Block, nodes: dict[str, Tensor]) -> Iterator[Omission]:
+    fused = network.model.family == "fused"  # whose own features and "neighbours" are its paths
+    yield NOTHING
+    if not fused:
+        yield OWN
+    if network.side is not None:
+        yield SIDE
+    for relation, edges in block.edges.items():
+        neighbours = nodes[relation[0]][edges.sources].tolist()
+        if neighbours:
+            yield Omission(relation)
+        if len(neighbours) <= MOST_NEIGHBOURS and not fused:
+            yield from (Omission(relation, neighbour) for neighbour in neighbours)
+
+
+def _cases(block: Block, nodes: dict[str, Tensor], omissions: list[Omission]) -> Block:
+    """A copy of the node for each omission. The copies' own rows follow those of `nodes`."""
+    (target,), edges = block.sizes, {}
     for relation, adjacency in block.edges.items():
-        sources = adjacency.sources
-        kept = torch.ones(len(omissions), len(sources), dtype=torch.bool)
-        for case, (omission, slot) in enumerate(zip(omissions, slots, strict=True)):
-            if omission.relation == relation:
-                kept[case, slice(None) if slot < 0 else slot] = False
-        kept = kept.to(sources.device)
-        offsets, chosen = (
-            torch.nn.functional.pad(kept.sum(1).cumsum(0), (1, 0)),
-            kept.nonzero()[:, 1],
-        )
+        ids = nodes[relation[0]][adjacency.sources]
+        kept = ids.new_ones(len(omissions), len(ids), dtype=torch.bool)
+        for case, (what, neighbour) in enumerate(omissions):
+            if what == relation:
+                kept[case] = False if neighbour is None else ids != neighbour
+        offsets, chosen = F.pad(kept.sum(1).cumsum(0), (1, 0)), kept.nonzero()[:, 1]
         counts = None if adjacency.weights is None else adjacency.weights[chosen]
-        edges[relation] = Adjacency.of_offsets(offsets, sources[chosen], counts)
-    assert block.own is not None
-    own = rows + torch.arange(len(omissions), device=block.own[target].sources.device)
+        edges[relation] = Adjacency.of_offsets(offsets, adjacency.sources[chosen], counts)
+    own = len(nodes[target]) + torch.arange(len(omissions), device=nodes[target].device)
     return Block({target: len(omissions)}, edges, {target: Adjacency.of_grid(own[:, None])})
 
 

@@ -1,5 +1,6 @@
 """Which relations and neighbours drove one prediction."""
 
+import functools
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -47,23 +48,18 @@ class Explanation:
         odds = scores[:, chosen]
         if not multi_label:
             odds = odds - scores.index_fill(1, torch.tensor(chosen), -torch.inf).logsumexp(1)
-        ids = {
-            name: ids_of(dataset, name)
-            for name in {r[0] for r, n, _ in omissions if r and n is not None}
-        }
+        ids = functools.cache(functools.partial(ids_of, dataset))
         relations, neighbours = [], []
-        for (relation, neighbour, side), rest in zip(omissions, odds[1:], strict=True):
+        for (what, neighbour), rest in zip(omissions, odds[1:], strict=True):
             effects = float(odds[0] - rest), float(rest.sigmoid())
-            if side:
-                relations.append(("propagated inputs", 0, *effects))
-            elif relation is None:
-                own = "own features" if dataset.target in dataset.features else "own learned row"
-                relations.append((own, 0, *effects))
+            if isinstance(what, str):
+                relations.append((what, 0, *effects))
             elif neighbour is None:
-                relations.append((_title(relation), degrees[relation], *effects))
+                relations.append((_title(what), degrees[what], *effects))
             else:
-                who = ids[relation[0]][neighbour].as_py()
-                neighbours.append((_title(relation), relation[0], who, *effects))
+                neighbours.append(
+                    (_title(what), what[0], ids(what[0])[neighbour].as_py(), *effects)
+                )
         return Explanation(
             f"{dataset.target} {node}",
             names[chosen],
@@ -77,12 +73,9 @@ class Explanation:
         return f"{self.node}: {self.label}, with probability {self.probability:.3f}"
 
     def __str__(self) -> str:
-        parts = [self.title]
-        for frame in (self.relations, self.neighbours):
-            shown = _strongest(frame).to_string(index=False, float_format="{:.3f}".format)
-            parts += [shown + f"\n… and {len(frame) - SHOWN:,} more" * (len(frame) > SHOWN)] * (
-                not frame.empty
-            )
+        counted = self.relations["neighbours"].any()
+        tables = self.relations.drop(columns=[] if counted else "neighbours"), self.neighbours
+        parts = [self.title, *(_as_text(frame) for frame in tables if not frame.empty)]
         if (self.relations["neighbours"] > MOST_NEIGHBOURS).any():
             parts.append(
                 f"A relation with over {MOST_NEIGHBOURS:,} neighbours is tried as a whole."
@@ -96,11 +89,12 @@ class Explanation:
         if Path(path).suffix.lower() not in (".png", ".pdf"):
             raise SettingError(f"{path} must end in .png or .pdf.")
         relations, neighbours = _strongest(self.relations), _strongest(self.neighbours)
+        names = neighbours["type"].astype(str) + " " + neighbours["id"].astype(str)
         explanation.draw(
             Path(path).expanduser(),
             self.title,
             list(zip(relations["relation"], relations["effect"], strict=True)),
-            [(r.relation, f"{r.type} {r.id}", r.effect) for r in neighbours.itertuples()],  # type: ignore[misc]
+            list(zip(neighbours["relation"], names, neighbours["effect"], strict=True)),
         )
 
 
@@ -119,6 +113,11 @@ def _title(relation: Relation) -> str:
 def _ranked(rows: list[tuple], *columns: str) -> pd.DataFrame:
     frame = pd.DataFrame(rows, columns=[*columns, "effect", "probability_without"])
     return frame.sort_values("effect", ascending=False, kind="stable", ignore_index=True)
+
+
+def _as_text(frame: pd.DataFrame) -> str:
+    text = _strongest(frame).to_string(index=False, float_format="{:.3f}".format)
+    return text if len(frame) <= SHOWN else f"{text}\n… and {len(frame) - SHOWN:,} more"
 
 
 def _strongest(frame: pd.DataFrame) -> pd.DataFrame:

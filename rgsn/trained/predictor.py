@@ -111,7 +111,8 @@ class Predictor:
         (number,), target = self._numbers([node]).tolist(), self.network.target
         logits, omissions, without = occlude(self.network, self.graph, self.weights, number)
         edges = self.graph.whole.restrict([target]).edges
-        degrees = {relation: int(edges[relation].degrees[number]) for relation in edges}
+        real = self.network.model.family != "fused"  # whose one edge for each path is no neighbour
+        degrees = {relation: int(edges[relation].degrees[number]) * real for relation in edges}
         multi_label = self.network.layout.multi_label
         return Explanation.of(
             self.dataset, str(node), logits, omissions, without, degrees, multi_label, label

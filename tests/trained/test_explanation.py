@@ -76,7 +76,7 @@ def test_with_one_layer_an_omission_equals_deleting_those_edges(monkeypatch):
     dataset, network, weights = predictor.dataset, predictor.network, predictor.weights
     _, omissions, logits = occlusion.occlude(network, predictor.graph, weights, 6)
     assert len(omissions) > 4
-    for (relation, neighbour, _), found in zip(omissions[1:], logits[1:], strict=True):
+    for (relation, neighbour), found in zip(omissions[1:], logits[1:], strict=True):
         sources, _, edges = dataset.graph.in_edges(6, "all", etype=relation)
         edges = edges if neighbour is None else edges[sources == neighbour]
         less = replace(dataset, graph=dgl.remove_edges(dataset.graph, edges, relation))
