@@ -53,7 +53,10 @@ def heterograph(counts: Mapping[str, int], edges: Edges) -> dgl.DGLGraph:
         source, name, target = relation
         sources = check_ids(sources, counts[source], f"The sources of {name}")
         targets = check_ids(targets, counts[target], f"The targets of {name}")
-        keys = np.sort(targets << 32 | sources)
-        keys = keys[np.diff(keys, prepend=-1) > 0]
+        keys = targets << 32
+        keys |= sources
+        keys.sort()
+        if (repeated := keys[1:] == keys[:-1]).any():
+            keys = keys[np.append(True, ~repeated)]
         ordered[relation] = torch.from_numpy(keys & 0xFFFFFFFF), torch.from_numpy(keys >> 32)
     return dgl.heterograph(ordered, dict(counts))

@@ -54,6 +54,50 @@ def read_cells(
     path: Path, encoding: str, header: Header, positions: list[int]
 ) -> tuple[list[pa.ChunkedArray], NDArray]:
     """Those columns as text, less the empty rows; and each row's number in a spreadsheet."""
+    try:
+        table, skipped = _parse(path, encoding, header), list[int]()
+    except pa.ArrowInvalid:
+        table, skipped = _parse_row_by_row(path, encoding, header)
+    filled = np.concatenate([np.zeros(0, bool), *map(_filled, table.to_batches())])
+    rows, first = np.flatnonzero(filled), header.lines_above + 2
+    if skipped:
+        rows += np.searchsorted(np.array(skipped) - first - np.arange(len(skipped)), rows, "right")
+    rows += first
+    last = table.columns[-1][-1].as_py() if len(rows) else ""
+    if last.endswith("\n") and last.count("\n") > 1:
+        raise DataError(f"{path}, row {rows[-1]}: a quotation mark is opened and never closed.")
+    kept = table.select(positions)
+    return (kept if filled.all() else kept.filter(filled)).columns, rows
+
+
+def _schema(header: Header) -> pa.Schema:
+    return pa.schema((str(index), pa.large_string()) for index in range(len(header.names)))
+
+
+def _parse(
+    path: Path, encoding: str, header: Header, on_ragged: Callable[..., str] | None = None
+) -> pa.Table:
+    return pyarrow.csv.read_csv(
+        pa.input_stream(path),
+        pyarrow.csv.ReadOptions(
+            use_threads=on_ragged is None,  # Arrow counts rows only on one thread
+            block_size=BLOCK,
+            skip_rows=header.lines_above + 1,
+            column_names=_schema(header).names,
+            encoding=encoding,
+        ),
+        pyarrow.csv.ParseOptions(
+            delimiter=header.separator,
+            newlines_in_values=True,
+            ignore_empty_lines=False,
+            invalid_row_handler=on_ragged,
+        ),
+        pyarrow.csv.ConvertOptions(column_types=_schema(header)),
+    )
+
+
+def _parse_row_by_row(path: Path, encoding: str, header: Header) -> tuple[pa.Table, list[int]]:
+    """Skips short rows that hold nothing, and returns their numbers. Names any other fault."""
     skipped, ragged = list[int](), list[pyarrow.csv.InvalidRow]()
 
     def on_ragged(row: pyarrow.csv.InvalidRow) -> str:
@@ -63,52 +107,25 @@ def read_cells(
         skipped.append(row.number)
         return "skip"
 
-    keys, first = [str(index) for index in range(len(header.names))], header.lines_above + 2
-    types = dict.fromkeys(keys, pa.large_string())
     try:
-        table = pyarrow.csv.read_csv(
-            pa.input_stream(path),
-            # One thread: only then does Arrow count rows.
-            pyarrow.csv.ReadOptions(
-                use_threads=False,
-                block_size=BLOCK,
-                skip_rows=first - 1,
-                column_names=keys,
-                encoding=encoding,
-            ),
-            pyarrow.csv.ParseOptions(
-                delimiter=header.separator,
-                newlines_in_values=True,
-                ignore_empty_lines=False,
-                invalid_row_handler=on_ragged,
-            ),
-            pyarrow.csv.ConvertOptions(column_types=types),
-        )
+        return _parse(path, encoding, header, on_ragged), skipped
     except pa.ArrowInvalid as error:
         if ragged:
             raise DataError(
                 f"{path}, row {ragged[0].number}: {ragged[0].actual_columns} cells under a header "
-                f"of {len(keys)}. A cell that holds {header.separator!r} needs quotes around it."
+                f"of {len(header.names)}. A cell that holds {header.separator!r} needs quotes."
             ) from error
         if "UTF8" in str(error):
             raise UnicodeError from error
-        if not any(words in str(error) for words in ("Empty CSV", "Could not skip initial")):
-            raise  # those two mean that nothing follows the header
-        table = pa.schema(types).empty_table()
-    kept_rows = np.flatnonzero(filled := _filled(table))
-    shifts = np.array(skipped, np.int64) - first - np.arange(len(skipped))
-    rows = kept_rows + first + np.searchsorted(shifts, kept_rows, "right")
-    last = table.columns[-1][-1].as_py() if len(kept_rows) else ""
-    if last.endswith("\n") and last.count("\n") > 1:
-        raise DataError(f"{path}, row {rows[-1]}: a quotation mark is opened and never closed.")
-    kept = table.select(positions)
-    return (kept if filled.all() else kept.filter(filled)).columns, rows
+        if any(words in str(error) for words in ("Empty CSV", "Could not skip initial")):
+            return _schema(header).empty_table(), []  # nothing follows the header
+        raise
 
 
-def _filled(table: pa.Table) -> NDArray:
+def _filled(batch: pa.RecordBatch) -> NDArray:
     """Which rows have something in some cell."""
-    filled = np.zeros(len(table), bool)
-    for column in table.columns:
+    filled = np.zeros(len(batch), bool)
+    for column in batch.columns:
         filled |= pc.binary_length(pc.utf8_trim_whitespace(column)).to_numpy() > 0
         if filled.all():
             break

@@ -1,6 +1,7 @@
 """From the text ids in tables to numbered nodes and edges."""
 
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 from unicodedata import normalize
 
@@ -39,11 +40,14 @@ def link(
         [_mentions(spec, entry, end, tables[entry.file]) for end in entry.ends]
         for entry in spec.edges
     ]
+    named = [end for pair in mentions for end in pair if end.ids is not None]
+    by_type = {name: [end for end in named if end.end.node == name] for name in spec.nodes}
     numbered: dict[int, NDArray] = {}
-    for name in spec.nodes:
-        ends = [m for pair in mentions for m in pair if m.end.node == name and m.ids is not None]
-        ids[name], numbers = _number(ids.get(name), ends)
-        numbered |= dict(zip(map(id, ends), numbers, strict=True))
+    with ThreadPoolExecutor(pa.cpu_count()) as threads:
+        found = threads.map(_number, [ids.get(name) for name in by_type], by_type.values())
+        for name, (text, numbers) in zip(by_type, found, strict=True):
+            ids[name] = text
+            numbered |= dict(zip(map(id, by_type[name]), numbers, strict=True))
     parts: dict[Relation, list[Ends]] = {}
     for entry, (source, target) in zip(spec.edges, mentions, strict=True):
         numbers = [numbered.get(id(end), end.rows) for end in (source, target)]
@@ -130,9 +134,9 @@ def _near(missing: str, known: pa.Array) -> str:
 def _pair(source: Mentions, target: Mentions, sources: NDArray, targets: NDArray) -> Ends:
     """A row joins its one source to each of its targets, or each of its sources to its target."""
     table = source.table
-    counts = [np.bincount(end.rows, minlength=len(table)) for end in (source, target)]
-    if all((count == 1).all() for count in counts):
+    if np.array_equal(source.rows, target.rows) and (source.rows[1:] > source.rows[:-1]).all():
         return sources, targets
+    counts = [np.bincount(end.rows, minlength=len(table)) for end in (source, target)]
     single = (counts[0] <= 1) | (counts[1] <= 1)
     table.check(
         str(target.end.column or source.end.column), single, lambda _: "both ends are lists"

@@ -134,7 +134,14 @@ def _as_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
         column = pa.chunked_array([pa.array(values, from_pandas=True)])
         if (known == known.round()).all() and (abs(known) <= 2**53).all():
             column = column.cast(pa.int64())
-    return pc.utf8_trim_whitespace(column.cast(pa.large_string()).fill_null(""))
+    text = column.cast(pa.large_string()).fill_null("")
+    return pa.chunked_array(map(_trimmed, text.chunks), text.type)
+
+
+def _trimmed(text: pa.Array) -> pa.Array:
+    """No copy is kept of text that had no stray spaces."""
+    trimmed = pc.utf8_trim_whitespace(text)
+    return text if trimmed.nbytes == text.nbytes else trimmed
 
 
 def _matcher(name: str) -> Callable[[str], object]:
