@@ -27,7 +27,7 @@ LAUNCHERS = {
 
 def two_rows_of_table4(*options):
     spec = config.load_table("table4")
-    spec.rows = [spec.rows[0], spec.rows[-1]]
+    spec.rows, spec.contrasts = [spec.rows[0], spec.rows[-1]], spec.contrasts[-1:]
     table.make(*table.plan(spec, ["dataset=mini-mag", *SMALL, "train.epochs=2", *options]))
 
 

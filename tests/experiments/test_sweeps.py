@@ -10,7 +10,7 @@ from rgsn.cli.main import main
 from rgsn.report.cells import flatten
 
 EXPERIMENTS = Path(__file__).parents[2] / "experiments"
-CELLS = {"factorial": 32, "controls": 7, "depth": 6, "fanouts": 4, "toggles": 8}
+CELLS = {"factorial": 32, "controls": 7, "depth": 6, "fanouts": 4, "toggles": 8, "beyond": 3}
 
 
 def command(name, *overrides):
@@ -24,7 +24,7 @@ def changes(first, second):
 
 @pytest.mark.parametrize("name", [path.stem for path in sorted(EXPERIMENTS.glob("sweep/*.yaml"))])
 def test_each_sweep_s_cells_are_valid_and_distinct(name):
-    sweep = axes.read(command(name, "dataset=imdb"))
+    sweep = axes.read(command(name, "dataset=mini-mag"))
     configs = [
         sweep.configure(cell) for cell in sweep.grid([o for o in sweep.swept if o != "seed"])
     ]
