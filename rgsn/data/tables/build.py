@@ -116,6 +116,6 @@ def _columns(spec: Spec, node: str, table: Table) -> Iterator[Encoder]:
     for kind, name in dict.fromkeys(entry.features):
         columns = table.matching(name)
         if "*" in name:
-            columns = [column for column in columns if column not in taken]
-            taken.update(columns)
+            columns = [column for column in columns if key_of(column) not in taken]
+            taken.update(map(key_of, columns))
         yield from ({"kind": kind, "column": column} for column in columns)

@@ -3,7 +3,7 @@
 import difflib
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NoReturn
@@ -30,7 +30,7 @@ class Table:
     """The columns that were asked for. Their names match in any letter case and spacing."""
 
     title: str
-    columns: dict[str, pa.ChunkedArray]  # by `key_of` their names
+    columns: dict[str, pa.ChunkedArray]  # by `key_of` their names, or as spelt where two share that
     rows: NDArray  # each row's number, as a spreadsheet shows it
     separator: str | None = None  # of a text file
 
@@ -65,16 +65,14 @@ class Table:
         return len(self.rows)
 
     def __contains__(self, column: str) -> bool:
-        return key_of(column) in self.columns
+        return bool(self.matching(column))
 
     def __getitem__(self, column: str) -> pa.ChunkedArray:
-        return self.columns[key_of(column)]
+        return self.columns[column if column in self.columns else key_of(column)]
 
     def matching(self, name: str) -> list[str]:
         """The columns that a name with or without `*` stands for."""
-        if "*" not in name:
-            return [key_of(name)] * (name in self)
-        return list(filter(_matcher(name), self.columns))
+        return _matching(name, self.columns)
 
     def text(self, column: str, required: bool = False) -> pa.ChunkedArray:
         """Without surrounding spaces; "" where a cell is blank, unless a value is `required`."""
@@ -148,15 +146,22 @@ def _matcher(name: str) -> Callable[[str], object]:
     return re.compile(".*".join(map(re.escape, key_of(name).split("*")))).fullmatch
 
 
+def _matching(name: str, keys: Collection[str]) -> list[str]:
+    if "*" in name:
+        matches = _matcher(name)
+        return [key for key in keys if matches(key_of(key))]
+    return [key for key in (name, key_of(name)) if key in keys][:1]
+
+
 def _choose(
     title: str, names: list[str], wanted: Iterable[str], optional: Iterable[str]
 ) -> dict[str, int]:
     """The position of each column that is asked for."""
-    keys = [key_of(name) for name in names]
+    alike = Counter(map(key_of, names))
+    keys = [key_of(name) if alike[key_of(name)] == 1 else name.strip() for name in names]
     positions, repeats, chosen = {k: at for at, k in enumerate(keys) if k}, Counter(keys), {}
     for name, required in (dict.fromkeys(optional, False) | dict.fromkeys(wanted, True)).items():
-        found = list(filter(_matcher(name), positions)) if "*" in name else [key_of(name)]
-        found = [key for key in found if key in positions]
+        found = _matching(name, positions)
         if required and not found:
             near = difflib.get_close_matches(name, names, 1)
             listed = ", ".join(names[:SHOWN_COLUMNS]) + "…" * (len(names) > SHOWN_COLUMNS)

@@ -75,7 +75,7 @@ def test_rows_are_counted_across_blocks_and_skipped_lines(monkeypatch):
         ("id;size;note\n1;950;a\n2;1.200;a\n", "row 3, column size: '1.200' may hold a decimal"),
         ("id;size;note\n1;1,5;a\n2;2.5;a\n3;3,5;a\n", "row 3, column size: '2.5' has another"),
         ("id,sizes,note\n1,2,a\n", "no column size in its header row, which holds: id, sizes"),
-        ("id,size,Size,note\n1,2,3,a\n", "has 2 columns named size"),
+        ("id,size,size,note\n1,2,3,a\n", "has 2 columns named size"),
         ("id,size,note\n1,2,a\n2,1,5,a\n", "row 3: 4 cells under a header of 3"),
         ('id,size,note\n1,2,"a\n2,3,b\n', "row 2: a quotation mark is opened and never closed"),
         ("", "no column id"),
@@ -88,6 +88,12 @@ def test_rows_are_counted_across_blocks_and_skipped_lines(monkeypatch):
 def test_what_cannot_be_read_is_named(text, message):
     with pytest.raises(DataError, match=re.escape(message)):
         values.numbers(table_of(text), "size")
+
+
+def test_columns_that_differ_only_in_case_go_by_their_exact_names():
+    table = table_of("w_a,w_A,W_b\n1,2,3\n", ["w_A", "w*"])
+    assert values.numbers(table, "w_A").tolist() == [2]
+    assert [values.numbers(table, name)[0] for name in table.matching("w*")] == [1, 2, 3]
 
 
 def test_options_settle_what_is_ambiguous():
