@@ -64,6 +64,7 @@ class Process:
 
 def _enter(streams, environment, function, arguments):
     os.setsid()
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background shell job ignores it
     os.environ.clear()
     os.environ.update(environment)
     for number, name in enumerate(("out", "err"), start=1):
