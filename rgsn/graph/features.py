@@ -30,12 +30,7 @@ class SparseRows(NamedTuple):
         return len(self.entries.starts), self.width
 
     def dense(self) -> Tensor:
-        if (values := math.prod(self.shape)) > MOST_DENSE_VALUES:
-            raise SettingError(
-                "This model reads its features as one dense matrix, which would take "
-                f"{values / 2**28:,.1f} GiB; the limit is {MOST_DENSE_VALUES // 2**28}. Set "
-                "model.input_width, lower `vocabulary` in graph.yaml, or choose another model."
-            )
+        check_dense(math.prod(self.shape))
         entries, rows = self.entries.listed()
         assert entries.weights is not None
         return entries.weights.new_zeros(self.shape).index_put_(
@@ -47,6 +42,15 @@ class SparseRows(NamedTuple):
 
 
 Features = Tensor | SparseRows
+
+
+def check_dense(values: int) -> None:
+    if values > MOST_DENSE_VALUES:
+        raise SettingError(
+            "This model reads its features as one dense matrix, which would take "
+            f"{values / 2**28:,.1f} GiB; the limit is {MOST_DENSE_VALUES // 2**28}. Set "
+            "model.input_width, lower `vocabulary` in graph.yaml, or choose another model."
+        )
 
 
 def dense(features: Features) -> Tensor:

@@ -16,7 +16,7 @@ from rgsn.graph.blocks import Block
 from rgsn.graph.build import heterograph
 from rgsn.graph.dataset import Dataset
 from rgsn.graph.device import DeviceGraph
-from rgsn.graph.features import Features, dense
+from rgsn.graph.features import Features, check_dense, dense
 from rgsn.graph.propagation.features import ITSELF, path_features
 from rgsn.graph.schema import REVERSE, Metapath, Relation, Schema
 from rgsn.ops import Adjacency, Instances
@@ -95,7 +95,7 @@ def instanced(dataset: Dataset, options: Options) -> DeviceGraph:
 def hopped(dataset: Dataset, options: Options) -> DeviceGraph:
     """SIGN's input: the features, and their means over 1, 2… hops of the merged graph."""
     graph = DeviceGraph.of(dataset)
-    x = _filled(dataset, graph)
+    x = _filled(dataset, graph, options.hops + 1)
     width = x[dataset.target].shape[1]
     hops = torch.zeros(dataset.counts[dataset.target], (options.hops + 1) * width).to(
         x[dataset.target]
@@ -187,7 +187,7 @@ def _all_instances(whole: Block, relation: Relation, path: Metapath) -> tuple[Ad
     return instances.all_into(torch.arange(whole.sizes[relation[2]]))
 
 
-def _filled(dataset: Dataset, graph: DeviceGraph) -> dict[str, Tensor]:
+def _filled(dataset: Dataset, graph: DeviceGraph, copies: int = 1) -> dict[str, Tensor]:
     """Features of one width for every type: its own, its neighbours' mean, or zeros.
 
     The width is the target's, or else another type's. A graph without any gets its log degrees.
@@ -195,6 +195,7 @@ def _filled(dataset: Dataset, graph: DeviceGraph) -> dict[str, Tensor]:
     given = dataset.features or _degrees(graph)
     like = given.get(dataset.target, max(given.values(), key=lambda rows: rows.shape[1]))
     width = like.shape[1]
+    check_dense(width * max(sum(dataset.counts.values()), copies * dataset.counts[dataset.target]))
     x = {name: dense(rows) for name, rows in given.items() if rows.shape[1] == width}
     x |= graph.spread(x)
     first = next(iter(x.values()))

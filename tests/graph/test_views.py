@@ -123,3 +123,11 @@ def test_hgt_s_graph_keeps_citations_and_their_reverses_apart():
     assert torch.equal(degrees["cites"], cited.bincount(minlength=200))
     assert torch.equal(degrees["rev_cites"], citing.bincount(minlength=200))
     assert_close(graph.features["institution"][:, -1], degrees["affiliated_with"].log10())
+
+
+@pytest.mark.parametrize("view", [views.hopped, views.directed])
+def test_wide_features_are_not_spread_past_the_limit(view, monkeypatch):
+    dataset = random_dataset(widths={"paper": -100}, dtype=torch.float32)
+    monkeypatch.setattr("rgsn.graph.features.MOST_DENSE_VALUES", 40 * 100)  # the papers' alone
+    with pytest.raises(SettingError, match="dense matrix"):
+        view(dataset, views.Options())
