@@ -17,6 +17,7 @@ from rgsn.cli.main import main
 from rgsn.errors import DataError
 from rgsn.infer.newcomers import input_vectors
 from rgsn.train.metrics import chosen_labels, roc_auc, score
+from tests.formats import write_checkpoint_1
 from tests.shops import copy_shop, edit, settings_of, shop_frames, trained, with_frames
 
 MODELS = sorted(path.stem for path in CONF.glob("model/*.yaml"))
@@ -184,7 +185,7 @@ def test_a_table_runs_on_tables_with_several_labels():
 
 
 def test_a_checkpoint_of_format_1_opens():
-    stored = Path(__file__).parents[1] / "fixtures/checkpoint_format1.pt"
+    stored = write_checkpoint_1(Path("checkpoint.pt"))
     network, weights = rgsn.load_checkpoint(stored)
     plain = torch.load(stored, weights_only=True)
     assert plain["format"] == 1
