@@ -4,7 +4,9 @@ import math
 import os
 import re
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
 
 from platformdirs import user_cache_path
 
@@ -15,6 +17,7 @@ MOST_NEIGHBOURS = 1024
 MOST_LAYERS = 64
 WIDEST = 16_384
 OWN_TERMS = ("separate", "tied", "none")
+PLUGGABLE = ("within", "across")  # the model's options that may name a user's class
 UNITS = ("none", "messages", "output")
 
 
@@ -222,6 +225,18 @@ class Settings:
 
     def __post_init__(self) -> None:
         check_range("seed", self.seed, 0, 2**32 - 1)
+
+
+def public_name(part: str) -> str:
+    """Without a plug-in's folder, which a record must not hold."""
+    return Path(part).name
+
+
+def config_of(settings: Settings) -> dict[str, Any]:
+    """The settings as plain data that holds no path."""
+    config = asdict(settings)
+    config["model"] |= {part: public_name(config["model"][part]) for part in PLUGGABLE}
+    return config
 
 
 def under_torchrun() -> bool:

@@ -4,18 +4,18 @@ import argparse
 import math
 import re
 from itertools import islice, product
-from pathlib import Path
 from typing import NamedTuple, get_type_hints
 
 from hydra import compose
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override
 
+from rgsn import settings
 from rgsn.cli import config, options
 from rgsn.errors import SettingError
 
 MOST_CELLS = 10_000
-PLUGGABLE = ("model.within", "model.across")
+PLUGGABLE = [f"model.{part}" for part in settings.PLUGGABLE]
 
 
 class Sweep(NamedTuple):
@@ -47,7 +47,7 @@ class Sweep(NamedTuple):
 def as_recorded(option: str, typed: str) -> str:
     """A value without Hydra's escapes and quotes, and a plug-in's file without its folder."""
     value = re.sub(r"\\(.)", r"\1", typed.strip("'\""))
-    return Path(value).name if option in PLUGGABLE else value
+    return settings.public_name(value) if option in PLUGGABLE else value
 
 
 def split_own(

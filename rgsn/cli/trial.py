@@ -14,7 +14,7 @@ from rgsn.cli.search import JOB_TYPE, UnsuitedError
 from rgsn.cli.space import typed
 from rgsn.errors import DivergenceError, RgsnError, SettingError
 from rgsn.report.metric import Metric
-from rgsn.train.provenance import config_of
+from rgsn.settings import config_of
 from rgsn.train.tracking import tracking
 
 LOOKS = 10  # times in a run's epochs at which it may be cut short

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 from torch import Tensor
 
+from rgsn.graph.arrays import among, distinct
 from rgsn.graph.blocks import Block
 from rgsn.graph.schema import Relation
 from rgsn.ops import Adjacency
@@ -56,14 +57,14 @@ class Lists:
     def compare(self, wanted: Pairs) -> tuple[Pairs, Pairs]:
         """The edges to add and to remove in order to have just `wanted`."""
         before, after = _keys(self.pairs(torch.arange(len(self.starts.rows)))), _keys(wanted)
-        new, gone = after[~_among(after, before)], before[~_among(before, after)]
+        new, gone = after[~among(after, before)], before[~among(before, after)]
         return _pairs(new), _pairs(gone)
 
     def edit(self, added: Pairs, removed: Pairs) -> Tensor:
         """Removes, then adds. Returns the nodes whose lists now differ."""
         nodes = torch.cat([added[1], removed[1]]).unique()
         before, new, gone = (_keys(pairs) for pairs in (self.pairs(nodes), added, removed))
-        new, gone = new[~_among(new, before)], gone[_among(gone, before) & ~_among(gone, new)]
+        new, gone = new[~among(new, before)], gone[among(gone, before) & ~among(gone, new)]
         kept = np.delete(before, np.searchsorted(before, gone))
         after = torch.from_numpy(np.insert(kept, np.searchsorted(kept, new), new))
         first = len(self.sources.rows)
@@ -78,16 +79,11 @@ class Lists:
 
 def _keys(pairs: Pairs) -> NDArray:
     """A number for each distinct edge, ascending by target and then by source."""
-    keys = np.sort((pairs[1] << 32 | pairs[0]).numpy())
-    return keys[np.diff(keys, prepend=-1) > 0]
+    return distinct((pairs[1] << 32 | pairs[0]).numpy())
 
 
 def _pairs(keys: NDArray) -> Pairs:
     return torch.from_numpy(np.stack([keys & 0xFFFFFFFF, keys >> 32]))
-
-
-def _among(keys: NDArray, ascending: NDArray) -> NDArray:
-    return np.append(ascending, -1)[np.searchsorted(ascending, keys)] == keys
 
 
 class EditableGraph:

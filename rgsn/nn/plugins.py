@@ -24,11 +24,6 @@ def is_plugin(name: str) -> bool:
     return ":" in name
 
 
-def public_name(name: str) -> str:
-    """Without the file's folder, which a record must not hold."""
-    return Path(name).name
-
-
 def resolve(option: str, name: str, built_in: Mapping[str, type[Part]], base: type) -> type[Part]:
     if not is_plugin(name):
         check_choice(option, name, [*built_in, "FILE.py:CLASS"])

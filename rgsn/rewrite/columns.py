@@ -10,7 +10,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from rgsn.rewrite.arrays import Ids, among, gather, ranges, stable_order
+from rgsn.graph.arrays import Ids, among, gather, ranges, stable_order
 from rgsn.rewrite.typegraph import Attribute
 
 MOST_UNINDEXED = 4096  # rows appended since the index was built, which a look-up scans

@@ -11,8 +11,8 @@ from torch import Tensor
 
 from rgsn.errors import DivergenceError
 from rgsn.graph import Relation
+from rgsn.graph.arrays import Ids, among, distinct, encode, group, pack, stable_order
 from rgsn.rewrite import functions
-from rgsn.rewrite.arrays import Ids, among, distinct, encode, group, pack, stable_order
 from rgsn.rewrite.errors import ConflictError
 from rgsn.rewrite.evaluation import Evaluator, Path
 from rgsn.rewrite.expressions import has

@@ -7,8 +7,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from rgsn.graph.arrays import gather
 from rgsn.rewrite import functions
-from rgsn.rewrite.arrays import gather
 from rgsn.rewrite.errors import RuleError
 from rgsn.rewrite.store import Store
 from rgsn.rewrite.structure import (

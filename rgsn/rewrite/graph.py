@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from rgsn.graph import Relation
-from rgsn.rewrite.arrays import Ids, distinct
+from rgsn.graph.arrays import Ids, distinct
 from rgsn.rewrite.errors import RuleError
 from rgsn.rewrite.store import Slot, Store
 from rgsn.rewrite.typegraph import SCALARS, TypeGraph

@@ -5,7 +5,7 @@ from collections.abc import Collection
 import numpy as np
 from scipy import sparse
 
-from rgsn.rewrite.arrays import Ids, bound_of, encode, group, ranges, stable_order
+from rgsn.graph.arrays import Ids, bound_of, encode, group, ranges, stable_order
 from rgsn.rewrite.structure import Variable
 
 Rows = dict[Variable, Ids]  # at least one column

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rgsn.rewrite.arrays import group, pack, stable_order
+from rgsn.graph.arrays import group, pack, stable_order
 from rgsn.rewrite.evaluation import Evaluator
 from rgsn.rewrite.graph import Graph
 from rgsn.rewrite.joins import Rows, length, take, without_repeats

@@ -10,8 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from rgsn.graph.arrays import distinct, pack, stable_order
 from rgsn.rewrite import expressions
-from rgsn.rewrite.arrays import distinct, pack, stable_order
 from rgsn.rewrite.compiler import Compiler
 from rgsn.rewrite.effects import Effects
 from rgsn.rewrite.errors import NoMatch, RuleError

@@ -8,7 +8,7 @@ that do not grow first. Sizes are counted, not guessed, so a hub cannot mislead 
 from collections.abc import Collection
 from itertools import combinations
 
-from rgsn.rewrite.arrays import Ids, distinct
+from rgsn.graph.arrays import Ids, distinct
 from rgsn.rewrite.errors import BudgetError
 from rgsn.rewrite.evaluation import Evaluator
 from rgsn.rewrite.graph import Graph

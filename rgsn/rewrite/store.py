@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from rgsn.graph import Relation
-from rgsn.rewrite.arrays import Ids
+from rgsn.graph.arrays import Ids
 from rgsn.rewrite.columns import Column, Journal
 from rgsn.rewrite.typegraph import SCALARS, TypeGraph
 

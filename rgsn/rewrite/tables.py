@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from rgsn.rewrite.arrays import Ids, bound_of, distinct, group, stable_order
+from rgsn.graph.arrays import Ids, bound_of, distinct, group, stable_order
 from rgsn.rewrite.joins import Rows, length, take
 from rgsn.rewrite.structure import GROUP, Level, Variable
 

@@ -12,8 +12,8 @@ import torch
 from rgsn.errors import SettingError
 from rgsn.graph import Dataset, Schema, store
 from rgsn.nn import Layout, Network, RelationWeights, plugins
-from rgsn.settings import ModelSettings, Settings
-from rgsn.train.provenance import PLUGGABLE, config_of, plugin_digests
+from rgsn.settings import PLUGGABLE, ModelSettings, Settings, config_of
+from rgsn.train.provenance import plugin_digests
 
 FORMAT = 2
 

@@ -7,7 +7,6 @@ import platform
 import resource
 import subprocess
 import sys
-from dataclasses import asdict
 from importlib.metadata import distribution
 from pathlib import Path
 from typing import Any
@@ -19,10 +18,9 @@ import torch
 
 from rgsn.files import digest_files
 from rgsn.nn import plugins
-from rgsn.settings import ModelSettings, Settings
+from rgsn.settings import PLUGGABLE, ModelSettings, Settings
 
 PACKAGE = Path(__file__).parents[1]
-PLUGGABLE = ("within", "across")
 # Loaders are left out: the data's fingerprint stands for them.
 TRAINING_CODE = (
     "settings.py",
@@ -46,13 +44,6 @@ def source_hash(settings: Settings) -> str:
     """Of the code that trains with these settings, plug-ins included."""
     digests = "".join(plugin_digests(settings.model).values())
     return hashlib.sha256((SOURCE_HASH + digests).encode()).hexdigest() if digests else SOURCE_HASH
-
-
-def config_of(settings: Settings) -> dict[str, Any]:
-    """The settings as plain data that holds no path."""
-    config = asdict(settings)
-    config["model"] |= {part: plugins.public_name(config["model"][part]) for part in PLUGGABLE}
-    return config
 
 
 def describe(device: torch.device) -> dict[str, Any]:

@@ -12,7 +12,7 @@ import torch
 from rgsn.files import blamed_on, drafted
 from rgsn.graph import Dataset
 from rgsn.records import Record
-from rgsn.settings import Settings, WandbSettings, check_name
+from rgsn.settings import Settings, WandbSettings, check_name, config_of
 from rgsn.train import provenance
 from rgsn.train.build import choose_device
 from rgsn.train.checkpoint import save_checkpoint
@@ -65,7 +65,7 @@ def run(
     try:
         data = dataset() if callable(dataset) else dataset
     except Exception:
-        with tracking(wandb, runs, _title(settings), provenance.config_of(settings)):
+        with tracking(wandb, runs, _title(settings), config_of(settings)):
             raise
     job = _Job(data, settings, runs, device, team.size)
     if not (done := job.finished(checkpoint)):
@@ -90,7 +90,7 @@ class _Job:
     ) -> None:
         check_name("The data set's name", data.name)
         self.data, self.settings, self.runs, self.device = data, settings, runs, device
-        self.config = {"dataset": {"name": data.name}} | provenance.config_of(settings)
+        self.config = {"dataset": {"name": data.name}} | config_of(settings)
         self.config["device"] = device.type
         self.config |= {"processes": processes} if processes > 1 else {}
         self.source = provenance.source_hash(settings)

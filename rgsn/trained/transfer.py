@@ -88,8 +88,9 @@ def transfer(
         (state["appended"],) = carried({layout.target: network.appended}, {}).values()
         layout = replace(layout, appended=tuple(state["appended"].shape))
     if network.side is not None and network.side.known is not None:
+        assert newer.earlier is not None
         known = F.pad(network.side.known, (0, 0, 0, 1), value=-1)  # the row of a new node
-        state["side.known"] = known[_places(trained_on, newer, layout.target)]
+        state["side.known"] = known[newer.earlier.places]
         layout = replace(layout, side_labels=newer.counts[layout.target])
     moved = network_with(state, layout, settings)
     attach_side(moved, newer)

@@ -10,11 +10,11 @@ from hypothesis import strategies as st
 from torch.testing import assert_close
 
 from rgsn.errors import DataError
+from rgsn.graph import arrays
 from rgsn.rewrite import (
     Graph,
     RuleError,
     TypeGraph,
-    arrays,
     from_dgl,
     load_graph,
     save_graph,

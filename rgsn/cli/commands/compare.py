@@ -14,7 +14,7 @@ Nothing is trained here.
   code=latest             code=all also shows runs from before the training code changed
 """
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import cast
 
@@ -30,7 +30,7 @@ from rgsn.report.cells import Found
 from rgsn.report.comparison import MANIFEST, Comparison, Design
 from rgsn.report.page import markdown
 from rgsn.report.render import render_comparison
-from rgsn.settings import check_choice, check_name
+from rgsn.settings import check_choice, check_name, config_of
 
 # Options that say where and how runs are made, but choose none.
 PLUMBING = ("paths.", "wandb.", "hydra.", "hydra/", "checkpoint=", "save_every=", "dataset.")
@@ -111,9 +111,7 @@ def _of_sweep(sweep: axes.Sweep, records: list[Record]) -> dict[str, Found]:
         for values in sweep.grid(factors):
             config = sweep.configure(shared | values)
             levels = {o.lstrip("+"): axes.as_recorded(o, value) for o, value in values.items()}
-            model = config.model
-            model.within, model.across = Path(model.within).name, Path(model.across).name
-            wanted.append((levels or {"model": model.name}, asdict(config.settings)))
+            wanted.append((levels or {"model": config.model.name}, config_of(config.settings)))
         if rows := cells.fill(wanted, by_dataset.get(config.dataset.name, [])):
             found[config.dataset.name] = rows
     return found
