@@ -30,6 +30,10 @@ class Team(NamedTuple):
         """The first process's `value`."""
         box = [value]
         self._together(dist.broadcast_object_list, box, 0, None, torch.device("cpu"))
+        # A process that exits straight after a transfer can abort while gloo still holds it.
+        # Not at exit itself: there a failed process would wait for the others for ever.
+        if not torch.cuda.is_available():  # with NCCL, a barrier would have to guess its card
+            self._together(dist.barrier)
         return box[0]
 
     def copy_first(self, tensor: Tensor) -> None:
