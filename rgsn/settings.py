@@ -185,6 +185,7 @@ class TrainSettings:
     evaluate_every: int = 1
     capture: bool = True  # on a GPU: replay the step as a CUDA graph
     compile: bool | None = None  # on a GPU: compile the captured step; None does so for long jobs
+    deterministic: bool = False  # on a GPU: the same bits in every run, without capture
     host_memory: bool | None = None  # keep features and tables off the GPU; None: if they are large
 
     def __post_init__(self) -> None:

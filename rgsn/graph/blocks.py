@@ -9,7 +9,7 @@ from torch import Tensor
 
 from rgsn.graph.features import Features
 from rgsn.graph.schema import Relation
-from rgsn.ops import Adjacency, pool
+from rgsn.ops import Adjacency, multiplied_out, pool
 
 
 class Block(NamedTuple):
@@ -47,9 +47,10 @@ class Block(NamedTuple):
 
     def own_rows(self, node_type: str, x: Tensor) -> Tensor:
         """The targets' rows of an input `x`."""
-        if self.own is None:
-            return x if self.sizes[node_type] == len(x) else x[: self.sizes[node_type]]
-        return pool(x, [self.own[node_type]])[0]
+        if self.own is not None:
+            return pool(x, [self.own[node_type]])[0]
+        size = self.sizes[node_type]
+        return x if size == len(x) else multiplied_out(x)[:size]
 
     def restrict(self, node_types: list[str]) -> "Block":
         """Only the targets of `node_types`."""

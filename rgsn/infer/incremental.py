@@ -193,7 +193,7 @@ class Incremental:
         sources = self.network.layout.schema.inputs_of([name])
         reads = len(targets) + sum(e.select(targets).degrees.sum() for e in whole.edges.values())
         local = reads < FULL_SHARE * sum(self.graph.sizes[source] for source in sources)
-        block, nodes = around(whole, name, targets) if local else (whole, dict.fromkeys(sources))
+        block, nodes = around(whole, {name: targets}) if local else (whole, dict.fromkeys(sources))
         sent = layer.send(block, {n: self._inputs(index, n, ids) for n, ids in nodes.items()})
         outputs, moved = self.outputs[index][name].rows, []
         for ids in [targets] if local else targets.split(chunk_size(layer, whole)):

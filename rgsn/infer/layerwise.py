@@ -2,15 +2,19 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
 import torch
 from torch import Tensor, nn
 
-from rgsn.graph import Block, DeviceGraph
+from rgsn import ops
+from rgsn.graph import Batch, Block, DeviceGraph
+from rgsn.infer.local import neighbourhood
 from rgsn.nn import Network, RelationalLayer, RelationWeights
+from rgsn.nn.layer import Sent
 
 CHUNK_VALUES = 2**24  # in the matrices of one chunk of targets
+GPU_CHUNKS = 8  # times as large, since there each chunk costs dozens of launches
 CHUNK_NODES = 2**14  # for models without edges
 KEPT_VALUES = 2**28  # messages are kept between the two passes up to this many, else recomputed
 
@@ -45,10 +49,15 @@ def infer(
     """
     target, batch = network.target, graph.full_batch(network.target, len(network.layers))
     chosen = slice(None) if nodes is None else nodes
-    baseline = not isinstance(network.layers[0], RelationalLayer)
+    first: Any = network.layers[0]
+    baseline = not isinstance(first, RelationalLayer)
     with evaluating(network):
         if baseline and not graph.schema.relations:
             return _without_edges(network, graph, nodes)
+        if not baseline and nodes is not None and (weights or not first.across.weighted):
+            local = neighbourhood(graph, target, nodes.to(graph.device).long(), len(network.layers))
+            if local is not None:
+                return _in_one_batch(network, local, weights or [{} for _ in network.layers])
         x = network.read(batch)
         if baseline:  # it trains on the whole graph, so the whole graph fits
             logits, hidden = network.propagate(x, batch.blocks)
@@ -79,7 +88,15 @@ def layer_inputs(
 
 
 def chunk_size(layer: RelationalLayer, block: Block) -> int:
-    return max(CHUNK_VALUES // (max(layer.in_width, layer.out_width) * (len(block.edges) + 1)), 1)
+    values = CHUNK_VALUES * (GPU_CHUNKS if next(layer.parameters()).is_cuda else 1)
+    return max(values // (max(layer.in_width, layer.out_width) * (len(block.edges) + 1)), 1)
+
+
+def _in_one_batch(network: Network, batch: Batch, weights: RelationWeights) -> Inference:
+    logits, hidden = network.propagate(network.read(batch), batch.blocks, weights, batch.seeds)
+    if network.head is None:
+        hidden = batch.blocks[-1].own_rows(network.target, hidden)
+    return Inference(logits, hidden, weights)
 
 
 def _without_edges(network: Network, graph: DeviceGraph, nodes: Tensor | None) -> Inference:
@@ -112,21 +129,22 @@ def _update_type(
     everyone = torch.arange(size, device=x[name].device)
     targets = everyone if wanted is None else wanted.to(everyone)
 
-    def messages_to(ids: Tensor) -> list[Tensor]:
+    def messages_to(ids: Tensor, sent: Sent = sent) -> list[Tensor]:
         all_at_once = len(ids) == size and ids.data_ptr() == everyone.data_ptr()
         return layer.aggregate(block if all_at_once else block.select(name, ids), sent)[1][name]
 
     kept = []
     if block.edges and layer.across.weighted and name not in weights:
         keep = wanted is None and size * layer.out_width * len(block.edges) <= KEPT_VALUES
-        statistics = []
+        statistics, (offered, widen) = [], (not keep and layer.narrowed(sent)) or (sent, None)
         for ids in everyone.split(chunk):
-            messages = messages_to(ids)
+            messages = messages_to(ids, offered)
             statistics.append(layer.across.statistics(messages))
             kept += [messages] if keep else []
-        weights[name] = layer.across(torch.stack(statistics).sum(0) / max(size, 1))
+        means = torch.stack(statistics).sum(0) / max(size, 1)
+        weights[name] = layer.across(means if widen is None else (widen * means[:, None]).sum(2))
 
-    out = x[name].new_empty(len(targets), layer.out_width)
+    out = ops.empty(x[name], len(targets), layer.out_width)
     for ids, rows in zip(targets.split(chunk), out.split(chunk), strict=True):
         messages = kept.pop(0) if kept else messages_to(ids)
         h = layer.update(name, x[name].index_select(0, ids), messages, weights.get(name))

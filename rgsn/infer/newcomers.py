@@ -50,7 +50,7 @@ def start_from_neighbours(
 def _means(
     whole: Block, vectors: Mapping[str, Tensor], waiting: Mapping[str, Tensor], name: str
 ) -> tuple[Tensor, Tensor]:
-    block, nodes = around(whole, name, waiting[name])
+    block, nodes = around(whole, {name: waiting[name]})
     totals = vectors[name].new_zeros(len(waiting[name]), vectors[name].shape[1] + 1)
     for (source, _, _), edges in block.edges.items():
         if source in vectors:

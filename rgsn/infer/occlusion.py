@@ -41,7 +41,7 @@ def occlude(
             "rgsn, rgsn-plus, rgcn, gsn, mgsn, graphsage, clustergcn and graphsaint."
         )
     target, seeds = network.target, torch.tensor([node], device=graph.device)
-    block, nodes = around(graph.whole, target, seeds)
+    block, nodes = around(graph.whole, {target: seeds})
     omissions = list(_omissions(network, block, nodes))
     size = max(CHUNK_EDGES // (1 + sum(len(e.sources) for e in block.edges.values())), 1)
     with evaluating(network):

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -28,7 +29,7 @@ class Projection(nn.Module):
         if isinstance(features, SparseRows):
             entries = features.entries if ids is None else features.entries.select(ids)
             return ops.pool(self.weight, [entries], mean=False)[0] + self.bias
-        return torch.addmm(self.bias, ops.read_rows(features, ids), self.weight)
+        return ops.linear(ops.read_rows(features, ids), self.weight.T, self.bias)
 
 
 class Inputs(nn.Module):
@@ -67,16 +68,25 @@ class Inputs(nn.Module):
         nodes: Mapping[str, Tensor | None],
         table_rows: Mapping[str, Tensor] | None = None,
         shifts: Mapping[str, Tensor] | None = None,
-    ) -> dict[str, Tensor]:
-        """`table_rows` stands in for the tables' rows at `nodes`, and gets their gradient."""
-        drop, x = self.dropout if self.training else 0.0, {}
+        scaled: bool = False,
+    ) -> dict[str, Any]:
+        """`table_rows` stands in for the tables' rows at `nodes`, and gets their gradient.
+
+        With `scaled`, rows that need no gradient come as `ops.Scaled`.
+        """
+        drop = self.dropout if self.training else 0.0
+        x: dict[str, ops.Rows] = {}
         for name, ids in nodes.items():
             if table_rows is not None and name in table_rows:
                 matrix, rows = table_rows[name], None
             else:
                 matrix, rows = self._locate(features, name, ids)
             shift = None if shifts is None else shifts.get(name)
-            x[name] = ops.read_rows(matrix, rows, shift, drop, self.norm)
+            learns = matrix.requires_grad or (shift is not None and shift.requires_grad)
+            if scaled and self.norm is not None and not learns:
+                x[name] = ops.read_constants(matrix, rows, shift, drop, self.norm)
+            else:
+                x[name] = ops.read_rows(matrix, rows, shift, drop, self.norm)
         return x
 
     def vectors(self, features: Mapping[str, Features], name: str) -> Tensor:

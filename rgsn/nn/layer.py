@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple, cast
 
 import torch
-import torch.nn.functional as F
 from dgl import DGLGraph
 from torch import Tensor, nn
 
@@ -12,8 +11,9 @@ from rgsn import ops
 from rgsn.errors import SettingError
 from rgsn.graph import Block, Relation, Schema
 from rgsn.nn.across import Across, Sim
+from rgsn.nn.linear import Linear
 from rgsn.nn.update import Update
-from rgsn.nn.within import SimAttention, Within
+from rgsn.nn.within import Mean, SimAttention, Within
 from rgsn.ops import Adjacency
 from rgsn.settings import OWN_TERMS, UNITS, check_choice
 
@@ -27,6 +27,7 @@ class Sent(NamedTuple):
     x: Mapping[str, Tensor]
     scores: dict[str, Tensor | None]
     transformed: dict[Relation, Tensor]  # for relations that are cheaper transformed first
+    matrices: dict[Relation, Tensor]  # each relation's W
 
 
 class RelationalLayer(nn.Module):
@@ -60,9 +61,10 @@ class RelationalLayer(nn.Module):
         self.schema, self.in_width, self.out_width = schema, in_width, out_width
         self.unit_length = norm or within.unit_length or unit == "messages"
         self.per_edge, self.linear, self.tied = within.per_edge, within.linear, own == "tied"
+        self.reads_scaled = within in (Mean, SimAttention)  # a user's class gets plain tensors
         types, relations = schema.node_types, schema.relations
         self.transforms = nn.ModuleList(
-            nn.Linear(in_width, out_width, bias=False) for _ in relations if not self.tied
+            Linear(in_width, out_width, bias=False) for _ in relations if not self.tied
         )
         self.within = nn.ModuleList(within(in_width, len(schema.out_of(name))) for name in types)
         self.across = across(out_width, len(relations))
@@ -115,7 +117,7 @@ class RelationalLayer(nn.Module):
     def send(self, block: Block, x: Mapping[str, Tensor]) -> Sent:
         """Step 1. A transform commutes with a weighted mean, so it waits if that is cheaper."""
         scores: dict[str, Tensor | None] = {}
-        transformed = {}
+        transformed, matrices = {}, {relation: self._matrix(relation) for relation in block.edges}
         for relation, edges in block.edges.items():
             source, _, target = relation
             if source not in scores:
@@ -124,8 +126,8 @@ class RelationalLayer(nn.Module):
             saved_reads = len(edges.sources) * (self.in_width - self.out_width)
             cheaper = extra_rows * self.in_width * self.out_width < saved_reads * EDGE_COST
             if cheaper or not self.linear:
-                transformed[relation] = self._transform(relation, x[source])
-        return Sent(x, scores, transformed)
+                transformed[relation] = ops.linear(x[source], matrices[relation])
+        return Sent(x, scores, transformed, matrices)
 
     def aggregate(
         self, block: Block, sent: Sent
@@ -140,12 +142,24 @@ class RelationalLayer(nn.Module):
             if name in block.sizes:
                 own[name] = pooled.pop() if also else block.own_rows(name, sent.x[name])
             for relation, mean in zip(waiting, pooled, strict=True):
-                messages[relation] = self._transform(relation, mean)
+                messages[relation] = ops.linear(mean, sent.matrices[relation])
         for relation, values in sent.transformed.items():
             (messages[relation],) = self._pool(block, sent, relation[0], [relation], values, [])
         if self.unit_length:
             messages = {relation: ops.unit(message) for relation, message in messages.items()}
         return own, {name: [messages[r] for r in self.schema.into(name)] for name in block.sizes}
+
+    def narrowed(self, sent: Sent) -> tuple[Sent, Tensor] | None:
+        """For statistics alone: narrower messages, and the maps that widen their sums again.
+
+        With W = QR, Σ n(W m) = Q Σ n(R m). None unless the layer widens and only sums messages.
+        """
+        sums = type(self.across).statistics is Across.statistics
+        if self.out_width < 2 * self.in_width or sent.transformed or not sums:
+            return None
+        relations = [r for r in self.schema.relations if r in sent.matrices]
+        q, r = torch.linalg.qr(torch.stack([sent.matrices[relation] for relation in relations]))
+        return sent._replace(matrices=dict(zip(relations, r, strict=True))), q
 
     def weigh(self, messages: list[Tensor], targets: int | Tensor) -> Tensor | None:
         """The relation weights that these messages, to this many real targets, give."""
@@ -158,14 +172,7 @@ class RelationalLayer(nn.Module):
         self, name: str, own: Tensor, messages: list[Tensor], weights: Tensor | None
     ) -> Tensor:
         """Steps 3 and 4: combine the messages, with equal weights by default, and update."""
-        total = None
-        for index, message in enumerate(messages):
-            if weights is None:
-                total = message if total is None else total + message
-            elif total is None:
-                total = message * ops.broadcast(weights[index], message)
-            else:
-                total = torch.addcmul(total, message, ops.broadcast(weights[index], message))
+        total = ops.weighted_sum(messages, weights) if messages else None
         return self.updates[self._type_index[name]](own, total)
 
     def _pool(
@@ -176,9 +183,10 @@ class RelationalLayer(nn.Module):
         relations: list[Relation],
         values: Tensor,
         also: list[Adjacency],
-    ) -> list[Tensor]:
+    ) -> list[Any]:
         """The weighted means of `values` along `relations`, then their plain means along `also`."""
-        edges, means = [block.edges[relation] for relation in relations], []
+        edges = [block.edges[relation] for relation in relations]
+        means: list[ops.Rows] = []
         rows = [self._score_row[relation] for relation in relations]
         if self.per_edge:
             within = cast(Within, self.within[self._type_index[source]])
@@ -188,12 +196,11 @@ class RelationalLayer(nn.Module):
                 [],
             )
         if edges or also:
-            means += ops.pool(
-                values, edges + also, sent.scores.get(source), rows + [-1] * len(also)
-            )
+            scores = sent.scores.get(source)
+            means += ops.means(values, edges + also, scores, rows + [-1] * len(also))
         return means
 
-    def _transform(self, relation: Relation, x: Tensor) -> Tensor:
+    def _matrix(self, relation: Relation) -> Tensor:
         if self.tied:
-            return F.linear(x, cast(Any, self.updates[self._type_index[relation[2]]]).own.weight)
-        return self.transforms[self._relation_index[relation]](x)
+            return cast(Any, self.updates[self._type_index[relation[2]]]).own.weight
+        return cast(Linear, self.transforms[self._relation_index[relation]]).weight

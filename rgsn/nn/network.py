@@ -12,6 +12,8 @@ from rgsn import ops
 from rgsn.graph import Batch, Block, Schema
 from rgsn.nn.families import Slot, family_of
 from rgsn.nn.inputs import Inputs, Projection
+from rgsn.nn.layer import RelationalLayer
+from rgsn.nn.linear import Linear
 from rgsn.nn.side import Side
 from rgsn.settings import ModelSettings, Tricks
 
@@ -60,7 +62,7 @@ class Network(nn.Module):
             layer = family.layer(Slot(layout.schema, width, out_width, last, tricks.norm), model)
             self.layers.append(layer)
             width = cast(int, layer.out_width)
-        self.head = nn.Linear(width, layout.classes) if model.head else None
+        self.head = Linear(width, layout.classes) if model.head else None
         self.side = None
         if layout.side_width:
             known = (layout.side_labels, layout.classes) if layout.side_labels else None
@@ -76,7 +78,9 @@ class Network(nn.Module):
         weights: RelationWeights | None = None,
     ) -> Tensor:
         """The seeds' logits. `shift` is added to the input rows of the target type."""
-        x = self.read(batch, table_rows, shift)
+        first = self.layers[0]
+        scaled = isinstance(first, RelationalLayer) and first.reads_scaled and self.appended is None
+        x = self.read(batch, table_rows, shift, scaled)
         return self.propagate(x, batch.blocks, weights, batch.seeds)[0]
 
     def read(
@@ -84,10 +88,11 @@ class Network(nn.Module):
         batch: Batch,
         table_rows: Mapping[str, Tensor] | None = None,
         shift: Tensor | None = None,
+        scaled: bool = False,
     ) -> dict[str, Tensor]:
         """The first layer's input."""
         shifts = None if shift is None else {self.target: shift}
-        x = self.inputs(batch.features, batch.nodes, table_rows, shifts)
+        x = self.inputs(batch.features, batch.nodes, table_rows, shifts, scaled)
         if self.appended is not None:
             appended = ops.read_rows(self.appended, batch.nodes[self.target])
             x[self.target] = torch.cat([x[self.target], appended], dim=1)
@@ -116,12 +121,14 @@ class Network(nn.Module):
             h = h + self.side(seeds)
         if not self.activates or (self.head is None and index == len(self.layers) - 1):
             return h
-        h = F.elu(h) if self.model.activation == "elu" else h.relu()
-        return ops.dropout(h, self.model.dropout if self.training else 0.0)
+        drop = self.model.dropout if self.training else 0.0
+        return (
+            ops.dropout(F.elu(h), drop) if self.model.activation == "elu" else ops.rectify(h, drop)
+        )
 
     def _initialise(self, gain: float) -> None:
         for module in self.modules():
-            if isinstance(module, nn.Linear | Projection):
+            if isinstance(module, Linear | Projection):
                 nn.init.xavier_uniform_(module.weight, gain)
                 if module.bias is not None:
                     nn.init.zeros_(module.bias)

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from rgsn.errors import RgsnError
+from rgsn.nn.linear import Linear
 
 
 class Side(nn.Module):
@@ -12,7 +13,7 @@ class Side(nn.Module):
 
     def __init__(self, in_width: int, out_width: int, known: tuple[int, int] | None) -> None:
         super().__init__()
-        self.linear = nn.Linear(in_width, out_width, bias=False)
+        self.linear = Linear(in_width, out_width, bias=False)
         self.register_buffer("known", known and torch.full(known, -1, dtype=torch.float16))
         self.register_buffer("values", None, persistent=False)
 

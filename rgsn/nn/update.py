@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from rgsn import ops
+from rgsn.nn.linear import Linear
 
 
 class Bias(nn.Module):
@@ -25,14 +26,16 @@ class Update(nn.Module):
     ) -> None:
         super().__init__()
         self.unit = unit
-        self.own = nn.Linear(in_width, out_width) if own_term else Bias(out_width)
+        self.own = Linear(in_width, out_width) if own_term else Bias(out_width)
         self.scale = nn.Parameter(torch.ones(())) if norm else None
         self.norm = nn.LayerNorm(out_width) if norm else None
 
     def forward(self, own: Tensor, message: Tensor | None) -> Tensor:
         """`message` is None for a type that no relation reaches."""
         z = self.own(own)
-        if message is not None:
-            z = z + message if self.scale is None else ops.add_message(z, message, self.scale)
+        if message is not None and self.scale is not None:
+            z = ops.add_message(z, message, self.scale)
+        elif message is not None:
+            z = ops.weighted_sum([z, message])
         z = ops.read_rows(z, norm=self.norm)
         return ops.unit(z) if self.unit else z

@@ -6,6 +6,7 @@ from torch import Tensor
 
 from rgsn.ops.cpu.dense_attention import DenseAttention
 from rgsn.ops.edgewise import edge_dots, edge_softmax, edge_sum
+from rgsn.ops.linear import linear
 from rgsn.ops.rowwise import dropout
 from rgsn.ops.sparse import Adjacency, product
 
@@ -55,7 +56,7 @@ def similarity_mean(queries: Tensor, keys: Tensor, values: Tensor, edges: Adjace
     if edges.matrix is not None:
         rows = max(CACHED_CELLS // len(keys), 1) if keys.is_cpu else len(queries)
         parts = zip(queries.split(rows), edges.matrix.split(rows), strict=True)
-        return torch.cat([product((q @ keys.T).exp_() * m, values, mean=True) for q, m in parts])
+        return torch.cat([product(linear(q, keys).exp_() * m, values, mean=True) for q, m in parts])
     edges, targets = edges.listed()
     counts = edges.sources >= 0 if edges.weights is None else edges.weights
     weights = edge_dots(queries[None], keys[None], edges).exp() * counts

@@ -7,7 +7,6 @@ from rgsn.ops import backend, cpu
 from rgsn.ops.sparse import Adjacency
 
 
-@torch.library.custom_op("rgsn::draw", mutates_args=())
 def draw(degrees: Tensor, streams: Tensor, key: Tensor, count: int) -> Tensor:
     """For each row, `count` distinct positions below its degree: all of them if it has no more.
 
@@ -23,12 +22,19 @@ def draw(degrees: Tensor, streams: Tensor, key: Tensor, count: int) -> Tensor:
     Returns:
         int32 (rows, count), padded with -1.
     """
+    return (_operator if backend.is_traced() else _draw)(degrees, streams, key, count)
+
+
+def _draw(degrees: Tensor, streams: Tensor, key: Tensor, count: int) -> Tensor:
     picks = degrees.new_empty(len(degrees), count, dtype=torch.int32)
     backend.kernels(degrees).draw(degrees.contiguous(), streams.contiguous(), key, picks)
     return picks
 
 
-@draw.register_fake
+_operator = torch.library.custom_op("rgsn::draw", _draw, mutates_args=())
+
+
+@_operator.register_fake
 def _(degrees: Tensor, streams: Tensor, key: Tensor, count: int) -> Tensor:
     return degrees.new_empty(degrees.shape[0], count, dtype=torch.int32)
 

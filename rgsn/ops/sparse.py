@@ -7,6 +7,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from rgsn.ops.linear import linear
+from rgsn.ops.scaled import Rows, Scaled, multiplied_out
 from rgsn.ops.sums import weighted_sums
 
 
@@ -81,12 +83,6 @@ def pool(
         scores: (any, sources). Needs `mean`: the softmax is what keeps the exponent in range.
         score_rows: the row of `scores` for each adjacency, -1 for none; by default 0, 1, 2…
     """
-    if scores is None:
-        score_rows = [-1] * len(adjacencies)
-    elif not mean:
-        raise ValueError("scores need mean=True")
-    elif score_rows is None:
-        score_rows = range(len(adjacencies))
     if scores is None and any(edges.matrix is not None for edges in adjacencies):
         return tuple(
             pool(x, [edges], mean=mean)[0]
@@ -94,9 +90,38 @@ def pool(
             else product(edges.matrix.to(x), x, mean)
             for edges in adjacencies
         )
+    return tuple(_sums(x, adjacencies, scores, score_rows, mean)[0])
+
+
+def means(
+    x: Rows, adjacencies: Sequence[Adjacency], scores: Tensor | None, score_rows: Sequence[int]
+) -> list[Rows]:
+    """`pool`'s means. Those of scaled rows are scaled rows too."""
+    if isinstance(x, Tensor) or any(edges.matrix is not None for edges in adjacencies):
+        return list(pool(multiplied_out(x), adjacencies, scores, score_rows))
+    assert x.present is None
+    parts = zip(*_sums(x.rows, adjacencies, scores, score_rows, True), strict=True)
+    return [
+        Scaled(rows, x.gain, x.bias, (softmax[:, 1] > 0).to(rows.dtype)) for rows, softmax in parts
+    ]
+
+
+def _sums(
+    x: Tensor,
+    adjacencies: Sequence[Adjacency],
+    scores: Tensor | None,
+    score_rows: Sequence[int] | None,
+    mean: bool,
+) -> tuple[list[Tensor], Sequence[Tensor]]:
+    if scores is None:
+        score_rows = [-1] * len(adjacencies)
+    elif not mean:
+        raise ValueError("scores need mean=True")
+    elif score_rows is None:
+        score_rows = range(len(adjacencies))
     dtype = torch.promote_types(x.dtype, torch.float32)  # the kernels do not sum in half precision
     no_values = x.new_empty(0, dtype=dtype)
-    pooled = weighted_sums(
+    results = weighted_sums(
         x.to(dtype),
         no_values if scores is None else scores.to(dtype),
         [a.starts for a in adjacencies],
@@ -106,15 +131,12 @@ def pool(
         list(score_rows),
         mean,
     )
-    pooled = pooled.to(x.dtype)
-    return (
-        (pooled,) if len(adjacencies) == 1 else pooled.split([len(a.starts) for a in adjacencies])
-    )
+    return [sums.to(x.dtype) for sums in results[: len(adjacencies)]], results[len(adjacencies) :]
 
 
 def product(matrix: Tensor, x: Tensor, mean: bool) -> Tensor:
     """`pool` for weights that are a dense matrix."""
     if not mean:
-        return matrix @ x
+        return linear(matrix, x.T)
     totals = matrix.sum(1, keepdim=True)
-    return (matrix @ x) / torch.where(totals > 0, totals, 1)
+    return linear(matrix, x.T) / torch.where(totals > 0, totals, 1)

@@ -94,7 +94,7 @@ def runner_of(
     work: Callable[..., Result], step: Step, sampler: Sampler, train: TrainSettings
 ) -> Callable[[Request], Result]:
     """`work` is `step` itself, or a part of it."""
-    captured = step.labels.is_cuda and train.capture and step.capturable
+    captured = step.labels.is_cuda and train.capture and step.capturable and not train.deterministic
     sample = sampler.padded() if captured else None
     if sample is None:
         return lambda request: work(sampler.sample(request))

@@ -27,9 +27,9 @@ from rgsn.train.build import (
 )
 from rgsn.train.capture import make_runner
 from rgsn.train.evaluation import Evaluator
-from rgsn.train.host import on_host, stays_on_host
+from rgsn.train.host import copy_to_host, on_host, stays_on_host
 from rgsn.train.parallel import ParallelStep
-from rgsn.train.randomness import seeded
+from rgsn.train.randomness import fixed_order, seeded
 from rgsn.train.resume import TRAINING, Saver, State
 from rgsn.train.side import attach_side
 from rgsn.train.stopping import EarlyStopping
@@ -86,7 +86,7 @@ def fit(
     settings = settings or Settings()
     device = choose_device(settings.device)
     check_compatible(settings)
-    with torch_state(device, settings.seed):
+    with torch_state(device, settings.seed, settings.train.deterministic):
         graph = build_graph(dataset, settings)
         hosted = stays_on_host(graph, settings, device)
         graph = graph.without_features_to(device) if hosted else graph.to(device)
@@ -187,8 +187,7 @@ class Training:
         if "valid_loss" in epoch:
             self.stopping.is_best(epoch["valid_accuracy"], epoch["valid_loss"], progress.steps)
         if self.stopping.best > progress.best_merit:
-            state = self.network.state_dict()
-            progress.best_state = {name: part.to("cpu", copy=True) for name, part in state.items()}
+            progress.best_state = copy_to_host(self.network.state_dict())
             progress.best_epoch, progress.best_merit = number, self.stopping.best
         epoch |= {"train_seconds": seconds, "evaluation_seconds": time.perf_counter() - trained}
         progress.history.append(epoch)
@@ -232,7 +231,7 @@ class Training:
 
 
 @contextmanager
-def torch_state(device: torch.device, seed: int) -> Iterator[None]:
+def torch_state(device: torch.device, seed: int, deterministic: bool = False) -> Iterator[None]:
     """Seeds the generators; on a GPU, also selects the card and allows TF32 products."""
     with ExitStack() as undo:
         undo.callback(ops.release_memory)
@@ -240,5 +239,7 @@ def torch_state(device: torch.device, seed: int) -> Iterator[None]:
             undo.enter_context(torch.cuda.device(device))
             undo.callback(torch.set_float32_matmul_precision, torch.get_float32_matmul_precision())
             torch.set_float32_matmul_precision("high")
+            if deterministic:
+                undo.enter_context(fixed_order())
         undo.enter_context(seeded(device, seed))
         yield

@@ -6,6 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from rgsn import ops
 from rgsn.graph import Batch
 from rgsn.nn import Network
 
@@ -37,5 +38,5 @@ def mean_loss(logits: Tensor, labels: Tensor) -> Tensor:
         each = F.binary_cross_entropy_with_logits(logits, labels.to(logits), reduction="none")
         total = (each * known).sum()
     else:
-        total = F.cross_entropy(logits, labels, ignore_index=NO_LABEL, reduction="sum")
+        total = ops.cross_entropy(logits, labels)
     return total / known.sum().clamp(min=1)

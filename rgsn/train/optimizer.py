@@ -1,6 +1,5 @@
 """Adam or AdamW over a network: replayed for its tables where that is exact, fused for the rest."""
 
-import warnings
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -10,6 +9,7 @@ from torch import Tensor
 from rgsn import ops
 from rgsn.nn import Network
 from rgsn.settings import OptimizerSettings
+from rgsn.train.adam import Adam
 
 RowGradients = dict[str, tuple[Tensor | None, Tensor]]  # by table: ids (None: all), their gradient
 
@@ -35,32 +35,7 @@ class Optimizer:
         self.all_tables = network.inputs.tables
         self.shared = [p for p in self.dense if all(p is not t for t in self.all_tables.values())]
         decayed = [p for p in self.dense if all(p is not other for other in undecayed)]
-        groups: list[dict[str, Any]] = [
-            {"params": decayed},
-            {"params": undecayed, "weight_decay": 0.0},
-        ]
-        self.adam = torch.optim.Adam(
-            groups,
-            settings.lr,
-            eps=settings.eps,
-            weight_decay=settings.weight_decay,
-            decoupled_weight_decay=settings.decoupled,
-            fused=True,
-            capturable=all(parameter.is_cuda for parameter in self.dense),
-        )
-        self.schedule = None
-        if (
-            settings.one_cycle
-        ):  # from lr / 25 up to lr in a twentieth of the steps, down to lr / 250
-            self.schedule = torch.optim.lr_scheduler.OneCycleLR(
-                self.adam,
-                settings.lr,
-                total_steps + 1,
-                pct_start=max(0.05, 2 / (total_steps + 2)),
-                anneal_strategy="linear",
-                cycle_momentum=False,
-                final_div_factor=10,
-            )
+        self.adam = Adam(decayed, undecayed, settings, total_steps)
 
     def begin(self, nodes: Mapping[str, Tensor | None]) -> dict[str, Tensor]:
         """Clears the gradients. Returns the replayed tables' rows at `nodes`, to take theirs."""
@@ -103,13 +78,9 @@ class Optimizer:
     def _update(self, rows: RowGradients) -> None:
         if self.clip is not None:
             torch.nn.utils.clip_grad_norm_(self.dense, self.clip)
-        with warnings.catch_warnings():  # warm-up steps and overflowing batches run uncaptured
-            warnings.filterwarnings("ignore", "This instance was constructed with capturable")
-            self.adam.step()
+        self.adam.step()
         for name, (ids, gradient) in rows.items():
             self.tables[name].step(ids, gradient)
-        if self.schedule is not None:
-            self.schedule.step()
 
     def catch_up(self) -> None:
         """Brings every table row up to date. Needed before the network is evaluated or saved."""
@@ -118,18 +89,11 @@ class Optimizer:
 
     def state_dict(self) -> dict[str, Any]:
         """Table rows stay as far behind as they are: a catch-up would change their last bits."""
-        return {
-            "adam": self.adam.state_dict(),
-            "schedule": self.schedule and self.schedule.state_dict(),
-            "tables": {name: table.state for name, table in self.tables.items()},
-        }
+        tables = {name: table.state for name, table in self.tables.items()}
+        return self.adam.state_dict() | {"tables": tables}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        for saved, group in zip(state["adam"]["param_groups"], self.adam.param_groups, strict=True):
-            saved["capturable"] = group["capturable"]  # on another card, tables may lie elsewhere
-        self.adam.load_state_dict(state["adam"])
-        if self.schedule is not None:
-            self.schedule.load_state_dict(state["schedule"])
+        self.adam.load_state_dict(state)
         for name, table in self.tables.items():
             for tensor, saved in zip(table.state, state["tables"][name], strict=True):
                 tensor.copy_(saved)

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from rgsn.errors import DataError
@@ -19,7 +20,6 @@ def svm_scores(embeddings: Tensor, labels: Tensor) -> dict[str, float]:
     The nodes must come in ascending order of id. The features are not scaled.
     """
     from sklearn.exceptions import ConvergenceWarning  # slow to import, and rarely needed
-    from sklearn.metrics import f1_score
     from sklearn.model_selection import train_test_split
     from sklearn.multiclass import OneVsRestClassifier
     from sklearn.svm import LinearSVC
@@ -30,10 +30,7 @@ def svm_scores(embeddings: Tensor, labels: Tensor) -> dict[str, float]:
         train, test = train_test_split(np.arange(len(y)), test_size=held_out, random_state=seed)
         svm = LinearSVC(dual=False) if y.ndim == 1 else OneVsRestClassifier(LinearSVC(dual=False))
         predicted = svm.fit(x[train], y[train]).predict(x[test])
-        return [
-            f1_score(y[test], predicted, average=average, zero_division=0)
-            for average in ("macro", "micro")
-        ]
+        return _f1_scores(y[test], predicted)
 
     scores = {}
     with warnings.catch_warnings(), ThreadPoolExecutor(torch.get_num_threads()) as threads:
@@ -51,3 +48,12 @@ def svm_scores(embeddings: Tensor, labels: Tensor) -> dict[str, float]:
             for average, mean in zip(("macro", "micro"), means, strict=True):
                 scores[f"svm_{average}_f1_{round(100 * (1 - held_out))}"] = float(mean)
     return scores
+
+
+def _f1_scores(true: NDArray, predicted: NDArray) -> list[float]:
+    """Macro and micro, as scikit-learn's, whose checks take longer than a small fit."""
+    if true.ndim == 1:
+        classes = np.union1d(true, predicted)
+        true, predicted = true[:, None] == classes, predicted[:, None] == classes
+    hits, mentions = 2 * (true * predicted).sum(0), true.sum(0) + predicted.sum(0)
+    return [(hits / mentions.clip(1)).mean(), hits.sum() / max(mentions.sum(), 1)]

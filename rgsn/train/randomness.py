@@ -1,5 +1,6 @@
-"""torch's own generators, which draw initial weights, dropout masks and FLAG's first shift."""
+"""What makes two runs differ: torch's own generators, and the order of a GPU's sums."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -17,6 +18,18 @@ def seeded(device: torch.device, seed: int) -> Iterator[None]:
         yield
     finally:
         set_generator_states(device, before)
+
+
+@contextmanager
+def fixed_order() -> Iterator[None]:
+    """Makes torch's and rgsn's GPU kernels add in a fixed order. One that cannot is an error."""
+    os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")  # which torch then asks for
+    before = torch.get_deterministic_debug_mode()
+    torch.set_deterministic_debug_mode("error")
+    try:
+        yield
+    finally:
+        torch.set_deterministic_debug_mode(before)
 
 
 def generator_states(device: torch.device) -> list[Tensor]:

@@ -55,9 +55,8 @@ class Step:
         passes, stride = self.tricks.flag_passes, self.tricks.flag_step
         ids, like = batch.nodes[self.network.target], self.optimizer.shared[0]
         rows = len(self.labels if ids is None else ids)
-        shift = ops.uniform(like, rows, self.network.inputs.width, stride).requires_grad_()
-        loss = backward(shift, 1 / passes)
+        shift, losses = ops.uniform(like, rows, self.network.inputs.width, stride), []
         for _ in range(passes - 1):
-            shift = shift.detach().add_(gradient_of(shift).sign_(), alpha=stride).requires_grad_()
-            loss = loss + backward(shift, 1 / passes)
-        return loss
+            losses.append(backward(shift.requires_grad_(), 1 / passes))
+            shift = ops.climb(shift.detach(), gradient_of(shift), stride)
+        return sum(losses, backward(shift, 1 / passes))

@@ -6,7 +6,7 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from rgsn.infer import infer, infer_batched, layerwise
+from rgsn.infer import infer, infer_batched, layerwise, local
 from rgsn.sampling import NeighbourSampler, Request
 from tests.graphs import RGCN, network_on, random_dataset, small_settings
 
@@ -42,6 +42,17 @@ def test_layerwise_full_batch_and_all_neighbours_agree(model, depth, device):
         assert same == (MODELS[model].get("across") == "sum")
 
 
+@pytest.mark.parametrize("model", ["rgsn", "sim without norm"])
+def test_a_widening_layer_s_weights_come_from_narrow_messages(model, device):
+    network, graph = network_on(
+        random_dataset(), small_settings(depth=1, width=20, **MODELS[model]), device
+    )
+    batch, nodes = graph.full_batch("paper", 1), torch.tensor([9, 3])
+    block, (layer,) = batch.blocks[0], network.layers
+    assert layer.narrowed(layer.send(block, network.read(batch))) is not None
+    assert_close(infer(network, graph, nodes).logits, network(batch)[nodes], **CLOSE)
+
+
 @pytest.mark.parametrize("kept", [0, 10**9])
 def test_neither_chunks_nor_the_nodes_asked_for_change_a_prediction(kept, device, monkeypatch):
     network, graph = network_on(random_dataset(), small_settings(dropout=0.5), device)
@@ -51,6 +62,20 @@ def test_neither_chunks_nor_the_nodes_asked_for_change_a_prediction(kept, device
     assert_close(infer(network, graph), whole, **CLOSE)
     assert_close(infer(network, graph, torch.tensor([9])).logits, whole.logits[[9]], **CLOSE)
     assert_close(infer(network, graph, weights=whole.weights), whole, **CLOSE)
+
+
+OTHER_VIEWS = {"m-gsn": {"family": "metapath", "within": "sim"}, "side": {"side": True, "depth": 1}}
+
+
+@pytest.mark.parametrize("model", MODELS | OTHER_VIEWS)
+def test_a_few_nodes_are_predicted_from_their_neighbourhood_alone(model, device, monkeypatch):
+    settings = small_settings(**(MODELS | OTHER_VIEWS)[model])
+    network, graph = network_on(random_dataset(), settings, device)
+    whole, nodes = infer(network, graph), torch.tensor([31, 2, 31, 5])
+    monkeypatch.setattr(local, "LOCAL_SHARE", 1)
+    monkeypatch.setattr(layerwise, "_update_type", None)  # the pass over the whole graph
+    few = infer(network, graph, nodes, whole.weights)
+    assert_close(few[:2], (whole.logits[nodes], whole.embeddings[nodes]), **CLOSE)
 
 
 @pytest.mark.parametrize("depth", [1, 2, 3])

@@ -44,6 +44,11 @@ def launch_variants():
         ops.pool(x.detach(), [weighted], scores)[0].sum().backward()
         ops.pool(x, [weighted], mean=False)[0].sum().backward()
         ops.edge_dots(torch.ones(1, 3, width, dtype=dtype), x[None], grid)
+        if width == 128:
+            hub = ops.Adjacency.of_offsets(torch.tensor([0, 5000]), torch.zeros(5001))
+            torch.cat(ops.pool(x, [hub, hub], scores, [0, -1])).sum().backward()
+            ops.pool(x.detach(), [hub._replace(weights=torch.ones(5001))], mean=False)
+            ops.edge_dots(torch.ones(1, 1, width), x[None], hub)
         table = ops.ReplayedAdamW(x, lr=0.004, eps=1e-6, weight_decay=0.01 * (width > 1))
         table.step(None, table.read(torch.arange(2, dtype=torch.int32)))
         table.catch_up()

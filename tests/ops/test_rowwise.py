@@ -5,7 +5,7 @@ from scipy.stats import chisquare, kstest
 from torch.testing import assert_close
 
 from rgsn import ops
-from rgsn.ops import rowwise
+from rgsn.ops import backend
 from rgsn.ops.cpu import memory
 
 
@@ -13,7 +13,7 @@ from rgsn.ops.cpu import memory
 def either_form(request, monkeypatch):
     """The formula is what a GPU runs."""
     if request.param == "formula":
-        monkeypatch.setattr(rowwise, "_fuses", lambda x: False)
+        monkeypatch.setattr(backend, "fuses", lambda x: False)
 
 
 def leaf(*shape):
@@ -37,6 +37,60 @@ def test_cosines():
     x, u = leaf(100, 7), leaf(3, 7)
     assert_same(ops.cosines(x, u), u @ F.normalize(x).T, (x, u))
     assert_same(ops.cosines(x.detach(), u), u @ F.normalize(x).T, u)
+
+
+@pytest.mark.parametrize("count", [1, 3])
+def test_weighted_sum(count):
+    terms, weights = leaf(count, 100, 7), leaf(count)
+    assert_same(ops.weighted_sum(list(terms)), terms.sum(0), terms)
+    expected = torch.einsum("k,krc->rc", weights, terms)
+    assert_same(ops.weighted_sum(list(terms), weights), expected, (terms, weights))
+
+
+@pytest.mark.parametrize("drop", [0.0, 0.4])
+def test_rectify_is_relu_then_dropout(drop):
+    x = leaf(100, 7)
+    torch.manual_seed(1)
+    expected = ops.dropout(x.relu(), drop)
+    torch.manual_seed(1)
+    assert_same(ops.rectify(x, drop), expected, x)
+    assert ops.rectify(x * torch.nan, drop).isnan().all()  # so that divergence is noticed
+
+
+def test_climb():
+    shift, gradient = torch.randn(9, 5), torch.randint(-2, 3, (9, 5)).float()
+    expected = shift + 0.25 * gradient.sign()
+    assert_close(ops.climb(shift, gradient, 0.25), expected)
+
+
+def test_cross_entropy_leaves_out_rows_without_a_label():
+    logits, labels = leaf(100, 7), torch.randint(-1, 7, (100,))
+    known = labels >= 0
+    expected = -logits.log_softmax(1)[known, labels[known]].sum()
+    assert_same(ops.cross_entropy(logits, labels), expected, logits)
+
+
+def test_scaled_rows_act_as_their_product():
+    x, rows, u, weight, bias = (
+        leaf(30, 7).detach(),
+        torch.randint(30, (20,)),
+        leaf(1, 7),
+        leaf(4, 7),
+        leaf(4),
+    )
+    norm = torch.nn.LayerNorm(7, dtype=torch.float64)
+    norm.load_state_dict({"weight": torch.randn(7), "bias": torch.randn(7)})
+    sources = torch.randint(-1, 20, (9, 3)).index_fill(0, torch.tensor(4), -1)  # one has no edge
+
+    def layer(x):
+        edges = [ops.Adjacency.of_grid(sources)] * 2
+        means = ops.means(x, edges, ops.cosines(x, u), [0, -1])
+        mapped = [ops.linear(part, weight, b) for part in [x, *means] for b in (bias, None)]
+        return torch.cat([part.flatten() for part in [*mapped, ops.multiplied_out(means[0])]])
+
+    scaled = ops.read_constants(x, rows, None, 0.0, norm)
+    assert not scaled.rows.requires_grad
+    assert_same(layer(scaled), layer(norm(x[rows])), (u, weight, bias, *norm.parameters()))
 
 
 def test_add_message():

@@ -1,10 +1,13 @@
+from contextlib import nullcontext
+
 import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch.testing import assert_close
 
-from rgsn.ops import Adjacency, pool
+from rgsn.ops import Adjacency, edge_dots, pool
+from rgsn.train.randomness import fixed_order
 
 
 def dense_pool(x, edges, scores, mean):
@@ -38,9 +41,32 @@ def random_edges(targets, sources, longest, weighted, device):
 )
 def test_values_and_gradients_match_a_loop(kernel_device, seed, width, longest, weighted, mode):
     torch.manual_seed(seed)
-    like = {"dtype": torch.float64, "device": kernel_device, "requires_grad": True}
-    x, scores = torch.randn(9, width, **like), torch.randn(2, 9, **like)
     relations = [random_edges(count, 9, longest, weighted, kernel_device) for count in (4, 2, 3)]
+    assert_matches_a_loop(relations, width, mode)
+
+
+@pytest.mark.parametrize("ordered", [False, True])
+@pytest.mark.parametrize("mode", ["sum", "mean", "softmax"])
+def test_hubs_are_shared_among_programs(kernel_device, mode, ordered, monkeypatch):
+    hubs = pytest.importorskip("rgsn.ops.cuda.hubs")
+    monkeypatch.setattr(hubs, "HUB", 8)
+    monkeypatch.setattr(hubs, "PIECE", 3)
+    offsets = torch.tensor([0, 8, 19, 19, 26, 35, 36])
+    weights = torch.rand(37, dtype=torch.float64) + 0.5
+    whole = Adjacency.of_offsets(offsets, torch.randint(-1, 9, (37,)), weights).to(kernel_device)
+    whole.sources[8:11] = -1  # a piece of padding alone
+    twice = whole.select(torch.tensor([4, 1, 3, 4, -1], device=kernel_device))
+    with fixed_order() if ordered else nullcontext():
+        assert_matches_a_loop([whole, twice, whole._replace(weights=None)], 5, mode)
+    a, b = (torch.randn(1, rows, 4, device=kernel_device) for rows in (6, 9))
+    listed, targets = whole.listed()
+    expected = (a[0, targets] * b[0, listed.sources]).sum(1) * (listed.sources >= 0)
+    assert_close(edge_dots(a, b, whole)[0, :36], expected)
+
+
+def assert_matches_a_loop(relations, width, mode):
+    like = {"dtype": torch.float64, "device": relations[0].starts.device, "requires_grad": True}
+    x, scores = torch.randn(9, width, **like), torch.randn(2, 9, **like)
     rows = [1, -1, 0] if mode == "softmax" else [-1] * 3
 
     ours = torch.cat(

@@ -15,6 +15,8 @@ def test_every_kernel_compiles_for_an_h100(tmp_path):
     assert set(done.stdout.split()) == {
         "draw_kernel",
         "dots_kernel",
+        "owners_kernel",
+        "pieces_kernel",
         "pool_kernel",
         "pool_gradient_kernel",
         "adamw_kernel",

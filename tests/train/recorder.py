@@ -12,7 +12,7 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from rgsn.ops import backend, cpu, rowwise
+from rgsn.ops import backend, cpu
 from rgsn.train import capture
 
 NEEDS_THE_HOST = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
@@ -64,7 +64,7 @@ def imitate_capture(monkeypatch):
         with torch._C._DisableTorchDispatch():
             adamw(*arguments)
 
-    monkeypatch.setattr(rowwise, "_fuses", lambda x: False)
+    monkeypatch.setattr(backend, "fuses", lambda x: False)
     monkeypatch.setattr(backend, "is_traced", lambda: True)
     monkeypatch.setattr(cpu, "adamw", recorded_adamw)
     monkeypatch.setattr(

@@ -86,6 +86,17 @@ def test_r_gsn_gives_the_same_bits_on_one_thread_and_on_two(threads):
     assert_close(*states, atol=0, rtol=0)
 
 
+@pytest.mark.parametrize("sampler", SAMPLERS.values(), ids=SAMPLERS)
+def test_deterministic_runs_give_the_same_bits(sampler, device):
+    dataset = random_dataset(edges={r: 40 * n for r, n in EDGES.items()}, dtype=torch.float32)
+    settings = small_settings(ft=True, flag=True, dropout=0.5, sampler=sampler, device=device)
+    settings.train.deterministic = True
+    assert_close(
+        *(rgsn.fit(dataset, settings).network.state_dict() for _ in range(2)), atol=0, rtol=0
+    )
+    assert not torch.are_deterministic_algorithms_enabled()
+
+
 def test_dropout_is_on_again_after_validation(monkeypatch):
     modes, forward = [], Network.forward
     monkeypatch.setattr(

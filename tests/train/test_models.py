@@ -143,12 +143,10 @@ def test_hgt_s_schedule_and_decay():
     settings = configure(["dataset=ogbn-mag", "model=hgt"]).optimizer
     optimizer, rates = Optimizer(network, settings, 3200), []
     for _ in range(3200):
-        rates.append(optimizer.adam.param_groups[0]["lr"])
+        rates.append(optimizer.adam.lr)
         optimizer.step({}, {})
     assert (rates[0], max(rates), rates[-1]) == pytest.approx((2e-5, 5e-4, 2e-6), rel=0.1)
     assert np.argmax(rates) == pytest.approx(160, abs=1)
-    undecayed = optimizer.adam.param_groups[1]
-    assert undecayed["weight_decay"] == 0
-    assert set(undecayed["params"]) == {
+    assert set(optimizer.adam.parameters[optimizer.adam.decayed :]) == {
         p for name, p in network.named_parameters() if name.endswith("bias")
     }

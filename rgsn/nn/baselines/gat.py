@@ -12,6 +12,7 @@ from rgsn import ops
 from rgsn.errors import SettingError
 from rgsn.graph import Block, Relation, Schema
 from rgsn.nn.baselines.plain import Dropout
+from rgsn.nn.linear import Linear
 
 SLOPE = 0.2
 SEMANTIC_WIDTH = 128
@@ -34,7 +35,7 @@ class GatLayer(nn.Module):
     def __init__(self, in_width: int, out_width: int, heads: int, attention_dropout: float) -> None:
         super().__init__()
         self.out_width, self.attention_dropout = out_width, attention_dropout
-        self.linear = nn.Linear(in_width, out_width, bias=False)
+        self.linear = Linear(in_width, out_width, bias=False)
         self.source = attention_vectors(heads, head_width(out_width, heads))
         self.target = attention_vectors(heads, head_width(out_width, heads))
         self.bias = nn.Parameter(torch.zeros(out_width))
@@ -44,10 +45,13 @@ class GatLayer(nn.Module):
         return {relation[2]: self.attend(block, relation, x[relation[0]])}
 
     def attend(self, block: Block, relation: Relation, x: Tensor) -> Tensor:
-        h = self.linear(x).unflatten(1, self.source.shape)
-        from_sources, from_targets = (h * self.source).sum(2), (h * self.target).sum(2)
+        h, halves = self.linear(x), torch.cat([self.source, self.target])
+        # All heads' scores as one product, in which each vector meets its own head's columns.
+        own_head = torch.eye(len(self.source), dtype=h.dtype, device=h.device).repeat(2, 1)
+        scores = ops.linear(h, (own_head[:, :, None] * halves[:, None]).flatten(1))
+        from_sources, from_targets = scores.chunk(2, dim=1)
         out = ops.additive_attention(
-            h.transpose(0, 1),
+            h.unflatten(1, self.source.shape).transpose(0, 1),
             from_sources.T.contiguous(),
             block.own_rows(relation[2], from_targets).T.contiguous(),
             block.edges[relation],
@@ -62,15 +66,12 @@ class SemanticAttention(nn.Module):
 
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.hidden = nn.Linear(width, SEMANTIC_WIDTH)
-        self.query = nn.Linear(SEMANTIC_WIDTH, 1, bias=False)
+        self.hidden = Linear(width, SEMANTIC_WIDTH)
+        self.query = Linear(SEMANTIC_WIDTH, 1, bias=False)
 
     def forward(self, paths: list[Tensor]) -> Tensor:
         means = torch.stack([self.hidden(h).tanh().sum(0) / max(len(h), 1) for h in paths])
-        weights = self.query(means).softmax(0)
-        return sum(
-            (h * w for h, w in zip(paths[1:], weights[1:], strict=True)), paths[0] * weights[0]
-        )
+        return ops.weighted_sum(paths, self.query(means)[:, 0].softmax(0))
 
 
 class HanLayer(nn.Module):

@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping
 
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from rgsn import ops
 from rgsn.graph import Block
+from rgsn.nn.linear import Linear
 
 
 class GcnLayer(nn.Module):
@@ -14,11 +14,11 @@ class GcnLayer(nn.Module):
 
     def __init__(self, in_width: int, out_width: int, hops: int) -> None:
         super().__init__()
-        self.out_width, self.hops, self.linear = out_width, hops, nn.Linear(in_width, out_width)
+        self.out_width, self.hops, self.linear = out_width, hops, Linear(in_width, out_width)
 
     def forward(self, block: Block, x: Mapping[str, Tensor]) -> dict[str, Tensor]:
         (name,), narrows = block.sizes, self.out_width < self.linear.in_features
-        h = F.linear(x[name], self.linear.weight) if narrows else x[name]
+        h = ops.linear(x[name], self.linear.weight) if narrows else x[name]
         for _ in range(self.hops):
             (h,) = ops.pool(h, list(block.edges.values()), mean=False)
         return {name: h + self.linear.bias if narrows else self.linear(h)}

@@ -12,6 +12,7 @@ from rgsn import ops
 from rgsn.graph import Block, Schema
 from rgsn.nn.baselines.gat import head_width
 from rgsn.nn.baselines.plain import Dropout
+from rgsn.nn.linear import Linear
 from rgsn.ops import Adjacency
 
 TIME_STEPS = 240  # differences from -120 to 119 years
@@ -39,7 +40,7 @@ class TypeMaps(nn.Module):
 
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.key, self.query, self.value, self.output = (nn.Linear(width, width) for _ in range(4))
+        self.key, self.query, self.value, self.output = (Linear(width, width) for _ in range(4))
         self.gate, self.norm = nn.Parameter(torch.ones(())), nn.LayerNorm(width)
 
 
@@ -62,14 +63,16 @@ class HgtLayer(nn.Module):
         angles = torch.arange(TIME_STEPS)[:, None] * 1e4 ** (-torch.arange(0, width, 2) / width)
         waves = torch.stack([angles.sin(), angles.cos()], dim=2).flatten(1)[:, :width]
         self.time_table = nn.Parameter(waves / math.sqrt(width))  # trained, as in the released code
-        self.time_map = nn.Linear(width, width)
+        self.time_map = Linear(width, width)
 
     def forward(self, block: Block, x: Mapping[str, Tensor]) -> dict[str, Tensor]:
         maps = dict(zip(self.schema.node_types, self.maps, strict=True))
         times = self.time_map(self.time_table)
 
-        def parts(linear: nn.Linear, name: str) -> Parts:
-            return Parts(self._split(linear(x[name])), self._split(F.linear(times, linear.weight)))
+        def parts(linear: Linear, name: str) -> Parts:
+            return Parts(
+                self._split(linear(x[name])), self._split(ops.linear(times, linear.weight))
+            )
 
         keys = {name: parts(maps[name].key, name) for name in x}
         values = {name: parts(maps[name].value, name) for name in x}

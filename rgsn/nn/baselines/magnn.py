@@ -11,6 +11,7 @@ from rgsn.errors import SettingError
 from rgsn.graph import Block, Schema
 from rgsn.graph.schema import REVERSE, Metapath
 from rgsn.nn.baselines.gat import SemanticAttention, attention_vectors
+from rgsn.nn.linear import Linear
 from rgsn.ops import Adjacency
 
 SLOPE = 0.01
@@ -41,7 +42,7 @@ class MagnnLayer(nn.Module):
         self.rotations = nn.Parameter(0.1 * torch.randn(len(self.edge_types), width // 2, 2))
         self.attention = nn.ParameterList(attention_vectors(heads, width) for _ in schema.relations)
         self.semantic = nn.ModuleList(SemanticAttention(heads * width) for _ in schema.node_types)
-        self.output = nn.Linear(heads * width, out_width) if out_width else None
+        self.output = Linear(heads * width, out_width) if out_width else None
 
     def forward(self, block: Block, x: Mapping[str, Tensor]) -> dict[str, Tensor]:
         assert block.instances is not None
@@ -51,7 +52,7 @@ class MagnnLayer(nn.Module):
         ):
             if relation in block.edges:
                 encoded = self._encode(path, block.instances[relation], x)
-                scores, edges = attention @ encoded.T, block.edges[relation]
+                scores, edges = ops.linear(encoded, attention).T, block.edges[relation]
                 heads = ops.additive_attention(encoded[None], scores, None, edges, SLOPE, drop)
                 paths.setdefault(relation[2], []).append(F.elu(heads.transpose(0, 1).flatten(1)))
         out = {}

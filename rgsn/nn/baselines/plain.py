@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from rgsn import ops
 from rgsn.graph import Block
+from rgsn.nn.linear import Linear
 
 
 class Dropout(nn.Module):
@@ -23,7 +24,7 @@ class DenseLayer(nn.Module):
 
     def __init__(self, in_width: int, out_width: int, batch_norm: bool) -> None:
         super().__init__()
-        self.out_width, self.linear = out_width, nn.Linear(in_width, out_width)
+        self.out_width, self.linear = out_width, Linear(in_width, out_width)
         self.norm = nn.BatchNorm1d(out_width) if batch_norm else nn.Identity()
 
     def forward(self, block: Block, x: Mapping[str, Tensor]) -> dict[str, Tensor]:
@@ -38,10 +39,10 @@ class SignLayer(nn.Module):
         self.out_width, self.hop_width = out_width, in_width // (hops + 1)
 
         def hidden(width: int) -> list[nn.Module]:
-            return [nn.Linear(width, out_width), nn.PReLU(), Dropout(dropout)]
+            return [Linear(width, out_width), nn.PReLU(), Dropout(dropout)]
 
         self.branches = nn.ModuleList(
-            nn.Sequential(*hidden(self.hop_width), nn.Linear(out_width, out_width))
+            nn.Sequential(*hidden(self.hop_width), Linear(out_width, out_width))
             for _ in range(hops + 1)
         )
         self.joint = nn.Sequential(nn.PReLU(), Dropout(dropout), *hidden((hops + 1) * out_width))

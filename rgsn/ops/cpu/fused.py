@@ -1,4 +1,4 @@
-"""The row-wise kernels as differentiable functions."""
+"""The row-wise kernels and the matrix product as differentiable functions."""
 
 from typing import Any
 
@@ -9,6 +9,7 @@ from torch.autograd.function import once_differentiable
 
 from rgsn.ops.cpu import rowwise
 from rgsn.ops.cpu.memory import empty
+from rgsn.ops.cpu.products import product
 
 
 def seed() -> int:
@@ -20,20 +21,85 @@ def _gradient_for(like: Tensor, wanted: bool) -> Tensor:
     return empty(like, len(like) if wanted else 0, like.shape[1])
 
 
-class Broadcast(Function):
+def _wanted(ctx: Any, *grads: Tensor | None) -> tuple[Tensor | None, ...]:
+    return tuple(
+        g if needed else None for g, needed in zip(grads, ctx.needs_input_grad, strict=True)
+    )
+
+
+class Linear(Function):
     @staticmethod
-    def forward(ctx: Any, scalar: Tensor, shape: torch.Size) -> Tensor:
-        return scalar.expand(shape)
+    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        ctx.save_for_backward(x, weight)
+        return product(x, weight.T, bias)
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, grad: Tensor) -> Any:
-        threads = torch.get_num_threads()
-        torch.set_num_threads(1)
-        try:
-            return grad.sum(), None
-        finally:
-            torch.set_num_threads(threads)
+        (x, weight), (for_x, for_weight, for_bias) = ctx.saved_tensors, ctx.needs_input_grad
+        grad = grad.contiguous()
+        return (
+            product(grad, weight) if for_x else None,
+            product(grad.T, x) if for_weight else None,
+            grad.sum(0) if for_bias else None,
+        )
+
+
+class WeightedSum(Function):
+    @staticmethod
+    def forward(ctx: Any, weights: Tensor | None, *terms: Tensor) -> Tensor:
+        out = empty(terms[0], *terms[0].shape)
+        ctx.weights = [1.0] * len(terms) if weights is None else weights.tolist()
+        for index, (weight, term) in enumerate(zip(ctx.weights, terms, strict=True)):
+            rowwise.add_term(term.contiguous(), weight, index == 0, out)
+        ctx.save_for_backward(*[] if weights is None else terms)
+        return out
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> Any:
+        if not (terms := ctx.saved_tensors):
+            return None, *[grad] * len(ctx.weights)
+        grad, sums = grad.contiguous(), grad.new_zeros(len(terms), rowwise.PARTS)
+        grads = [empty(grad, *grad.shape) for _ in terms]
+        for term, *rest in zip(terms, ctx.weights, grads, sums, strict=True):
+            rowwise.add_term_gradient(grad, term.contiguous(), *rest)
+        return sums.sum(1), *grads
+
+
+class Rectify(Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, drop: float) -> Tensor:
+        out, ctx.drop = empty(x, *x.shape), float(drop)
+        rowwise.rectify(x.contiguous(), seed() if drop else 0, ctx.drop, out)
+        ctx.save_for_backward(out)
+        return out
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> Any:
+        x_grad = empty(grad, *grad.shape)
+        rowwise.rectify_gradient(grad.contiguous(), *ctx.saved_tensors, ctx.drop, x_grad)
+        return x_grad, None
+
+
+class CrossEntropy(Function):
+    """The sum over the rows whose label is not negative, with half of torch's passes."""
+
+    @staticmethod
+    def forward(ctx: Any, logits: Tensor, labels: Tensor) -> Tensor:
+        logs = torch.log_softmax(logits, 1, out=empty(logits, *logits.shape))
+        known, columns = labels[:, None] >= 0, labels.clamp(min=0)[:, None]
+        ctx.save_for_backward(logs, known, columns)
+        return -torch.where(known, logs.gather(1, columns), 0).sum()
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> Any:
+        logs, known, columns = ctx.saved_tensors
+        shares = grad * known
+        chances = torch.exp(logs, out=empty(logs, *logs.shape)).mul_(shares)
+        return chances.scatter_add_(1, columns, -shares), None
 
 
 class Unit(Function):
@@ -53,22 +119,33 @@ class Unit(Function):
 
 
 class Cosines(Function):
+    """Of `x * gain + bias`, if those are given. `x` then gets no gradient."""
+
     @staticmethod
-    def forward(ctx: Any, x: Tensor, directions: Tensor, shortest: float) -> Tensor:
-        x, directions = x.contiguous(), directions.contiguous()
+    def forward(
+        ctx: Any,
+        x: Tensor,
+        directions: Tensor,
+        gain: Tensor | None,
+        bias: Tensor | None,
+        shortest: float,
+    ) -> Tensor:
+        scaling = [x.new_empty(0) if part is None else part for part in (gain, bias)]
+        inputs = x.contiguous(), *scaling, directions.contiguous()
         out, inverse = empty(x, len(directions), len(x)), empty(x, len(x))
-        rowwise.cosines(x, directions, shortest, out, inverse)
-        ctx.save_for_backward(x, directions, out, inverse)
+        rowwise.cosines(*inputs, shortest, out, inverse)
+        ctx.save_for_backward(*inputs, out, inverse)
         return out
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, grad: Tensor) -> Any:
-        x, directions, *results = ctx.saved_tensors
-        for_x = ctx.needs_input_grad[0]
-        x_grad, sums = _gradient_for(x, for_x), x.new_zeros(rowwise.PARTS, *directions.shape)
-        rowwise.cosines_gradient(grad.contiguous(), x, directions, *results, x_grad, sums)
-        return x_grad if for_x else None, sums.sum(0), None
+        saved, wanted = ctx.saved_tensors, ctx.needs_input_grad
+        x_grad = _gradient_for(saved[0], wanted[0])
+        parts = grad.new_zeros(rowwise.PARTS, len(grad) + 2, x_grad.shape[1])
+        rowwise.cosines_gradient(grad.contiguous(), *saved, x_grad, parts)
+        sums = parts.sum(0)
+        return _wanted(ctx, x_grad, sums[:-2], *sums[-2:], None)
 
 
 class AddMessage(Function):
@@ -127,8 +204,7 @@ class ReadRows(Function):
         rowwise.read_rows_gradient(
             *inputs, *ctx.mask, grad.contiguous(), moments, x_grad, sums, ones
         )
-        grads = x_grad, None, x_grad, *sums.sum(0), None, None
-        return tuple(g if needed else None for g, needed in zip(grads, wanted, strict=True))
+        return _wanted(ctx, x_grad, None, x_grad, *sums.sum(0), None, None)
 
 
 def uniform(like: Tensor, rows: int, width: int, bound: float) -> Tensor:

@@ -15,14 +15,14 @@ LANES = 16
 
 
 @helper
-def _address(matrix: Array, row: int) -> int:
+def address(matrix: Array, row: int) -> int:
     return np.intp(matrix.ctypes.data) + np.intp(row) * matrix.strides[0]
 
 
 @helper
 def prefetch(matrix: Array, row: int) -> None:
     """Starts loading a row that is needed soon. Harmless for a row that does not exist."""
-    first = _address(matrix, row)
+    first = address(matrix, row)
     for offset in range(0, matrix.strides[0], CACHE_LINE):
         _prefetch(first + offset)
 
@@ -35,14 +35,14 @@ def dot(a: Array, row_a: int, b: Array, row_b: int) -> Any:
     same kernel read from Numba's cache add in different orders.
     """
     blocks = a.shape[1] // LANES
-    total = _dot_blocks(_address(a, row_a), _address(b, row_b), blocks, a.dtype.type(0))
+    total = _dot_blocks(address(a, row_a), address(b, row_b), blocks, a.dtype.type(0))
     for column in range(blocks * LANES, a.shape[1]):
         total += a[row_a, column] * b[row_b, column]
     return total
 
 
 @intrinsic
-def _prefetch(_: Any, address: Any) -> Any:
+def _prefetch(_: Any, place: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         pointer, int32 = ir.IntType(8).as_pointer(), ir.IntType(32)
         kind = ir.FunctionType(ir.VoidType(), [pointer, int32, int32, int32])
@@ -59,7 +59,7 @@ def _dot_blocks(_: Any, a: Any, b: Any, blocks: Any, real: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         vector, int32 = ir.VectorType(arguments[3].type, LANES), ir.IntType(32)
-        rows = [builder.inttoptr(address, vector.as_pointer()) for address in arguments[:2]]
+        rows = [builder.inttoptr(first, vector.as_pointer()) for first in arguments[:2]]
         sums = cgutils.alloca_once_value(builder, vector(None))
         with cgutils.for_range(builder, arguments[2]) as loop:
             left, right = (builder.load(builder.gep(row, [loop.index]), align=4) for row in rows)

@@ -1,6 +1,7 @@
 """Running Numba kernels on torch's tensors and threads."""
 
 import functools
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -14,10 +15,14 @@ Array = Any  # inside a kernel: a NumPy array, typed by Numba
 OPTIONS = {"fastmath": False, "error_model": "numpy", "cache": True}
 
 helper = numba.njit(inline="always", **OPTIONS)
+_latest = threading.local()  # Numba keeps a number of threads for each calling thread
 
 
-def _array(tensor: Tensor) -> Array:
-    return (tensor.detach() if tensor.requires_grad else tensor).numpy()
+def _follow_torch(threads: int) -> None:
+    numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))
+    if torch.get_num_threads() != threads:  # Numba's start resets the OpenMP pool they share
+        torch.set_num_threads(threads)
+    _latest.threads = threads
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -26,10 +31,8 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(function)
     def launch(*arguments: Any) -> Any:
-        threads = torch.get_num_threads()
-        numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))
-        if torch.get_num_threads() != threads:  # Numba's start resets the OpenMP pool they share
-            torch.set_num_threads(threads)
-        return compiled(*(_array(a) if isinstance(a, Tensor) else a for a in arguments))
+        if (threads := torch.get_num_threads()) != getattr(_latest, "threads", None):
+            _follow_torch(threads)
+        return compiled(*[a.numpy(force=True) if isinstance(a, Tensor) else a for a in arguments])
 
     return launch

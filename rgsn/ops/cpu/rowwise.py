@@ -43,36 +43,123 @@ def unit_gradient(grad: Array, out: Array, inverse: Array, x_grad: Array) -> Non
             x_grad[row, column] = (grad[row, column] - along * out[row, column]) * scale
 
 
+@helper
+def _scale(x: Array, row: int, gain: Array, bias: Array, into: Array) -> None:
+    if len(gain):
+        for column in range(x.shape[1]):
+            into[0, column] = x[row, column] * gain[column] + bias[column]
+    else:
+        for column in range(x.shape[1]):
+            into[0, column] = x[row, column]
+
+
 @kernel
-def cosines(x: Array, directions: Array, shortest: float, out: Array, inverse: Array) -> None:
-    for row in prange(len(x)):
-        scale = inverse[row] = _inverse_length(x, row, shortest)
-        for k in range(len(directions)):
-            out[k, row] = dot(x, row, directions, k) * scale
+def cosines(
+    x: Array,
+    gain: Array,
+    bias: Array,
+    directions: Array,
+    shortest: float,
+    out: Array,
+    inverse: Array,
+) -> None:
+    for part in prange(PARTS):
+        scaled = np.empty((1, x.shape[1]), x.dtype)
+        for row in _part(part, len(x)):
+            _scale(x, row, gain, bias, scaled)
+            scale = inverse[row] = _inverse_length(scaled, 0, shortest)
+            for k in range(len(directions)):
+                out[k, row] = dot(scaled, 0, directions, k) * scale
 
 
 @kernel
 def cosines_gradient(
-    grad: Array, x: Array, directions: Array, out: Array, inverse: Array, x_grad: Array, sums: Array
+    grad: Array,
+    x: Array,
+    gain: Array,
+    bias: Array,
+    directions: Array,
+    out: Array,
+    inverse: Array,
+    x_grad: Array,
+    sums: Array,
+) -> None:
+    """A part of `sums` has a row for each direction, then one for the gain and one for the bias."""
+    count, width = directions.shape
+    for part in prange(PARTS):
+        scaled, pushed = np.empty((1, width), x.dtype), np.empty(width, x.dtype)
+        for row in _part(part, len(x)):
+            _scale(x, row, gain, bias, scaled)
+            along = x.dtype.type(0)
+            for k in range(count):
+                along += grad[k, row] * out[k, row]
+            along = along * inverse[row] * inverse[row]
+            for column in range(width):
+                pushed[column] = -along * scaled[0, column]
+            for k in range(count):
+                pull = grad[k, row] * inverse[row]
+                if pull != 0:  # most sources of a batch feed one relation only
+                    for column in range(width):
+                        sums[part, k, column] += pull * scaled[0, column]
+                    for column in range(width):
+                        pushed[column] += pull * directions[k, column]
+            if len(x_grad):
+                for column in range(width):
+                    x_grad[row, column] = pushed[column]
+            if len(gain):
+                for column in range(width):
+                    sums[part, count, column] += pushed[column] * x[row, column]
+                for column in range(width):
+                    sums[part, count + 1, column] += pushed[column]
+
+
+@kernel
+def add_term(term: Array, weight: float, first: bool, out: Array) -> None:
+    real = out.dtype.type
+    for row in prange(len(out)):
+        for column in range(out.shape[1]):
+            before = real(0) if first else out[row, column]
+            out[row, column] = before + real(weight) * term[row, column]
+
+
+@kernel
+def add_term_gradient(
+    grad: Array, term: Array, weight: float, term_grad: Array, sums: Array
 ) -> None:
     for part in prange(PARTS):
-        for row in _part(part, len(x)):
-            if len(x_grad):
-                along = x.dtype.type(0)
-                for k in range(len(directions)):
-                    along += grad[k, row] * out[k, row]
-                along = along * inverse[row] * inverse[row]
-                for column in range(x.shape[1]):
-                    x_grad[row, column] = -along * x[row, column]
-            for k in range(len(directions)):
-                pull = grad[k, row] * inverse[row]
-                if pull == 0:  # most sources of a batch feed one relation only
-                    continue
-                for column in range(x.shape[1]):
-                    sums[part, k, column] += pull * x[row, column]
-                if len(x_grad):
-                    for column in range(x.shape[1]):
-                        x_grad[row, column] += pull * directions[k, column]
+        total = 0.0
+        for row in _part(part, len(grad)):
+            total += dot(grad, row, term, row)
+            for column in range(grad.shape[1]):
+                term_grad[row, column] = grad.dtype.type(weight) * grad[row, column]
+        sums[part] = total
+
+
+@kernel
+def rectify(x: Array, seed: int, drop: float, out: Array) -> None:
+    for row in prange(len(x)):
+        for column in range(x.shape[1]):  # a NaN stays one
+            out[row, column] = x.dtype.type(0) if x[row, column] < 0 else x[row, column]
+        if drop:
+            drop_row(out, row, seed, np.int64(row), drop)
+
+
+@kernel
+def rectify_gradient(grad: Array, out: Array, drop: float, x_grad: Array) -> None:
+    real = out.dtype.type
+    for row in prange(len(out)):
+        for column in range(out.shape[1]):
+            boost = real(1 / (1 - drop)) if out[row, column] > 0 else real(0)
+            x_grad[row, column] = grad[row, column] * boost
+
+
+@kernel
+def climb(shift: Array, gradient: Array, stride: float) -> None:
+    real = shift.dtype.type
+    for row in prange(len(shift)):
+        for column in range(shift.shape[1]):
+            slope = gradient[row, column]
+            shift[row, column] += real(stride) * (real(slope > 0) - real(slope < 0))
 
 
 @kernel

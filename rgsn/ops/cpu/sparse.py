@@ -10,6 +10,7 @@ from rgsn.ops.cpu.intrinsics import dot, prefetch
 from rgsn.ops.cpu.launch import Array, helper, kernel
 
 LOOK_AHEAD = 12  # edges
+LISTED = 2048  # edges that a thread picks out at a time
 
 
 @helper
@@ -49,7 +50,7 @@ def pool(
                 total += weight
                 for column in range(width):
                     out[target, column] += weight * x[source, column]
-        scale = real(1 / total if mean and total > 0 else 1)
+        scale = real((1 / total if total > 0 else 0) if mean else 1)
         for column in range(width):
             out[target, column] *= scale
         softmax[target, 0], softmax[target, 1] = top, scale
@@ -78,24 +79,33 @@ def _pool_gradient(
     real, width = x.dtype.type, x.shape[1]
     for thread in prange(threads):
         low, high = len(x) * thread // threads, len(x) * (thread + 1) // threads
-        for target in range(len(starts)):
-            top, scale = softmax[target, 0], softmax[target, 1]
-            level = dot(grad, target, out, target) if len(scores) else real(0)
-            for edge in range(starts[target], ends[target]):
-                ahead = sources[min(edge + LOOK_AHEAD, len(sources) - 1)]
-                if low <= ahead < high:
-                    if len(x_grad):
-                        prefetch(x_grad, ahead)
-                    if len(scores):
-                        prefetch(x, ahead)
+        edges, targets = np.empty(LISTED, np.int64), np.empty(LISTED, np.int64)
+        reached, passed, latest, level = 0, 0, -1, real(0)
+        while reached < len(starts):
+            count = 0
+            while reached < len(starts) and count < LISTED:
+                first = starts[reached] + passed
+                last = min(ends[reached], first + LISTED - count)
+                for edge in range(first, last):  # without a branch, which could not be predicted
+                    edges[count], targets[count] = edge, reached
+                    count += (sources[edge] >= low) & (sources[edge] < high)
+                passed = 0 if last == ends[reached] else last - starts[reached]
+                reached += passed == 0
+            for at in range(count):
+                ahead = sources[edges[min(at + LOOK_AHEAD, count - 1)]]
+                edge, target = edges[at], targets[at]
                 source = sources[edge]
-                if not low <= source < high:
-                    continue
-                share = _weight(scores, weights, edge, source, top) * scale
+                share = (
+                    _weight(scores, weights, edge, source, softmax[target, 0]) * softmax[target, 1]
+                )
                 if len(x_grad):
+                    prefetch(x_grad, ahead)
                     for column in range(width):
                         x_grad[source, column] += share * grad[target, column]
                 if len(scores):
+                    prefetch(x, ahead)
+                    if target != latest:
+                        latest, level = target, dot(grad, target, out, target)
                     scores_grad[source] += share * (dot(grad, target, x, source) - level)
 
 

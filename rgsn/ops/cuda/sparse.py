@@ -2,11 +2,15 @@
 
 from typing import Any
 
+import torch
 import triton
 import triton.language as tl
 from torch import Tensor
 
+from rgsn.ops.cuda import hubs, ordered
+from rgsn.ops.cuda.hubs import slots_of, span_of
 from rgsn.ops.cuda.launch import launch
+from rgsn.ops.sparse import Adjacency
 
 TILE = 4096  # values that one program holds
 MOST_EDGES = 32
@@ -17,7 +21,7 @@ LOWEST = tl.constexpr(-3e38)
 def _tile(x: Tensor) -> dict[str, int]:
     columns = triton.next_power_of_2(x.shape[1])
     edges = min(max(TILE // columns, 2), MOST_EDGES)
-    return {"WIDTH": x.shape[1], "COLUMNS": columns, "EDGES": edges, "num_warps": 2}
+    return {"WIDTH": x.shape[1], "COLUMNS": columns, "EDGES": edges, "num_warps": 2} | hubs.sizes()
 
 
 def pool(
@@ -31,52 +35,86 @@ def pool(
     out: Tensor,
     softmax: Tensor,
 ) -> None:
-    if len(x) and len(sources):
-        edges = starts, ends, sources, weights
-        launch(pool_kernel, len(starts), x, scores, *edges, out, softmax, MEAN=mean, **_tile(x))
-    else:
+    if not (len(x) and len(sources)):
         out.zero_()
         softmax.zero_()
+        return
+    owners = hubs.find_owners(starts, ends, len(sources))
+    given, slots = (x, scores, starts, ends, sources, weights), len(owners)
+    # A piece's result is then read like a source: a row, with a score and a weight.
+    pieces = [
+        x.new_empty(slots, x.shape[1]),
+        *(x.new_empty(slots * bool(n)) for n in (len(scores), mean)),
+    ]
+    launch(pieces_kernel, slots, *given, *pieces, owners, **_tile(x))
+    launch(pool_kernel, len(starts), *given, *pieces, out, softmax, MEAN=mean, **_tile(x))
 
 
 def pool_gradient(
-    x: Tensor, scores: Tensor, starts: Tensor, ends: Tensor, sources: Tensor, *rest: Any
+    x: Tensor,
+    scores: Tensor,
+    starts: Tensor,
+    ends: Tensor,
+    sources: Tensor,
+    weights: Tensor,
+    *rest: Tensor,
 ) -> None:
-    if len(x) and len(sources):
-        arguments = x, scores, starts, ends, sources, *rest
-        launch(pool_gradient_kernel, len(starts), *arguments, **_tile(x))
+    if len(x) and len(sources) and torch.are_deterministic_algorithms_enabled():
+        edges = Adjacency(starts, ends, sources, weights if len(weights) else None)
+        ordered.pool_gradient(x, scores, edges, *rest)
+    else:
+        _over_edges(pool_gradient_kernel, x, starts, ends, sources, scores, weights, *rest)
 
 
 def dots(a: Tensor, b: Tensor, starts: Tensor, ends: Tensor, sources: Tensor, out: Tensor) -> None:
-    if len(b) and len(sources):
-        launch(dots_kernel, len(starts), a, b, starts, ends, sources, out, **_tile(a))
+    _over_edges(dots_kernel, b, starts, ends, sources, a, out)
+
+
+def _over_edges(
+    kernel: Any, x: Tensor, starts: Tensor, ends: Tensor, sources: Tensor, *rest: Tensor
+) -> None:
+    """For work that any share of a target's edges can do alone."""
+    if len(x) and len(sources):
+        owners, targets = hubs.find_owners(starts, ends, len(sources)), len(starts)
+        launch(
+            kernel,
+            targets + len(owners),
+            x,
+            starts,
+            ends,
+            sources,
+            owners,
+            targets,
+            *rest,
+            **_tile(x),
+        )
 
 
 @triton.jit
-def pool_kernel(
+def _add_up(
     x: tl.tensor,
     scores: tl.tensor,
-    starts: tl.tensor,
-    ends: tl.tensor,
     sources: tl.tensor,
     weights: tl.tensor,
-    out: tl.tensor,
-    softmax: tl.tensor,
-    MEAN: tl.constexpr,
+    first: tl.tensor,
+    end: tl.tensor,
     WIDTH: tl.constexpr,
     COLUMNS: tl.constexpr,
     EDGES: tl.constexpr,
-) -> None:
-    target, columns = tl.program_id(0).to(tl.int64), tl.arange(0, COLUMNS)
-    first, end = tl.load(starts + target), tl.load(ends + target)
-    pooled = tl.zeros((COLUMNS,), out.dtype.element_ty)
-    total = tl.full((), 0, out.dtype.element_ty)
-    top = tl.full((), LOWEST, out.dtype.element_ty)
+) -> tl.tensor:
+    """The weighted sum along some edges, its weight, and the score that both are relative to."""
+    columns = tl.arange(0, COLUMNS)
+    pooled = tl.zeros((COLUMNS,), x.dtype.element_ty)
+    total = tl.full((), 0, x.dtype.element_ty)
+    top = tl.full((), LOWEST, x.dtype.element_ty)
     while first < end:
         edges = first + tl.arange(0, EDGES)
-        source = tl.load(sources + edges, mask=edges < end, other=-1).to(tl.int64)
+        if sources is None:
+            source = tl.where(edges < end, edges, -1)
+        else:
+            source = tl.load(sources + edges, mask=edges < end, other=-1).to(tl.int64)
         real = source >= 0
-        weight = real.to(out.dtype.element_ty)
+        weight = real.to(x.dtype.element_ty)
         if weights is not None:
             weight = tl.load(weights + edges, mask=real, other=0)
         if scores is not None:  # a running softmax: a new largest score shrinks what came before
@@ -92,21 +130,92 @@ def pool_kernel(
         pooled += tl.sum(rows * weight[:, None], 0)
         total += tl.sum(weight, 0)
         first += EDGES
-    scale = tl.full((), 1, out.dtype.element_ty)
-    if MEAN:
-        scale = scale / tl.where(total > 0, total, scale)
-    tl.store(out + target * WIDTH + columns, pooled * scale, mask=columns < WIDTH)
-    tl.store(softmax + target * 2, top)
-    tl.store(softmax + target * 2 + 1, scale)
+    return pooled, total, top
 
 
 @triton.jit
-def pool_gradient_kernel(
+def _inverse(total: tl.tensor) -> tl.tensor:
+    return (total > 0).to(total.dtype) / tl.where(total > 0, total, 1)
+
+
+@triton.jit
+def pieces_kernel(
     x: tl.tensor,
     scores: tl.tensor,
     starts: tl.tensor,
     ends: tl.tensor,
     sources: tl.tensor,
+    weights: tl.tensor,
+    pieces: tl.tensor,
+    tops: tl.tensor,
+    totals: tl.tensor,
+    owners: tl.tensor,
+    WIDTH: tl.constexpr,
+    COLUMNS: tl.constexpr,
+    EDGES: tl.constexpr,
+    HUB: tl.constexpr,
+    PIECE: tl.constexpr,
+) -> None:
+    slot, columns = tl.program_id(0).to(tl.int64), tl.arange(0, COLUMNS)
+    _, first, end = span_of(starts, ends, owners, 0, HUB, PIECE)
+    pooled, total, top = _add_up(x, scores, sources, weights, first, end, WIDTH, COLUMNS, EDGES)
+    if tops is not None:
+        tl.store(tops + slot, top)
+    if totals is not None:
+        tl.store(totals + slot, total)
+        pooled *= _inverse(total)
+    tl.store(pieces + slot * WIDTH + columns, pooled, mask=columns < WIDTH)
+
+
+@triton.jit
+def pool_kernel(
+    x: tl.tensor,
+    scores: tl.tensor,
+    starts: tl.tensor,
+    ends: tl.tensor,
+    sources: tl.tensor,
+    weights: tl.tensor,
+    pieces: tl.tensor,
+    tops: tl.tensor,
+    totals: tl.tensor,
+    out: tl.tensor,
+    softmax: tl.tensor,
+    MEAN: tl.constexpr,
+    WIDTH: tl.constexpr,
+    COLUMNS: tl.constexpr,
+    EDGES: tl.constexpr,
+    HUB: tl.constexpr,
+    PIECE: tl.constexpr,
+) -> None:
+    target, columns = tl.program_id(0).to(tl.int64), tl.arange(0, COLUMNS)
+    first, end = tl.load(starts + target), tl.load(ends + target)
+    if pieces is None:
+        pooled, total, top = _add_up(x, scores, sources, weights, first, end, WIDTH, COLUMNS, EDGES)
+    else:
+        slot, count = slots_of(first, end, HUB, PIECE)
+        if count > 0:
+            pooled, total, top = _add_up(
+                pieces, tops, None, totals, slot, slot + count, WIDTH, COLUMNS, EDGES
+            )
+        else:
+            pooled, total, top = _add_up(
+                x, scores, sources, weights, first, end, WIDTH, COLUMNS, EDGES
+            )
+    scale = _inverse(total) if MEAN else tl.full((), 1, out.dtype.element_ty)
+    tl.store(out + target * WIDTH + columns, pooled * scale, mask=columns < WIDTH)
+    tl.store(softmax + target * 2, top)
+    tl.store(softmax + target * 2 + 1, scale)
+
+
+@triton.jit(do_not_specialize=["targets"])
+def pool_gradient_kernel(
+    x: tl.tensor,
+    starts: tl.tensor,
+    ends: tl.tensor,
+    sources: tl.tensor,
+    owners: tl.tensor,
+    targets: tl.tensor,
+    scores: tl.tensor,
     weights: tl.tensor,
     grad: tl.tensor,
     out: tl.tensor,
@@ -116,9 +225,11 @@ def pool_gradient_kernel(
     WIDTH: tl.constexpr,
     COLUMNS: tl.constexpr,
     EDGES: tl.constexpr,
+    HUB: tl.constexpr,
+    PIECE: tl.constexpr,
 ) -> None:
-    target, columns = tl.program_id(0).to(tl.int64), tl.arange(0, COLUMNS)
-    first, end = tl.load(starts + target), tl.load(ends + target)
+    target, first, end = span_of(starts, ends, owners, targets, HUB, PIECE)
+    columns = tl.arange(0, COLUMNS)
     top, scale = tl.load(softmax + target * 2), tl.load(softmax + target * 2 + 1)
     incoming = tl.load(grad + target * WIDTH + columns, mask=columns < WIDTH, other=0)
     pooled = tl.load(out + target * WIDTH + columns, mask=columns < WIDTH, other=0)
@@ -142,20 +253,24 @@ def pool_gradient_kernel(
         first += EDGES
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["targets"])
 def dots_kernel(
-    a: tl.tensor,
     b: tl.tensor,
     starts: tl.tensor,
     ends: tl.tensor,
     sources: tl.tensor,
+    owners: tl.tensor,
+    targets: tl.tensor,
+    a: tl.tensor,
     out: tl.tensor,
     WIDTH: tl.constexpr,
     COLUMNS: tl.constexpr,
     EDGES: tl.constexpr,
+    HUB: tl.constexpr,
+    PIECE: tl.constexpr,
 ) -> None:
-    target, columns = tl.program_id(0).to(tl.int64), tl.arange(0, COLUMNS)
-    first, end = tl.load(starts + target), tl.load(ends + target)
+    target, first, end = span_of(starts, ends, owners, targets, HUB, PIECE)
+    columns = tl.arange(0, COLUMNS)
     own = tl.load(a + target * WIDTH + columns, mask=columns < WIDTH, other=0)
     while first < end:
         edges = first + tl.arange(0, EDGES)

@@ -1,0 +1,10 @@
+"""torch's linear layer, on `ops.linear`."""
+
+from torch import Tensor, nn
+
+from rgsn import ops
+
+
+class Linear(nn.Linear):
+    def forward(self, x: ops.Rows) -> Tensor:
+        return ops.linear(x, self.weight, self.bias)

@@ -1,0 +1,33 @@
+"""`pool`'s gradient without atomic additions, whose order a GPU does not repeat."""
+
+import torch
+from torch import Tensor
+
+from rgsn.ops.sparse import Adjacency, pool
+
+
+def pool_gradient(
+    x: Tensor,
+    scores: Tensor,
+    edges: Adjacency,
+    grad: Tensor,
+    out: Tensor,
+    softmax: Tensor,
+    x_grad: Tensor,
+    scores_grad: Tensor,
+) -> None:
+    """Sorts the edges by source, and pools the targets' gradients back along them."""
+    edges, targets = edges.listed()
+    sources, order = edges.sources.sort(stable=True)  # padding comes first, and is no one's
+    targets, (top, scale) = targets[order], softmax.unbind(1)
+    shares = scale[targets] if edges.weights is None else scale[targets] * edges.weights[order]
+    if len(scores):
+        shares *= (scores[sources] - top[targets]).exp()
+    offsets = torch.searchsorted(sources, torch.arange(len(x) + 1).to(sources))
+    back = [Adjacency.of_offsets(offsets, targets, shares)]
+    (pushed,) = pool(grad, back, mean=False)
+    if len(x_grad):
+        x_grad += pushed
+    if len(scores):
+        (level,) = pool((grad * out).sum(1, keepdim=True), back, mean=False)
+        scores_grad += (pushed * x).sum(1) - level[:, 0]

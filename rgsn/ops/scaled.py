@@ -1,0 +1,34 @@
+"""Constant rows under a learned gain and bias, which are applied as late as possible."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+
+@dataclass(frozen=True)
+class Scaled:
+    """Stands for `rows * gain + bias`.
+
+    `pool` and `linear` commute with the gain and bias, and `cosines` applies them on the fly. So
+    features under a LayerNorm need no gradient of their own size: most of a batch's input.
+    """
+
+    rows: Tensor
+    gain: Tensor
+    bias: Tensor
+    present: Tensor | None = None  # (rows,); 0 marks a row of zeros, which gets no bias
+
+    def __len__(self) -> int:
+        return self.rows.shape[0]
+
+
+Rows = Tensor | Scaled
+
+
+def multiplied_out(x: Rows) -> Tensor:
+    if isinstance(x, Tensor):
+        return x
+    return torch.addcmul(
+        x.bias if x.present is None else x.present[:, None] * x.bias, x.rows, x.gain
+    )

@@ -1,0 +1,77 @@
+"""torch's fused Adam, without `torch.optim.Adam`, whose first use spends a second on imports."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.optim.adam import adam
+
+from rgsn.ops.adamw import BETA1, BETA2
+from rgsn.settings import OptimizerSettings
+
+PARTS = ("exp_avg", "exp_avg_sq", "step")
+
+
+class Adam:
+    def __init__(
+        self,
+        decayed: list[Tensor],
+        undecayed: list[Tensor],
+        settings: OptimizerSettings,
+        total_steps: int,
+    ) -> None:
+        self.settings, self.total_steps, self.steps = settings, total_steps, 0
+        self.parameters, self.decayed = decayed + undecayed, len(decayed)
+        self.state = [
+            (torch.zeros_like(p), torch.zeros_like(p), p.new_zeros((), dtype=torch.float32))
+            for p in self.parameters
+        ]
+
+    @property
+    def lr(self) -> float:
+        """One cycle rises from lr / 25 to lr in 5% of the steps, then falls to lr / 250."""
+        if not self.settings.one_cycle:
+            return self.settings.lr
+        peak = max(0.05, 2 / (self.total_steps + 2)) * (self.total_steps + 1) - 1
+        share = np.interp(self.steps, [0, peak, self.total_steps], [1 / 25, 1, 1 / 250])
+        return self.settings.lr * float(share)
+
+    def zero_grad(self) -> None:
+        for parameter in self.parameters:
+            parameter.grad = None
+
+    @torch.no_grad()
+    def step(self) -> None:
+        """A parameter without a gradient stays as it is."""
+        settings, pairs = self.settings, list(zip(self.parameters, self.state, strict=True))
+        groups = (pairs[: self.decayed], settings.weight_decay), (pairs[self.decayed :], 0.0)
+        for group, decay in groups:
+            if moved := [(p, p.grad, *state) for p, state in group if p.grad is not None]:
+                parameters, grads, means, squares, steps = map(list, zip(*moved, strict=True))
+                adam(
+                    *(parameters, grads, means, squares, [], steps),
+                    fused=True,
+                    lr=self.lr,
+                    beta1=BETA1,
+                    beta2=BETA2,
+                    eps=settings.eps,
+                    weight_decay=decay,
+                    decoupled_weight_decay=settings.decoupled,
+                    amsgrad=False,
+                    maximize=False,
+                )
+        self.steps += 1
+
+    def state_dict(self) -> dict[str, Any]:
+        """Laid out as torch's optimiser and scheduler lay out theirs."""
+        state = {at: dict(zip(PARTS, parts, strict=True)) for at, parts in enumerate(self.state)}
+        return {"adam": {"state": state}, "schedule": {"last_epoch": self.steps}}
+
+    def load_state_dict(self, saved: Mapping[str, Any]) -> None:
+        for at, parts in saved["adam"]["state"].items():
+            for name, tensor in zip(PARTS, self.state[at], strict=True):
+                tensor.copy_(parts[name])
+        if self.settings.one_cycle:
+            self.steps = saved["schedule"]["last_epoch"]
