@@ -201,6 +201,13 @@ def test_damage_to_any_file_that_is_read_names_it(load, name, damage):
         path.write_bytes(content)
 
 
+def test_dates_are_not_read_as_numbers(load):
+    path = archives.write_mag(Path("data/ogbn-mag")) / "raw/node-feat/paper/node_year.csv.gz"
+    rewrite(path, lambda lines: ["1975-01-01"] * len(lines))
+    with pytest.raises(DataError, match=r"node_year\.csv\.gz, row 1: "):
+        load()
+
+
 def test_the_cache_follows_edits_and_survives_damage(load, monkeypatch):
     folder = archives.write_mag(Path("data/ogbn-mag"))
     first = load()

@@ -5,8 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import torch
 from numpy.typing import NDArray
+from pyarrow import csv
 
 from rgsn.data.raw import RawGraph
 from rgsn.data.source import reading
@@ -22,13 +24,12 @@ class Rows(NamedTuple):
     path: Path
 
     @staticmethod
-    def of_csv(path: Path, dtype: type | None = None) -> "Rows":
-        # Blank lines are kept: in these files a row's position is its node's id.
+    def of_csv(path: Path) -> "Rows":
+        """A cell that is not a number becomes NaN."""
         with reading(path):
-            table = pd.read_csv(
-                path, header=None, skip_blank_lines=False, low_memory=False, dtype=dtype
-            )
-        return Rows(table.apply(pd.to_numeric, errors="coerce").to_numpy(), path)
+            table = _read_csv(path, threaded=True)
+        cells = (c.cast(pa.string()) if pa.types.is_temporal(c.type) else c for c in table.columns)
+        return Rows(np.stack([pd.to_numeric(c.to_numpy(), errors="coerce") for c in cells]).T, path)
 
     def ids(self, *bounds: int) -> list[NDArray]:
         if self.values.shape[1] != len(bounds):
@@ -37,13 +38,39 @@ class Rows(NamedTuple):
         return [check_ids(ids, bound, str(self.path)) for ids, bound in columns]
 
     def features(self) -> torch.Tensor:
-        values = np.array(self.values, np.float32, order="C")
-        finite = np.isfinite(values).all(axis=1)
+        values = torch.tensor(self.values, dtype=torch.float32).contiguous()
+        finite = np.isfinite(values.numpy()).all(axis=1)
         if not finite.all():
             raise DataError(
                 f"{self.path}, row {finite.argmin() + 1}: a value is blank or infinite."
             )
-        return torch.from_numpy(values)
+        return values
+
+
+def _read_csv(path: Path, threaded: bool) -> pa.Table:
+    ragged = list[csv.InvalidRow]()
+
+    def stop_at(row: csv.InvalidRow) -> str:
+        ragged.append(row)
+        return "error"
+
+    # Blank lines are kept: in these files a row's position is its node's id.
+    parsing = csv.ParseOptions(
+        ignore_empty_lines=False, invalid_row_handler=None if threaded else stop_at
+    )
+    try:
+        return csv.read_csv(
+            path, csv.ReadOptions(use_threads=threaded, autogenerate_column_names=True), parsing
+        )
+    except pa.ArrowInvalid as error:
+        if threaded:  # only a single thread knows a row's number
+            return _read_csv(path, threaded=False)
+        if not ragged:
+            raise
+        expected, found, number, _ = ragged[0]
+        raise DataError(
+            f"{path}, row {number}: expected {expected} cells, found {found}."
+        ) from error
 
 
 class Stored(NamedTuple):
