@@ -1,6 +1,8 @@
 """Picks the command. Each is imported only when it is run, so that help answers at once."""
 
 import ast
+import atexit
+import gc
 import os
 import sys
 from importlib import import_module
@@ -47,6 +49,10 @@ def main(argv: list[str] | None = None) -> int:
         return 2
     # Idle threads soon sleep. By default they spin, which stalls a job that shares its cores.
     os.environ.setdefault("GOMP_SPINCOUNT", "3000")
+    # Imports make half a million lasting objects. Searching them for garbage, again and again and
+    # then at exit, would take longer than a small run's training.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     from rgsn.cli import config, failures
 
     try:
