@@ -6,10 +6,14 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 OPTIONS = $(if $(DATASET),dataset=$(DATASET)) $(if $(SEEDS),seeds=$(SEEDS)) $(ARGS)
 
+# One short run compiles the CPU's kernels, so that the first real command need not.
+COMPILE_KERNELS = $(BIN)/rgsn train device=cpu train.epochs=1 tricks.flag=true checkpoint=false \
+	wandb.mode=disabled paths.runs=$(VENV)/first-run paths.cache=$(VENV)/first-run >/dev/null
+
 TABLES := table1 table2 table3 table4 table5 table6
 
-.PHONY: help setup quickstart $(TABLES) figures all beyond report dashboard sync benchmark benchmark-baselines \
-	benchmark-tables benchmark-updates test lint format constraints
+.PHONY: help setup quickstart $(TABLES) figures all beyond report dashboard sync benchmark \
+	test lint format constraints
 
 help: ## List these targets
 	@sed -n 's/^\([a-z0-9-]*\):.*## /\1\t/p' Makefile | expand -t 21
@@ -45,21 +49,11 @@ dashboard: $(VENV)/.installed-dev ## Build the W&B workspace and report
 sync: $(VENV)/.installed ## Upload the offline W&B runs
 	$(BIN)/python -m experiments.sync $(ARGS)
 
-benchmark: $(VENV)/.installed-dev ## Time a training step beside stock DGL and PyG
-	$(BIN)/python -m scripts.benchmark $(if $(DATASET),--dataset $(DATASET)) $(ARGS)
-
-benchmark-baselines: $(VENV)/.installed ## Time Table 6's models beside DGL's HAN, and size Table 3's
-	$(BIN)/python -m scripts.baselines table6 $(ARGS)
-	$(BIN)/python -m scripts.baselines table3 $(ARGS)
-
-benchmark-tables: $(VENV)/.installed-dev ## Time importing tables beside DGL's CSVDataset
-	$(BIN)/python -m scripts.importing $(ARGS)
-
-benchmark-updates: $(VENV)/.installed ## Time incremental updates beside a full pass
-	$(BIN)/python -m scripts.updates $(ARGS)
+benchmark: $(VENV)/.installed-dev ## Time everything beside DGL and PyG; SUITES="steps" picks some
+	$(BIN)/python -m scripts.benchmark $(SUITES) $(ARGS)
 
 test: lint ## Lint, types and tests
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
@@ -83,8 +77,10 @@ $(BIN)/pip:
 
 $(VENV)/.installed: pyproject.toml constraints.txt | $(BIN)/pip
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable .
+	$(COMPILE_KERNELS)
 	touch $@
 
 $(VENV)/.installed-dev: pyproject.toml constraints.txt | $(BIN)/pip
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev]"
+	$(COMPILE_KERNELS)
 	touch $@ $(VENV)/.installed

@@ -7,6 +7,7 @@ Everything is fitted on the train rows, and every setting is chosen on the valid
 
 import argparse
 import itertools
+import json
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -15,9 +16,10 @@ import pandas as pd
 import torch
 
 from rgsn.errors import DivergenceError
+from rgsn.files import write_text
 from rgsn.grenn import Recommender, literal
+from rgsn.report.page import Grid, Page, markdown
 from rgsn.train import provenance
-from scripts.timing import publish
 
 SHRINKAGES = (1, 2, 4, 8, 16)
 
@@ -92,13 +94,16 @@ def main(argv: list[str] | None = None) -> None:
         ]
         for name, row in rows.items()
     ]
-    publish(
-        Path("results/grenn") / folder.resolve().name,
-        f"Predicting {len(data):,} engagements of {folder.resolve().name}",
-        table,
-        [{"model": name} | row for name, row in rows.items()],
-        provenance.describe(torch.device("cpu")),
-    )
+    name, about = folder.resolve().name, provenance.describe(torch.device("cpu"))
+    measured = {
+        "provenance": about,
+        "rows": [{"model": model} | row for model, row in rows.items()],
+    }
+    grid = Grid([("", table[0])], "l" + "r" * (len(table[0]) - 1), table[1:])
+    text = markdown(Page(f"Predicting {len(data):,} engagements of {name}", [grid], "", [], []))
+    write_text(Path(f"results/grenn/{name}.json"), json.dumps(measured, indent=2) + "\n")
+    write_text(Path(f"results/grenn/{name}.md"), text)
+    print(text)
 
 
 if __name__ == "__main__":

@@ -4,6 +4,8 @@ import os
 import socket
 import threading
 
+os.environ.setdefault("GOMP_SPINCOUNT", "3000")  # idle threads would stall the other test process
+
 import pytest
 import torch
 from hypothesis import HealthCheck, settings

@@ -1,3 +1,6 @@
+"""The benchmark compares like with like, and its page shows what it measured. Nothing is timed."""
+
+import functools
 import json
 from pathlib import Path
 
@@ -8,47 +11,185 @@ from torch.testing import assert_close
 
 import rgsn
 from rgsn.graph import DeviceGraph
+from rgsn.settings import SamplerSettings
 from rgsn.train.build import build_sampler
-from scripts import benchmark, importing, peers, updates
-from tests.graphs import random_dataset, small_settings
+from scripts.benchmark import __main__ as benchmark
+from scripts.benchmark import (
+    commands,
+    graphs,
+    harness,
+    inference,
+    loading,
+    models,
+    page,
+    rewriting,
+    training,
+    updates,
+)
+from scripts.benchmark.graphs import Job
+from scripts.benchmark.harness import CPU, OURS, Entry, Suite
+from scripts.benchmark.peers import libraries
+from scripts.benchmark.peers.batches import targets_first
+from scripts.benchmark.peers.twin import Twin
+from tests.graphs import RGCN, network_on, random_dataset, small_settings
 from tests.sampling.test_neighbour import hops_of
 
 pytest.importorskip("torch_geometric")
+ROOT = Path(__file__).parents[1]
+PEERS = [libraries.DGL, libraries.PYG, libraries.SPARSE]
 
 
-def test_pyg_is_given_the_very_batches_that_rgsn_trains_on():
+@pytest.fixture(autouse=True)
+def briefly(monkeypatch):
+    monkeypatch.setattr(harness, "BUDGET", 0)
+    monkeypatch.setattr(training, "LONGEST", 0)
+    monkeypatch.setitem(graphs.SHAPES, "tiny", functools.partial(graphs.like_mag, 0.001, hub=True))
+
+
+def run(entries, device=CPU):
+    return [row for entry in entries for row in harness.measured(entry, str(device))]
+
+
+def test_peers_are_given_the_very_batches_that_rgsn_trains_on():
     dataset = random_dataset()
-    sampler = build_sampler(dataset, DeviceGraph.of(dataset), small_settings())
+    sampler = build_sampler(dataset, graph := DeviceGraph.of(dataset), small_settings())
     batch = sampler.sample(sampler.epoch(torch.Generator())[0])
-    nodes, blocks = peers._targets_first(batch)
+    nodes, hops = targets_first(batch, graph)
     assert_close(nodes["paper"][: len(batch.seeds)], batch.seeds.long())
-    for (_, edges), (_, expected) in zip(reversed(blocks), hops_of(batch), strict=True):
+    for hop, (_, expected) in zip(reversed(hops), hops_of(batch), strict=True):
         given = {
-            (r, int(nodes[r[0]][s]), int(nodes[r[2]][t])) for r in edges for s, t in edges[r].T
+            (r, int(nodes[r[0]][s]), int(nodes[r[2]][t]))
+            for r in hop.pairs
+            for s, t in hop.pairs[r].T
         }
         assert given == set(expected)
 
 
-def test_every_contender_runs_and_is_reported(device):
-    benchmark.main(["--dataset", "mini-mag", "--steps", "2", f"device={device}"])
-    rows = json.loads(Path(f"results/benchmark/mini-mag/{device}.json").read_text())["rows"]
-    table = Path(f"results/benchmark/mini-mag/{device}.md").read_text().replace("\\", "")
-    assert len(rows) == (6 if device.type == "cpu" else 4)
-    assert all(f"| {row['system']} | {row['step_ms']:.1f} |" in table for row in rows)
-    assert "generated stand-in" in table
+@pytest.mark.parametrize("peer", PEERS)
+@pytest.mark.parametrize("sampler", ["neighbour", "full", "seeds"])
+def test_a_peer_s_r_gcn_is_rgsn_s(peer, sampler):
+    dataset, library = random_dataset(dtype=torch.float32), libraries.library_of(peer)
+    settings = small_settings(norm=False, sampler=SamplerSettings(sampler, 8, [3, 2]), **RGCN)
+    network, graph = network_on(dataset, settings, dtype=torch.float32)
+    twin = Twin(library, dataset, graph, settings)
+    twin.head = network.head
+    for name, table in network.inputs.tables.items():
+        twin.tables[name].weight = table
+    for ours, theirs in zip(network.layers, twin.layers, strict=True):
+        theirs.roots.update(
+            zip(graph.schema.node_types, (u.own for u in ours.updates), strict=True)
+        )
+        for transform, weight in zip(ours.transforms, theirs.messages.parameters(), strict=True):
+            weight.data = transform.weight.T if peer == libraries.DGL else transform.weight
+    draws = build_sampler(dataset, graph, settings)
+    batch = draws.sample(draws.epoch(torch.Generator())[0])
+    nodes, hops = targets_first(batch, graph)
+    assert_close(
+        twin(nodes, list(map(library.convert, hops))), network(batch), atol=1e-4, rtol=1e-4
+    )
+
+
+SMALL = "model.width=16 model.heads=2 sampler.batch_size=64 sampler.steps=1"
+TWINS = {
+    "rgsn tricks.flag=true": 3,
+    "gcn": 3,
+    "gat": 2,
+    "han dataset.metapaths=[paper/paper]": 2,
+    "magnn dataset.metapaths=[paper/paper]": 1,
+    "hgt sampler.hops=1": 1,
+    "mlp": 1,
+    "sign": 1,
+}
+
+
+@pytest.mark.parametrize("model", TWINS)
+def test_each_twin_trains_on_about_as_many_edges(model, device):
+    entries = training.entries({"work": Job("tiny", f"model={model} {SMALL}")}, PEERS, device)
+    ours, *peers = run(entries, device)
+    assert len(peers) == TWINS[model] or device.type == "cuda"
+    assert [row["edges"] for row in peers] == pytest.approx([ours["edges"]] * len(peers), rel=0.2)
+    assert 0 < ours["products"] < 1
+
+
+def test_every_job_s_options_are_valid(monkeypatch):
+    monkeypatch.setattr(graphs.jobs, "load", lambda config: None)
+    monkeypatch.setattr(graphs, "SHAPES", dict.fromkeys(graphs.SHAPES, lambda: None))
+    entries = [*models.steps(torch.device("cuda")), *models.shapes(CPU), *models.others(CPU)]
+    jobs = {a for entry in entries for a in entry.measure.args if isinstance(a, Job)}
+    names = {job.load()[1].model.name for job in jobs if "plus" not in job.options}
+    assert names == {path.stem for path in ROOT.glob("conf/model/*.yaml")} - {"rgcn", "rgsn-plus"}
+
+
+def test_each_prediction_has_its_peers(monkeypatch, device):
+    monkeypatch.setattr(inference, "JOBS", {"tiny": Job("tiny", "model=rgsn")})
+    monkeypatch.setattr(inference, "PROBED", ())
+    works = page.by_work(run(inference.entries(device), device))
+    assert [len(systems) for systems in works.values()] == (
+        [3, 3, 2, 3] if device == CPU else [2, 2, 1, 2]
+    )
+
+
+def test_the_plain_probe_scores_as_rgsn_s():
+    labels = torch.arange(120) % 3
+    embeddings = torch.randn(120, 5) + labels[:, None]
+    assert inference.svm_scores(embeddings, labels) == pytest.approx(
+        inference.plain_probe(embeddings, labels)
+    )
 
 
 def test_both_readers_are_given_one_graph():
-    importing.write_tables(Path(), 2000)
+    loading.write_tables(Path(), 2000)
     ours, (theirs,) = rgsn.from_tables("graph.yaml"), dgl.data.CSVDataset(".", verbose=False)
     assert ours.counts == {name: theirs.num_nodes(name) for name in theirs.ntypes}
     distinct = dgl.to_simple(theirs).in_degrees().sort().values
     assert_close(ours.graph.in_degrees(etype="likes").sort().values, distinct)
 
 
-def test_the_updates_benchmark_changes_the_graph():
-    updates.main(["--dataset", "mini-mag"])
-    rows = json.loads(Path("results/benchmark/mini-mag/updates-cpu.json").read_text())["rows"]
-    one, hundred, hub = (row["recomputed"] for row in rows[2:])
-    assert 0 < one < hundred
-    assert hub > 4000  # every paper
+def test_the_updates_change_the_graph():
+    _, _, one, hundred, hub = updates.time_updates(Job("mini-mag"), CPU).values()
+    assert 0 < one["recomputed"] < hundred["recomputed"]
+    assert hub["recomputed"] > 4000  # every paper
+
+
+def test_the_engine_and_pandas_come_to_the_same_numbers(monkeypatch):
+    monkeypatch.setattr(rewriting, "SIZES", [(2000, "long-tail")])
+    monkeypatch.setattr(rewriting, "UPDATES", 1)
+    rows = run(rewriting.entries(CPU))
+    assert sum("check" in row for row in rows) == 5
+    benchmark.check_agreement(rows)
+    rows[-1]["check"] *= 1.001
+    with pytest.raises(SystemExit, match="different numbers on refit"):
+        benchmark.check_agreement(rows)
+
+
+def test_a_failing_command_is_not_timed():
+    with pytest.raises(commands.subprocess.CalledProcessError):
+        commands.time_command("work", "no-such-command", "", CPU)
+
+
+def test_a_suite_s_figures_reach_the_page(monkeypatch):
+    def entry(system, seconds):
+        return Entry("work", system, lambda device: {"work": {"seconds": seconds}})
+
+    entries = [entry(OURS, 0.0021), entry("slow", 30.0), entry("fast", 0.0105)]
+    monkeypatch.setattr(benchmark, "SUITES", {"toy": Suite("A toy", lambda device: entries)})
+    monkeypatch.setattr(benchmark, "apart", lambda entry, device: run([entry]))
+    Path("docs").mkdir()
+    Path("docs/speed.md").write_text(f"before\n{page.BEGIN}\nstale\n{page.END}\nafter\n")
+    benchmark.main(["--device", "cpu"])
+    text = Path("docs/speed.md").read_text()
+    assert "| work | 2.10 ms | 30.0 s | 10.5 ms | **5.0×** |" in text
+    assert (text[:6], "stale" in text, text[-6:]) == ("before", False, "after\n")
+    assert len(json.loads(Path("results/benchmark/cpu/toy.json").read_text())["rows"]) == 3
+    assert Path("results/benchmark/cpu/chart.png").exists()
+
+
+def test_a_peer_that_fails_is_reported_and_passed_over():
+    entry = Entry("work", "peer", functools.partial(divmod, 1), huge_pages=False)
+    rows = [{"work": "work", "system": OURS, "seconds": 1.0}, *harness.apart(entry, CPU)]
+    assert page.table(rows)[-1] == "| work | 1.00 s | failed |  |"
+
+
+def test_the_committed_page_shows_the_committed_measurements():
+    expected = page.figures(ROOT / "results/benchmark", list(benchmark.SUITES))
+    assert f"{page.BEGIN}\n\n{expected}\n{page.END}" in (ROOT / "docs/speed.md").read_text()

@@ -51,6 +51,7 @@ class Recipe(NamedTuple):
 
 
 RECIPES = {
+    "synthetic-arxiv": Recipe((90_941, 29_799, 48_603), 40, 1_166_243, 0.45, 2.0),
     "mini-mag": Recipe(
         (2_400, 800, 800), 16, 16_000, 0.26, 1.5, Scholars(5_000, 400, 50, 16_000, 24_000, 4_600)
     ),

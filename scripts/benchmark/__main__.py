@@ -1,0 +1,59 @@
+"""Times what users call, beside the fastest peers that run, each in a process of its own.
+
+python -m scripts.benchmark [SUITE ...] [--device cpu] [--only TEXT]
+"""
+
+import argparse
+from pathlib import Path
+
+import numpy as np
+
+from rgsn.train.build import choose_device
+from scripts.benchmark import commands, inference, loading, models, page, rewriting, updates
+from scripts.benchmark.harness import Timing, apart
+
+SUITES = {
+    "steps": models.STEPS,
+    "shapes": models.ODD_SHAPES,
+    "models": models.OTHERS,
+    "inference": inference.INFERENCE,
+    "updates": updates.UPDATES,
+    "loading": loading.LOADING,
+    "rewriting": rewriting.REWRITING,
+    "commands": commands.COMMANDS,
+    "memory": models.MEMORY,
+}
+
+
+def check_agreement(rows: list[Timing]) -> None:
+    """Systems that report a number for the same work must report the same."""
+    for work in {row["work"] for row in rows}:
+        checks = {r["system"]: r["check"] for r in rows if r["work"] == work and "check" in r}
+        if not np.allclose(values := list(checks.values()), values[:1], rtol=1e-6):
+            raise SystemExit(f"The systems came to different numbers on {work}: {checks}.")
+
+
+def main(argv: list[str] | None = None) -> None:
+    parser = argparse.ArgumentParser("make benchmark", description=__doc__)
+    parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"of {', '.join(SUITES)}")
+    parser.add_argument("--device", default="auto")
+    parser.add_argument("--only", default="", help="print just the work with this in its name")
+    arguments = parser.parse_args(argv)
+    if unknown := set(arguments.suites) - set(SUITES):
+        parser.error(f"{min(unknown)} is unknown. Choose from: {', '.join(SUITES)}.")
+    device, results = choose_device(arguments.device), Path("results/benchmark")
+    for name in arguments.suites or SUITES:
+        suite, rows = SUITES[name], list[Timing]()
+        for entry in suite.entries(device):
+            if arguments.only in entry.about:
+                rows += (found := apart(entry, device))
+                for row in found:
+                    print(f"{row['work']}: {row['system']} {page.figure_of(row)}", flush=True)
+        check_agreement(rows)
+        if not arguments.only:
+            page.store(results / device.type / f"{name}.json", suite.title, rows, device)
+            page.publish(results, list(SUITES), Path("docs/speed.md"))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,81 @@
+"""What the benchmark trains on: rgsn's data sets, and random graphs in other shapes."""
+
+import functools
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from rgsn.cli import jobs
+from rgsn.cli.config import configure
+from rgsn.graph import SPLITS, Dataset, Relation, heterograph, with_reverses
+from rgsn.settings import Settings
+
+MAG_NODES = {"paper": 736_389, "author": 1_134_649, "field_of_study": 59_965, "institution": 8_740}
+MAG_EDGES = {
+    ("author", "writes", "paper"): 7_145_660,
+    ("paper", "cites", "paper"): 5_416_271,
+    ("paper", "has_topic", "field_of_study"): 7_505_078,
+    ("author", "affiliated_with", "institution"): 1_043_998,
+}
+CLASSES = 349
+# Turns R-GSN's options into those of the peers' own model.
+RGCN = "model.within=mean model.across=sum tricks.norm=false tricks.ft=false"
+
+
+def random_graph(
+    counts: dict[str, int], edges: dict[Relation, int], width: int = 128, hub: bool = False
+) -> Dataset:
+    """Papers have features and random labels. Each relation's targets have a long tail."""
+    rng, ends = np.random.default_rng(0), {}
+    for relation, count in edges.items():
+        sources, targets = counts[relation[0]], counts[relation[2]]
+        popular = rng.permutation(targets)[(rng.random(count) ** 2 * targets).astype(np.int64)]
+        ends[relation] = rng.integers(sources, size=count), popular
+    for name, count in counts.items() if hub else []:
+        ends[name, f"{name}_meets", "hub"] = np.arange(count), np.zeros(count, np.int64)
+    graph = heterograph(counts | ({"hub": 1} if hub else {}), with_reverses(ends))
+    papers = counts["paper"]
+    features = torch.from_numpy(rng.standard_normal((papers, width), np.float32))
+    parts = np.split(rng.permutation(papers), [int(papers * 0.855), int(papers * 0.943)])
+    splits = dict(zip(SPLITS, map(torch.from_numpy, parts), strict=True))
+    labels, years = (torch.from_numpy(rng.integers(n, size=papers)) for n in (CLASSES, 10))
+    return Dataset(
+        "random", graph, {"paper": features}, "paper", CLASSES, labels, splits, years=years
+    )
+
+
+def like_mag(times: float, width: int = 128, hub: bool = False) -> Dataset:
+    counts = {name: round(count * times) for name, count in MAG_NODES.items()}
+    edges = {relation: round(count * times) for relation, count in MAG_EDGES.items()}
+    return random_graph(counts, edges, width, hub)
+
+
+def many_relations() -> Dataset:
+    """Ten types, and 50 relations with their reverses."""
+    types = ["paper", *(f"type{index}" for index in range(1, 10))]
+    pairs = [(types[index % 10], types[(index + 1 + index // 10) % 10]) for index in range(50)]
+    edges = {(a, f"relation{index}", b): 40_000 for index, (a, b) in enumerate(pairs)}
+    return random_graph(dict.fromkeys(types, 20_000), edges)
+
+
+SHAPES: dict[str, Callable[[], Dataset]] = {
+    "tenth": functools.partial(like_mag, 0.1),
+    "hub": functools.partial(like_mag, 0.1, hub=True),
+    "100 wide": functools.partial(like_mag, 0.1, 100),
+    "100 relations": many_relations,
+    "tenfold": functools.partial(like_mag, 10, 32),
+}
+
+
+class Job(NamedTuple):
+    """A data set's name, or a shape that is trained as ogbn-mag is; and options of `rgsn train`."""
+
+    graph: str
+    options: str = ""
+
+    def load(self) -> tuple[Dataset, Settings]:
+        name = "synthetic-mag" if self.graph in SHAPES else self.graph
+        config = configure([f"dataset={name}", *self.options.split()])
+        return SHAPES[self.graph]() if self.graph in SHAPES else jobs.load(config), config.settings

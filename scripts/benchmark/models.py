@@ -1,0 +1,163 @@
+"""Which training steps are timed: R-GSN's, at odd shapes too, and every other model's."""
+
+import functools
+from collections.abc import Iterator
+from unittest import mock
+
+import torch
+
+from rgsn.cli.config import load_table
+from rgsn.graph import metapaths, views
+from rgsn.sampling.base import shuffled
+from rgsn.train.build import build_graph, build_step
+from rgsn.train.capture import make_runner
+from rgsn.train.evaluation import Evaluator
+from rgsn.train.metapath2vec import metapath2vec
+from scripts.benchmark.graphs import RGCN, Job
+from scripts.benchmark.harness import OURS, Entry, Suite, Timings, seconds, typical
+from scripts.benchmark.peers.libraries import COMPILED, DGL, PYG, SPARSE, STOCK_DGL
+from scripts.benchmark.training import entries
+
+RGSN, FLAG = "row=table4/rgsn2", "row=table4/rgsn3"
+SHAPES = {
+    "a tenth of ogbn-mag": Job("tenth", RGSN),
+    "100 wide": Job("100 wide", f"{RGSN} model.input_width=100 model.width=100"),
+    "512 wide": Job("tenth", f"{RGSN} model.width=512"),
+    "fan-outs of 64 and 48": Job("tenth", f"{RGSN} sampler.fanouts=[64,48]"),
+    "three layers": Job("tenth", f"{RGSN} model.depth=3"),
+    "a hub of all nodes": Job("hub", RGSN),
+    "that hub, full batch": Job("hub", f"{RGSN} sampler.name=full model.head=true"),
+    "100 relations": Job("100 relations", RGSN),
+    "ten times ogbn-mag, 32 wide": Job("tenfold", f"{RGSN} model.input_width=32"),
+}
+# The recipes for ogbn-mag, with a tenth of the parts, roots and seeds for a tenth of the graph.
+TENTHS = {
+    "clustergcn": "sampler.parts=500 sampler.batch_size=50",
+    "graphsaint": "sampler.batch_size=2000",
+    "sign": "sampler.batch_size=5000",
+}
+WALK_STEPS = 8
+
+
+def steps(device: torch.device) -> Iterator[Entry]:
+    for graph in ("synthetic-mag", "mini-mag"):
+        works = {
+            f"R-GSN(2+), {graph}": Job(graph, RGSN),
+            f"R-GCN, {graph}": Job(graph, f"{RGSN} {RGCN}"),
+        }
+        if device.type == "cuda":
+            works[f"R-GSN(2+), deterministic, {graph}"] = Job(
+                graph, f"{RGSN} train.deterministic=true"
+            )
+        peers = [STOCK_DGL] * (graph == "synthetic-mag") + [DGL, PYG, SPARSE, COMPILED]
+        yield from entries(works, peers, device, whole=True)
+        flag = {f"R-GSN(3+), with FLAG, {graph}": Job(graph, FLAG)}
+        yield from entries(flag, [DGL, PYG, SPARSE], device, whole=True)
+
+
+def shapes(device: torch.device) -> Iterator[Entry]:
+    for work, job in SHAPES.items():
+        lighter = job._replace(options=f"{job.options} {RGCN}")
+        yield from entries(
+            {f"R-GSN(2+), {work}": job, f"R-GCN, {work}": lighter}, [DGL, SPARSE], device
+        )
+
+
+def others(device: torch.device) -> Iterator[Entry]:
+    tables = {
+        "table3": ["tenth"],
+        "table5": ["synthetic-arxiv", "mini-arxiv"],
+        "table6": ["imdb", "dblp"],
+    }
+    for table, graphs in tables.items():
+        spec = load_table(table)
+        for graph in graphs:
+            for row in spec.rows:
+                job = Job(graph, f"row={spec.overlay_of(row)} {TENTHS.get(row.name, '')}")
+                work = f"{row.label}, {graph.replace('tenth', 'a tenth of ogbn-mag')}"
+                if row.name == "metapath2vec":
+                    for system in (OURS, PYG):
+                        yield Entry(work, system, functools.partial(time_walks, work, job, system))
+                elif row.name not in (
+                    "rgcn",
+                    "rgsn",
+                    "mgsn_mean",
+                    "mgsn_sim",
+                ):  # timed elsewhere, or as (N)
+                    yield from entries({work: job}, peers_of(row.name), device)
+    for graph in tables["table6"]:
+        works = {
+            f"R-GSN, {graph}": Job(graph, "model=rgsn"),
+            f"R-GCN, {graph}": Job(graph, f"model=rgsn {RGCN}"),
+        }
+        yield from entries(works, [DGL, SPARSE], device)
+        yield from entries({f"rgsn-plus, {graph}": Job(graph, "model=rgsn-plus")}, [], device)
+
+
+def peers_of(row: str) -> list[str]:
+    if row in ("mlp", "sign"):
+        return [PYG, COMPILED]
+    return [DGL, PYG] if row in ("gat", "han", "hgt") else [DGL, SPARSE]
+
+
+def time_walks(work: str, job: Job, system: str, device: torch.device) -> Timings:
+    """A step of MetaPath2vec's skip-gram, with its walks."""
+    dataset, settings = job.load()
+    options = settings.metapath2vec
+    options.epochs = 1
+    if system == OURS:
+
+        def timed(count: int) -> float:
+            with mock.patch("rgsn.train.metapath2vec.shuffled", lambda *a: shuffled(*a)[:count]):
+                return seconds(lambda: metapath2vec(dataset, options, device), device)
+
+        _, one, many = map(timed, (1, 1, 1 + WALK_STEPS))
+        return {work: {"seconds": (many - one) / WALK_STEPS}}
+    from torch_geometric.nn import MetaPath2Vec
+
+    graph = views.directed_graph(dataset)
+    cycle = metapaths.parse(dataset.schema.of(graph), str(options.cycle))
+    edges = {relation: torch.stack(graph.edges(etype=relation)) for relation in cycle}
+    sizes = options.length, options.window, options.walks, options.negatives
+    model = MetaPath2Vec(edges, options.width, cycle, *sizes, dataset.counts, sparse=True).to(
+        device
+    )
+    optimizer = torch.optim.SparseAdam(list(model.parameters()), options.lr)
+    batches = iter(model.loader(batch_size=options.batch_size, shuffle=True))
+
+    def step() -> None:
+        optimizer.zero_grad()
+        model.loss(*(walks.to(device) for walks in next(batches))).backward()
+        optimizer.step()
+
+    return {work: {"seconds": typical(step, device)}}
+
+
+def sizes(device: torch.device) -> Iterator[Entry]:
+    spec = load_table("table3")
+    for row in spec.rows:
+        job = Job("synthetic-mag", f"row={spec.overlay_of(row)}")
+        yield Entry(row.label, OURS, functools.partial(use_memory, row.label, job))
+
+
+def use_memory(work: str, job: Job, device: torch.device) -> Timings:
+    """The model's preparation, two steps and an evaluation."""
+    dataset, settings = job.load()
+    with mock.patch("rgsn.train.metapath2vec.shuffled", lambda *a: shuffled(*a)[:1]):
+        graph = build_graph(dataset, settings, device)
+        step, sampler = build_step(dataset, graph, settings)
+    run, request = make_runner(step, sampler, settings.train), sampler.epoch(torch.Generator())[0]
+    for _ in range(2):
+        run(request)
+    step.optimizer.catch_up()
+    evaluator = Evaluator(dataset, graph, sampler, settings)
+    if settings.evaluation.protocol == "sampled":  # its batches all take the same memory
+        evaluator.valid = evaluator.valid[: settings.evaluation.batch_size]
+    evaluator.validate(step.network)
+    return {work: {}}
+
+
+STEPS = Suite("A training step, sampling included", steps)
+ODD_SHAPES = Suite("A step on random graphs of other shapes", shapes)
+OTHERS = Suite("A step of every other model", others)
+MEMORY = Suite("The peak memory of Table 3's models on synthetic-mag", sizes)
