@@ -5,7 +5,7 @@ from rgsn.ops.attention import additive_attention, similarity_mean
 from rgsn.ops.backend import empty
 from rgsn.ops.cpu.memory import release_memory
 from rgsn.ops.distinct import distinct
-from rgsn.ops.draw import draw, take
+from rgsn.ops.draw import among, draw, take
 from rgsn.ops.edgewise import edge_dots, edge_softmax, edge_sum
 from rgsn.ops.instances import Instances
 from rgsn.ops.linear import linear
@@ -33,6 +33,7 @@ __all__ = [
     "Scaled",
     "add_message",
     "additive_attention",
+    "among",
     "climb",
     "cosines",
     "cross_entropy",

@@ -1,6 +1,7 @@
-"""Uniform draws without replacement, for many nodes at once."""
+"""Choosing among the edges of many nodes at once."""
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from rgsn.ops import backend, cpu
@@ -55,3 +56,18 @@ def take(edges: Adjacency, picks: Tensor, skipped: Tensor, padded: bool) -> Adja
     return Adjacency.of_grid(
         edges.sources[torch.where(exists, edges.starts[:, None] + positions, -1)]
     )
+
+
+def among(edges: Adjacency, places: Tensor) -> Adjacency:
+    """The edges whose source has a place, out of that place. `edges` has no padding.
+
+    Args:
+        places: int32 (sources,); -1 for none.
+    """
+    if places.is_cpu:
+        return Adjacency.of_offsets(*cpu.among(*edges[:3], places))
+    listed, targets = edges.listed()
+    sources = places[listed.sources]
+    inside = (sources >= 0).nonzero()[:, 0]
+    degrees = targets[inside].bincount(minlength=len(listed.starts))
+    return Adjacency.of_offsets(F.pad(degrees.cumsum(0), (1, 0)), sources[inside])

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from rgsn.ops import backend
 from rgsn.ops.cpu import fused, rowwise
+from rgsn.ops.cpu.activations import Leak, Rectify
 from rgsn.ops.scaled import Rows, Scaled, multiplied_out
 
 SHORTEST = 1e-12
@@ -105,9 +106,11 @@ def dropout(x: Tensor, drop: float) -> Tensor:
     return read_rows(x, drop=drop)
 
 
-def rectify(x: Tensor, drop: float) -> Tensor:
-    """dropout(ReLU(x))."""
-    return fused.Rectify.apply(x, drop) if backend.fuses(x) else dropout(x.relu(), drop)
+def rectify(x: Tensor, drop: float, slope: Tensor | None = None) -> Tensor:
+    """dropout(ReLU(x)), or with a `slope` of one value, dropout(PReLU(x))."""
+    if not backend.fuses(x):
+        return dropout(x.relu() if slope is None else F.prelu(x, slope), drop)
+    return Rectify.apply(x, drop) if slope is None else Leak.apply(x, slope, drop)
 
 
 def climb(shift: Tensor, gradient: Tensor, stride: float) -> Tensor:

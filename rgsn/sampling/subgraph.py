@@ -7,12 +7,11 @@ from weakref import WeakKeyDictionary
 
 import dgl
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
+from rgsn import ops
 from rgsn.errors import SettingError
 from rgsn.graph import Batch, Block, Dataset, DeviceGraph
-from rgsn.ops import Adjacency
 from rgsn.sampling.base import Request, Sampler, requests_for, shuffled
 
 # METIS takes minutes on a large graph, and its result is the same for every seed.
@@ -26,11 +25,7 @@ def induced(whole: Block, nodes: Mapping[str, Tensor]) -> Block:
         places[name] = torch.full((whole.sizes[name],), -1, dtype=torch.int32, device=ids.device)
         places[name][ids] = torch.arange(len(ids), dtype=torch.int32, device=ids.device)
     for relation, all_edges in whole.edges.items():
-        listed, targets = all_edges.select(nodes[relation[2]]).listed()
-        sources = places[relation[0]][listed.sources]
-        inside = (sources >= 0).nonzero()[:, 0]
-        degrees = targets[inside].bincount(minlength=len(listed.starts))
-        edges[relation] = Adjacency.of_offsets(F.pad(degrees.cumsum(0), (1, 0)), sources[inside])
+        edges[relation] = ops.among(all_edges.select(nodes[relation[2]]), places[relation[0]])
     return Block({name: len(ids) for name, ids in nodes.items()}, edges)
 
 

@@ -2,6 +2,7 @@
 
 import functools
 import os
+import shutil
 import statistics
 import subprocess
 import sys
@@ -29,7 +30,7 @@ ALONE = {
     f"{TRAIN} row=table6/mgsn_sim_n": "",
     "predict run=runs out=out.csv": f"{TRAIN} train.epochs=1",
     "embed run=runs out=out.parquet": f"{TRAIN} train.epochs=1",
-    "report": f"{TRAIN} train.epochs=1",
+    "report": "",  # of a copy of this repository's results
     "grenn": "",
     "table table4 dataset=mini-mag seeds=3": "",
 }
@@ -77,6 +78,9 @@ def _timed(lines: list[list[str]], device: torch.device, variables: dict[str, st
     times = list[float]()
     while len(times) < REPEATS and sum(times[:1]) < SHORT:
         with TemporaryDirectory() as folder:
+            environment["TORCHINDUCTOR_CACHE_DIR"] = f"{folder}/compiled"  # compiling is counted
+            if "report" in lines[-1]:
+                shutil.copytree(ROOT / "results", Path(folder) / "results")
             run = functools.partial(
                 subprocess.run, cwd=folder, env=environment, check=True, stdout=subprocess.DEVNULL
             )

@@ -69,8 +69,8 @@ def measured(entry: Entry, device_name: str) -> list[Timing]:
 
 
 def apart(entry: Entry, device: torch.device) -> list[Timing]:
-    """In a new process, so that its memory is its own. Peers' are forks, which start sooner."""
-    helped = entry.huge_pages and entry.system != OURS
+    """In a new process, so that its memory is its own. CPU peers' are forks, to start sooner."""
+    helped = entry.huge_pages and entry.system != OURS and device.type == "cpu"
     multiprocessing.set_forkserver_preload(PRELOADED)
     with (
         mock.patch.dict(os.environ, {HUGE_PAGES: "1"} if helped else {}),

@@ -4,6 +4,7 @@ import pytest
 import torch
 from scipy.stats import chisquare
 
+from rgsn import ops
 from rgsn.ops import cpu, distinct, draw
 
 
@@ -63,3 +64,22 @@ def test_distinct_matches_unique(device, spare):
 def test_distinct_reports_an_overflow_and_stays_in_bounds(device):
     found, places, count = distinct(torch.arange(10, dtype=torch.int32, device=device), 10, 4)
     assert (len(found), int(places.max()), int(count)) == (4, 3, 10)
+
+
+@pytest.mark.parametrize("kernel", [True, False])
+def test_among_keeps_the_edges_whose_source_has_a_place(kernel, monkeypatch):
+    offsets = torch.cat([torch.zeros(1), torch.randint(9, (40,)).cumsum(0)])
+    edges = ops.Adjacency.of_offsets(offsets, torch.randint(30, (int(offsets[-1]),)))
+    edges, places = (
+        edges.select(torch.randperm(40)[:25]),
+        (torch.randperm(30) - 15).clamp(min=-1).int(),
+    )
+    if not kernel:  # what a GPU runs
+        monkeypatch.setattr(torch.Tensor, "is_cpu", False)
+    kept = ops.among(edges, places)
+    for row in range(25):
+        expected = places[edges.sources[edges.starts[row] : edges.ends[row]]]
+        assert (
+            kept.sources[kept.starts[row] : kept.ends[row]].tolist()
+            == expected[expected >= 0].tolist()
+        )

@@ -57,6 +57,15 @@ def test_rectify_is_relu_then_dropout(drop):
     assert ops.rectify(x * torch.nan, drop).isnan().all()  # so that divergence is noticed
 
 
+@pytest.mark.parametrize("drop", [0.0, 0.4])
+def test_rectify_with_a_slope_is_prelu_then_dropout(drop):
+    x, slope = leaf(100, 7), leaf(1)
+    torch.manual_seed(1)
+    expected = ops.dropout(F.prelu(x, slope), drop)
+    torch.manual_seed(1)
+    assert_same(ops.rectify(x, drop, slope), expected, (x, slope))
+
+
 def test_climb():
     shift, gradient = torch.randn(9, 5), torch.randint(-2, 3, (9, 5)).float()
     expected = shift + 0.25 * gradient.sign()

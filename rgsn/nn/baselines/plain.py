@@ -19,6 +19,15 @@ class Dropout(nn.Module):
         return ops.dropout(x, self.drop if self.training else 0.0)
 
 
+class LeakyDropout(nn.PReLU):
+    def __init__(self, drop: float) -> None:
+        super().__init__()
+        self.drop = drop
+
+    def forward(self, x: Tensor) -> Tensor:
+        return ops.rectify(x, self.drop if self.training else 0.0, self.weight)
+
+
 class DenseLayer(nn.Module):
     """An MLP's layer."""
 
@@ -38,14 +47,17 @@ class SignLayer(nn.Module):
         super().__init__()
         self.out_width, self.hop_width = out_width, in_width // (hops + 1)
 
+        def activation() -> list[nn.Module]:
+            return [LeakyDropout(dropout), nn.Identity()]  # checkpoints name modules by their place
+
         def hidden(width: int) -> list[nn.Module]:
-            return [Linear(width, out_width), nn.PReLU(), Dropout(dropout)]
+            return [Linear(width, out_width), *activation()]
 
         self.branches = nn.ModuleList(
             nn.Sequential(*hidden(self.hop_width), Linear(out_width, out_width))
             for _ in range(hops + 1)
         )
-        self.joint = nn.Sequential(nn.PReLU(), Dropout(dropout), *hidden((hops + 1) * out_width))
+        self.joint = nn.Sequential(*activation(), *hidden((hops + 1) * out_width))
 
     def forward(self, block: Block, x: Mapping[str, Tensor]) -> dict[str, Tensor]:
         (name,) = block.sizes

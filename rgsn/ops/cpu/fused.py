@@ -67,22 +67,6 @@ class WeightedSum(Function):
         return sums.sum(1), *grads
 
 
-class Rectify(Function):
-    @staticmethod
-    def forward(ctx: Any, x: Tensor, drop: float) -> Tensor:
-        out, ctx.drop = empty(x, *x.shape), float(drop)
-        rowwise.rectify(x.contiguous(), seed() if drop else 0, ctx.drop, out)
-        ctx.save_for_backward(out)
-        return out
-
-    @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, grad: Tensor) -> Any:
-        x_grad = empty(grad, *grad.shape)
-        rowwise.rectify_gradient(grad.contiguous(), *ctx.saved_tensors, ctx.drop, x_grad)
-        return x_grad, None
-
-
 class CrossEntropy(Function):
     """The sum over the rows whose label is not negative, with half of torch's passes."""
 

@@ -48,27 +48,27 @@ def product(a: Tensor, b: Tensor, bias: Tensor | None = None) -> Tensor:
 @kernel
 def _multiply(a: Array, transposed: bool, b: Array, bias: Array, out: Array) -> None:
     parts, rows, width = out.shape
-    chunks = -(-rows // CHUNK)
+    chunks, panels = -(-rows // CHUNK), -(-width // COLUMNS)
     down, along = (ITEM, ITEM * rows) if transposed else (ITEM * len(b), ITEM)
-    for piece in prange(parts * chunks):
-        part, top = np.int64(piece) // chunks, np.int64(piece) % chunks * CHUNK
+    for piece in prange(parts * chunks * panels):
+        part, place = divmod(np.int64(piece), chunks * panels)
+        chunk, left = place // panels, place % panels * COLUMNS
+        top, bottom = rows * chunk // chunks, rows * (chunk + 1) // chunks
         first, last = len(b) * part // parts, len(b) * (part + 1) // parts
-        room = np.empty((DEPTH + 1, COLUMNS), np.float32)
-        panel = address(room, 0) + -address(room, 0) % 64  # on a cache line
+        room, columns = np.empty((DEPTH + 1, COLUMNS), np.float32), min(COLUMNS, width - left)
         for k in range(first, last, DEPTH):
+            panel = address(room, 0) + -address(room, 0) % 64  # on a cache line
             depth = min(DEPTH, last - k)
-            for left in range(0, width, COLUMNS):
-                columns = min(COLUMNS, width - left)
-                _pack(address(b, k) + left * ITEM, b.strides[0], depth, columns, panel)
-                for row in range(top, min(top + CHUNK, rows), ROWS):
-                    target = address(out, part) + row * out.strides[1] + left * ITEM
-                    start, stride = target, out.strides[1]
-                    if k == first:  # the first part starts from the bias, the others from zeros
-                        start = address(bias, left) if part == 0 else np.intp(0)
-                        stride = 0
-                    factors = address(a, 0) + row * down + k * along, down, along, panel, depth
-                    result = start, stride, target, out.strides[1], min(ROWS, rows - row), columns
-                    _tile(factors, result)
+            _pack(address(b, k) + left * ITEM, b.strides[0], depth, columns, panel)
+            for row in range(top, bottom, ROWS):
+                target = address(out, part) + row * out.strides[1] + left * ITEM
+                start, stride = target, out.strides[1]
+                if k == first:  # the first part starts from the bias, the others from zeros
+                    start = address(bias, left) if part == 0 else np.intp(0)
+                    stride = 0
+                factors = address(a, 0) + row * down + k * along, down, along, panel, depth
+                result = start, stride, target, out.strides[1], min(ROWS, bottom - row), columns
+                _tile(factors, result)
 
 
 class _Vectors:

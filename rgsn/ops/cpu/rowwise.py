@@ -17,7 +17,7 @@ LOOK_AHEAD = 6  # rows
 
 
 @helper
-def _part(part: int, rows: int) -> range:
+def rows_of(part: int, rows: int) -> range:
     return range(rows * np.int64(part) // PARTS, rows * (np.int64(part) + 1) // PARTS)
 
 
@@ -65,7 +65,7 @@ def cosines(
 ) -> None:
     for part in prange(PARTS):
         scaled = np.empty((1, x.shape[1]), x.dtype)
-        for row in _part(part, len(x)):
+        for row in rows_of(part, len(x)):
             _scale(x, row, gain, bias, scaled)
             scale = inverse[row] = _inverse_length(scaled, 0, shortest)
             for k in range(len(directions)):
@@ -88,7 +88,7 @@ def cosines_gradient(
     count, width = directions.shape
     for part in prange(PARTS):
         scaled, pushed = np.empty((1, width), x.dtype), np.empty(width, x.dtype)
-        for row in _part(part, len(x)):
+        for row in rows_of(part, len(x)):
             _scale(x, row, gain, bias, scaled)
             along = x.dtype.type(0)
             for k in range(count):
@@ -128,29 +128,11 @@ def add_term_gradient(
 ) -> None:
     for part in prange(PARTS):
         total = 0.0
-        for row in _part(part, len(grad)):
+        for row in rows_of(part, len(grad)):
             total += dot(grad, row, term, row)
             for column in range(grad.shape[1]):
                 term_grad[row, column] = grad.dtype.type(weight) * grad[row, column]
         sums[part] = total
-
-
-@kernel
-def rectify(x: Array, seed: int, drop: float, out: Array) -> None:
-    for row in prange(len(x)):
-        for column in range(x.shape[1]):  # a NaN stays one
-            out[row, column] = x.dtype.type(0) if x[row, column] < 0 else x[row, column]
-        if drop:
-            drop_row(out, row, seed, np.int64(row), drop)
-
-
-@kernel
-def rectify_gradient(grad: Array, out: Array, drop: float, x_grad: Array) -> None:
-    real = out.dtype.type
-    for row in prange(len(out)):
-        for column in range(out.shape[1]):
-            boost = real(1 / (1 - drop)) if out[row, column] > 0 else real(0)
-            x_grad[row, column] = grad[row, column] * boost
 
 
 @kernel
@@ -223,7 +205,7 @@ def read_rows(
 ) -> None:
     real, width = x.dtype.type, x.shape[1]
     for part in prange(PARTS):
-        for row in _part(part, len(out)):
+        for row in rows_of(part, len(out)):
             _read(x, rows, shift, row, out, row)
             if drop:
                 drop_row(out, row, seed, row, drop)
@@ -255,7 +237,7 @@ def read_rows_gradient(
     real, width = x.dtype.type, x.shape[1]
     for part in prange(PARTS):
         standard = np.empty((1, width), x.dtype)
-        for row in _part(part, len(grad)):
+        for row in rows_of(part, len(grad)):
             if len(gain):
                 _read(x, rows, shift, row, standard, 0)
                 if drop:

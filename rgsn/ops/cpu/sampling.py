@@ -1,4 +1,4 @@
-"""Kernels behind `ops.draw`, `ops.take` and `ops.distinct`."""
+"""Kernels behind `ops.draw`, `ops.take`, `ops.among` and `ops.distinct`."""
 
 import numpy as np
 import torch
@@ -47,6 +47,27 @@ def _take(
     for at in prange(count):
         taken[at] = sources[positions[at]]
     return taken
+
+
+def among(starts: Tensor, ends: Tensor, sources: Tensor, places: Tensor) -> tuple[Tensor, Tensor]:
+    offsets = starts.new_zeros(len(starts) + 1)
+    return offsets, torch.from_numpy(_among(starts, ends, sources, places, offsets))
+
+
+@kernel
+def _among(starts: Array, ends: Array, sources: Array, places: Array, offsets: Array) -> Array:
+    for row in prange(len(starts)):
+        for edge in range(starts[row], ends[row]):
+            offsets[row + 1] += places[sources[edge]] >= 0
+    for row in range(len(starts)):
+        offsets[row + 1] += offsets[row]
+    kept = np.empty(offsets[-1], np.int32)
+    for row in prange(len(starts)):
+        at, edge = offsets[row], starts[row]
+        while at < offsets[row + 1]:  # without a branch, which could not be predicted
+            kept[at] = places[sources[edge]]
+            at, edge = at + (kept[at] >= 0), edge + 1
+    return kept
 
 
 def distinct(ids: Tensor, bound: int) -> tuple[Tensor, Tensor, Tensor]:
