@@ -3,10 +3,12 @@
 import json
 import math
 from importlib.metadata import version
+from itertools import cycle
 from pathlib import Path
 from typing import Any
 
 import torch
+from matplotlib.patches import Patch
 
 from rgsn.files import write_text
 from rgsn.report.figure import COLOURS, saved_figure
@@ -15,6 +17,7 @@ from scripts.benchmark.harness import OURS, Timing
 
 FORMAT = 1
 BEGIN, END = "<!-- make benchmark writes from here -->", "<!-- to here -->"
+PALETTE = (*COLOURS, "#0072B2")
 GOAL = 2  # times the fastest peer
 
 Stored = dict[str, Any]
@@ -56,6 +59,10 @@ def gain(systems: dict[str, Timing]) -> float | None:
     return min(peers) / systems[OURS]["seconds"] if peers else None
 
 
+def _times(gain: float) -> str:
+    return f"{gain:.1f}" if gain >= 0.1 else f"{gain:.2f}"
+
+
 def table(rows: list[Timing]) -> list[str]:
     names = list(dict.fromkeys(row["system"] for row in rows))
     compared, profiled = len(names) > 1, any("products" in row for row in rows)
@@ -64,7 +71,7 @@ def table(rows: list[Timing]) -> list[str]:
     for work, systems in by_work(rows).items():
         cells = [figure_of(systems[name]) if name in systems else "" for name in names]
         times, share = gain(systems), systems[OURS].get("products")
-        cells += ["" if times is None else f"**{times:.1f}×**"] * compared
+        cells += ["" if times is None else f"**{_times(times)}×**"] * compared
         lines.append([work, *cells] + ["" if share is None else f"{share:.0%}"] * profiled)
     return [f"| {' | '.join(line)} |" for line in lines]
 
@@ -117,7 +124,7 @@ def draw(stem: Path, found: dict[str, Stored]) -> None:
     ]
     if not bars:
         return
-    colours = {name: COLOURS[index % len(COLOURS)] for index, name in enumerate(found)}
+    colours = dict(zip(dict.fromkeys(bar[2] for bar in bars), cycle(PALETTE)))
     half = math.ceil(len(bars) / 2)
     with saved_figure(stem, (9, 1 + 0.15 * half)) as figure:
         for axes, part in zip(
@@ -127,18 +134,18 @@ def draw(stem: Path, found: dict[str, Stored]) -> None:
                 places, gains = zip(
                     *((at, bar[1]) for at, bar in enumerate(part) if bar[2] == name), strict=True
                 )
-                drawn = axes.barh(
-                    places, [g - 1 for g in gains], left=1, color=colours[name], label=name
-                )
-                axes.bar_label(drawn, [f"{g:.1f}" for g in gains], padding=2, fontsize=7)
+                drawn = axes.barh(places, [g - 1 for g in gains], left=1, color=colours[name])
+                axes.bar_label(drawn, list(map(_times, gains)), padding=2, fontsize=7)
             axes.set_xscale("log")
+            axes.use_sticky_edges = False
             axes.set_yticks(range(len(part)), [bar[0] for bar in part], fontsize=7)
             axes.set(ylim=(half - 0.4, -0.6), xlabel="times as fast as the fastest peer")
             axes.xaxis.set_major_formatter("{x:g}")
             axes.axvline(1, color="black", linewidth=0.8)
             axes.axvline(GOAL, color="grey", linewidth=0.8, linestyle=":")
-            if part:
-                axes.legend(loc="upper right", frameon=False)
+            axes.margins(x=0.15)
+        keys = [Patch(color=colour, label=name) for name, colour in colours.items()]
+        figure.legend(handles=keys, loc="outside upper center", ncols=len(keys), frameon=False)
 
 
 def publish(results: Path, suites: list[str], page: Path) -> None:
