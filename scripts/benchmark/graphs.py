@@ -9,17 +9,11 @@ import torch
 
 from rgsn.cli import jobs
 from rgsn.cli.config import configure
+from rgsn.data.standins import RECIPES
 from rgsn.graph import SPLITS, Dataset, Relation, heterograph, with_reverses
 from rgsn.settings import Settings
 
-MAG_NODES = {"paper": 736_389, "author": 1_134_649, "field_of_study": 59_965, "institution": 8_740}
-MAG_EDGES = {
-    ("author", "writes", "paper"): 7_145_660,
-    ("paper", "cites", "paper"): 5_416_271,
-    ("paper", "has_topic", "field_of_study"): 7_505_078,
-    ("author", "affiliated_with", "institution"): 1_043_998,
-}
-CLASSES = 349
+MAG = RECIPES["synthetic-mag"]
 # Turns R-GSN's options into those of the peers' own model.
 RGCN = "model.within=mean model.across=sum tricks.norm=false tricks.ft=false"
 
@@ -40,15 +34,29 @@ def random_graph(
     features = torch.from_numpy(rng.standard_normal((papers, width), np.float32))
     parts = np.split(rng.permutation(papers), [int(papers * 0.855), int(papers * 0.943)])
     splits = dict(zip(SPLITS, map(torch.from_numpy, parts), strict=True))
-    labels, years = (torch.from_numpy(rng.integers(n, size=papers)) for n in (CLASSES, 10))
+    labels, years = (torch.from_numpy(rng.integers(n, size=papers)) for n in (MAG.classes, 10))
     return Dataset(
-        "random", graph, {"paper": features}, "paper", CLASSES, labels, splits, years=years
+        "random", graph, {"paper": features}, "paper", MAG.classes, labels, splits, years=years
     )
 
 
 def like_mag(times: float, width: int = 128, hub: bool = False) -> Dataset:
-    counts = {name: round(count * times) for name, count in MAG_NODES.items()}
-    edges = {relation: round(count * times) for relation, count in MAG_EDGES.items()}
+    scholars = MAG.scholars
+    assert scholars is not None
+    nodes = {
+        "paper": sum(MAG.splits),
+        "author": scholars.authors,
+        "field_of_study": scholars.fields,
+        "institution": scholars.institutions,
+    }
+    links = {
+        ("author", "writes", "paper"): scholars.writes,
+        ("paper", "cites", "paper"): MAG.cites,
+        ("paper", "has_topic", "field_of_study"): scholars.has_topic,
+        ("author", "affiliated_with", "institution"): scholars.affiliated_with,
+    }
+    counts = {name: round(count * times) for name, count in nodes.items()}
+    edges = {relation: round(count * times) for relation, count in links.items()}
     return random_graph(counts, edges, width, hub)
 
 

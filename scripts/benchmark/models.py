@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from unittest import mock
 
 import torch
@@ -37,6 +38,7 @@ TENTHS = {
     "sign": "sampler.batch_size=5000",
 }
 WALK_STEPS = 8
+LEFT_OUT = ("rgcn", "rgsn", "mgsn_mean", "mgsn_sim")  # timed elsewhere, or with (N)
 
 
 def steps(device: torch.device) -> Iterator[Entry]:
@@ -78,12 +80,7 @@ def others(device: torch.device) -> Iterator[Entry]:
                 if row.name == "metapath2vec":
                     for system in (OURS, PYG):
                         yield Entry(work, system, functools.partial(time_walks, work, job, system))
-                elif row.name not in (
-                    "rgcn",
-                    "rgsn",
-                    "mgsn_mean",
-                    "mgsn_sim",
-                ):  # timed elsewhere, or as (N)
+                elif row.name not in LEFT_OUT:
                     yield from entries({work: job}, peers_of(row.name), device)
     for graph in tables["table6"]:
         works = {
@@ -100,6 +97,11 @@ def peers_of(row: str) -> list[str]:
     return [DGL, PYG] if row in ("gat", "han", "hgt") else [DGL, SPARSE]
 
 
+def few_walks(steps: int) -> AbstractContextManager[object]:
+    """Cuts each of MetaPath2vec's epochs short."""
+    return mock.patch("rgsn.train.metapath2vec.shuffled", lambda *a: shuffled(*a)[:steps])
+
+
 def time_walks(work: str, job: Job, system: str, device: torch.device) -> Timings:
     """A step of MetaPath2vec's skip-gram, with its walks."""
     dataset, settings = job.load()
@@ -108,7 +110,7 @@ def time_walks(work: str, job: Job, system: str, device: torch.device) -> Timing
     if system == OURS:
 
         def timed(count: int) -> float:
-            with mock.patch("rgsn.train.metapath2vec.shuffled", lambda *a: shuffled(*a)[:count]):
+            with few_walks(count):
                 return seconds(lambda: metapath2vec(dataset, options, device), device)
 
         _, one, many = map(timed, (1, 1, 1 + WALK_STEPS))
@@ -143,7 +145,7 @@ def sizes(device: torch.device) -> Iterator[Entry]:
 def use_memory(work: str, job: Job, device: torch.device) -> Timings:
     """The model's preparation, two steps and an evaluation."""
     dataset, settings = job.load()
-    with mock.patch("rgsn.train.metapath2vec.shuffled", lambda *a: shuffled(*a)[:1]):
+    with few_walks(1):
         graph = build_graph(dataset, settings, device)
         step, sampler = build_step(dataset, graph, settings)
     run, request = make_runner(step, sampler, settings.train), sampler.epoch(torch.Generator())[0]

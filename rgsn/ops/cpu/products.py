@@ -35,10 +35,8 @@ def product(a: Tensor, b: Tensor, bias: Tensor | None = None) -> Tensor:
         out = empty(a, len(a), b.shape[1])
         return torch.mm(a, b, out=out) if bias is None else torch.addmm(bias, a, b, out=out)
     parts = max(min(PIECES * CHUNK // max(len(a), CHUNK), len(b) // (4 * DEPTH)), 1)
-    out, transposed = (
-        empty(a, parts * len(a), b.shape[1]),
-        not a.is_contiguous() and a.T.is_contiguous(),
-    )
+    out = empty(a, parts * len(a), b.shape[1])
+    transposed = not a.is_contiguous() and a.T.is_contiguous()
     bias = b.new_zeros(b.shape[1]) if bias is None else bias.contiguous()
     pieces = out.view(parts, len(a), -1)
     _multiply(a.T if transposed else a.contiguous(), transposed, b.contiguous(), bias, pieces)
@@ -57,7 +55,8 @@ def _multiply(a: Array, transposed: bool, b: Array, bias: Array, out: Array) -> 
         first, last = len(b) * part // parts, len(b) * (part + 1) // parts
         room, columns = np.empty((DEPTH + 1, COLUMNS), np.float32), min(COLUMNS, width - left)
         for k in range(first, last, DEPTH):
-            panel = address(room, 0) + -address(room, 0) % 64  # on a cache line
+            # On a cache line. Inside the loop, because Numba frees `room` after its last mention.
+            panel = address(room, 0) + -address(room, 0) % 64
             depth = min(DEPTH, last - k)
             _pack(address(b, k) + left * ITEM, b.strides[0], depth, columns, panel)
             for row in range(top, bottom, ROWS):

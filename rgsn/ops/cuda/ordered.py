@@ -23,7 +23,8 @@ def pool_gradient(
     shares = scale[targets] if edges.weights is None else scale[targets] * edges.weights[order]
     if len(scores):
         shares *= (scores[sources] - top[targets]).exp()
-    offsets = torch.searchsorted(sources, torch.arange(len(x) + 1).to(sources))
+    bounds = torch.arange(len(x) + 1, dtype=sources.dtype, device=sources.device)
+    offsets = torch.searchsorted(sources, bounds)
     back = [Adjacency.of_offsets(offsets, targets, shares)]
     (pushed,) = pool(grad, back, mean=False)
     if len(x_grad):
