@@ -64,11 +64,11 @@ def time_rgcn(name: str, job: Job, device: torch.device) -> Timings:
 def time_ours(name: str, job: Job, device: torch.device) -> Timings:
     predictor, evaluate = untrained(job, device)
     few = predictor.dataset.splits["test"][:FEW].tolist()
-    calls = (
+    calls: list[Callable[[], object]] = [
         evaluate,
         predictor.predict,
         lambda: predictor.predict(few),
-    )
+    ]
     return {
         work: {"seconds": typical(call, device)}
         for work, call in zip(works(name), calls, strict=True)
