@@ -50,6 +50,23 @@ def run(entries, device=CPU):
     return [row for entry in entries for row in harness.measured(entry, str(device))]
 
 
+def twin_of(network, library, dataset, graph, settings):
+    """With the network's weights outside its layers."""
+    twin = Twin(library, dataset, graph, settings)
+    twin.head, twin.norm = network.head, network.inputs.norm or twin.norm
+    for name, table in network.inputs.tables.items():
+        twin.tables[name].weight = table
+    return twin
+
+
+def assert_same_logits(twin, library, network, dataset, graph, settings):
+    draws = build_sampler(dataset, graph, settings)
+    batch = draws.sample(draws.epoch(torch.Generator())[0])
+    nodes, hops = targets_first(batch, graph)
+    logits = twin(nodes, list(map(library.convert, hops)))
+    assert_close(logits, network(batch), atol=1e-4, rtol=1e-4)
+
+
 def test_peers_are_given_the_very_batches_that_rgsn_trains_on():
     dataset = random_dataset()
     sampler = build_sampler(dataset, graph := DeviceGraph.of(dataset), small_settings())
@@ -71,27 +88,49 @@ def test_a_peer_s_r_gcn_is_rgsn_s(peer, sampler):
     dataset, library = random_dataset(dtype=torch.float32), libraries.library_of(peer)
     settings = small_settings(norm=False, sampler=SamplerSettings(sampler, 8, [3, 2]), **RGCN)
     network, graph = network_on(dataset, settings, dtype=torch.float32)
-    twin = Twin(library, dataset, graph, settings)
-    twin.head = network.head
-    for name, table in network.inputs.tables.items():
-        twin.tables[name].weight = table
+    twin = twin_of(network, library, dataset, graph, settings)
     for ours, theirs in zip(network.layers, twin.layers, strict=True):
         theirs.roots.update(
             zip(graph.schema.node_types, (u.own for u in ours.updates), strict=True)
         )
         for transform, weight in zip(ours.transforms, theirs.messages.parameters(), strict=True):
             weight.data = transform.weight.T if peer == libraries.DGL else transform.weight
-    draws = build_sampler(dataset, graph, settings)
-    batch = draws.sample(draws.epoch(torch.Generator())[0])
-    nodes, hops = targets_first(batch, graph)
-    assert_close(
-        twin(nodes, list(map(library.convert, hops))), network(batch), atol=1e-4, rtol=1e-4
-    )
+    assert_same_logits(twin, library, network, dataset, graph, settings)
+
+
+FOUR_STEPS = {
+    "R-GSN": {},
+    "GSN": {"across": "sum", "own": "tied", "input_norm": False},
+    "M-GSN": {"norm": False, "within": "sim", "own": "none", "unit": "output"},
+}
+
+
+@pytest.mark.parametrize("peer", PEERS)
+@pytest.mark.parametrize("model", FOUR_STEPS)
+def test_a_peer_s_four_steps_are_rgsn_s(peer, model):
+    dataset, library = random_dataset(dtype=torch.float32), libraries.library_of(peer)
+    settings = small_settings(**FOUR_STEPS[model])
+    if library.layer_for(settings) is None:
+        assert (peer, model) == (libraries.SPARSE, "M-GSN")
+        return
+    network, graph = network_on(dataset, settings, dtype=torch.float32)
+    twin, schema = twin_of(network, library, dataset, graph, settings), graph.schema
+    for ours, theirs in zip(network.layers, twin.layers, strict=True):
+        if ours.transforms:
+            theirs.transforms = ours.transforms
+        for name, within, update in zip(schema.node_types, ours.within, ours.updates, strict=True):
+            for relation, u in zip(schema.out_of(name), getattr(within, "u", []), strict=False):
+                theirs.directions[schema.relations.index(relation)].data = u
+            theirs.roots[name] = update.own
+            if update.norm is not None:
+                theirs.norms[name], theirs.scales[name] = update.norm, update.scale
+    assert_same_logits(twin, library, network, dataset, graph, settings)
 
 
 SMALL = "model.width=16 model.heads=2 sampler.batch_size=64 sampler.steps=1"
 TWINS = {
     "rgsn tricks.flag=true": 3,
+    "mgsn dataset.metapaths=[paper/paper]": 2,
     "gcn": 3,
     "gat": 2,
     "han dataset.metapaths=[paper/paper]": 2,
@@ -104,7 +143,7 @@ TWINS = {
 
 @pytest.mark.parametrize("model", TWINS)
 def test_each_twin_trains_on_about_as_many_edges(model, device):
-    entries = training.entries({"work": Job("tiny", f"model={model} {SMALL}")}, PEERS, device)
+    entries = training.entries("work", Job("tiny", f"model={model} {SMALL}"), PEERS, device)
     ours, *peers = run(entries, device)
     assert len(peers) == TWINS[model] or device.type == "cuda"
     assert [row["edges"] for row in peers] == pytest.approx([ours["edges"]] * len(peers), rel=0.2)
@@ -125,7 +164,7 @@ def test_each_prediction_has_its_peers(monkeypatch, device):
     monkeypatch.setattr(inference, "PROBED", ())
     works = page.by_work(run(inference.entries(device), device))
     assert [len(systems) for systems in works.values()] == (
-        [3, 3, 2, 3] if device == CPU else [2, 2, 1, 2]
+        [3, 3, 2] * 2 if device == CPU else [2, 2, 1] * 2
     )
 
 

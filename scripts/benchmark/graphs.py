@@ -14,7 +14,6 @@ from rgsn.graph import SPLITS, Dataset, Relation, heterograph, with_reverses
 from rgsn.settings import Settings
 
 MAG = RECIPES["synthetic-mag"]
-# Turns R-GSN's options into those of the peers' own model.
 RGCN = "model.within=mean model.across=sum tricks.norm=false tricks.ft=false"
 
 
@@ -82,6 +81,9 @@ class Job(NamedTuple):
 
     graph: str
     options: str = ""
+
+    def as_rgcn(self) -> "Job":
+        return self._replace(options=f"{self.options} {RGCN}")
 
     def load(self) -> tuple[Dataset, Settings]:
         name = "synthetic-mag" if self.graph in SHAPES else self.graph

@@ -13,7 +13,7 @@ import rgsn
 from rgsn.infer import Inference, infer
 from rgsn.train.build import build_graph, build_network
 from rgsn.train.probe import HELD_OUT, SEEDS, svm_scores
-from scripts.benchmark.graphs import RGCN, Job
+from scripts.benchmark.graphs import Job
 from scripts.benchmark.harness import OURS, Entry, Suite, Timings, seconds, typical
 from scripts.benchmark.peers import libraries
 from scripts.benchmark.peers.batches import Nodes, targets_first
@@ -35,10 +35,10 @@ def works(name: str) -> tuple[str, str, str]:
 
 def entries(device: torch.device) -> Iterator[Entry]:
     for name, job in JOBS.items():
-        yield Entry(name, OURS, functools.partial(time_ours, name, job))
-        yield Entry(name, OURS, functools.partial(time_rgcn, name, job))
-        for peer in [libraries.DGL] * (device.type == "cpu") + [libraries.SPARSE]:
-            yield Entry(name, peer, functools.partial(time_peer, name, job, peer))
+        for about, model in {name: job, f"{name}, R-GCN": job.as_rgcn()}.items():
+            yield Entry(about, OURS, functools.partial(time_ours, about, model))
+            for peer in [libraries.DGL] * (device.type == "cpu") + [libraries.SPARSE]:
+                yield Entry(about, peer, functools.partial(time_peer, about, model, peer))
     for name in PROBED:
         for system in (OURS, "scikit-learn"):
             job = Job(name, "row=table6/mgsn_sim_n")
@@ -53,12 +53,6 @@ def untrained(job: Job, device: torch.device) -> tuple[rgsn.Predictor, Callable[
     held_out = torch.cat([dataset.splits["valid"], dataset.splits["test"]])
     evaluate = functools.partial(infer, network, graph, held_out)
     return rgsn.Predictor(network, evaluate().weights, dataset, settings), evaluate
-
-
-def time_rgcn(name: str, job: Job, device: torch.device) -> Timings:
-    """The peers' own model."""
-    evaluate = untrained(job._replace(options=f"{job.options} {RGCN}"), device)[1]
-    return {f"{works(name)[0]}, R-GCN": {"seconds": typical(evaluate, device, warm_up=0)}}
 
 
 def time_ours(name: str, job: Job, device: torch.device) -> Timings:
@@ -77,7 +71,7 @@ def time_ours(name: str, job: Job, device: torch.device) -> Timings:
 
 @torch.no_grad()
 def time_peer(name: str, job: Job, peer: str, device: torch.device) -> Timings:
-    """R-GCN on ready-made blocks, whose last layer has the held-out nodes, or else all."""
+    """On ready-made blocks, whose last layer has the held-out nodes, or else all."""
     import dgl
 
     (dataset, settings), library = job.load(), libraries.library_of(peer)
@@ -97,8 +91,7 @@ def time_peer(name: str, job: Job, peer: str, device: torch.device) -> Timings:
         nodes, plain = targets_first(batch, graph)
         call = functools.partial(predict, nodes, list(map(library.convert, plain)))
         timings[works(name)[index]] = {"seconds": typical(call, device)}
-    quicker = min(timings.values(), key=lambda timing: timing["seconds"])
-    timings |= dict.fromkeys([works(name)[0], f"{works(name)[0]}, R-GCN"], quicker)
+    timings[works(name)[0]] = min(timings.values(), key=lambda timing: timing["seconds"])
     if peer == libraries.DGL:
         sampler = dgl.dataloading.MultiLayerFullNeighborSampler(settings.model.depth)
         few = {target: dataset.splits["test"][:FEW]}
@@ -140,4 +133,4 @@ def plain_probe(embeddings: Tensor, labels: Tensor) -> dict[str, float]:
     return {name: float(np.mean(values)) for name, values in scores.items()}
 
 
-INFERENCE = Suite("Evaluation and prediction with R-GSN, and Table 6's probe", entries)
+INFERENCE = Suite("Evaluation and prediction with R-GSN and R-GCN, and Table 6's probe", entries)

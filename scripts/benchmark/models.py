@@ -14,13 +14,15 @@ from rgsn.train.build import build_graph, build_step
 from rgsn.train.capture import make_runner
 from rgsn.train.evaluation import Evaluator
 from rgsn.train.metapath2vec import metapath2vec
-from scripts.benchmark.graphs import RGCN, Job
+from scripts.benchmark.graphs import Job
 from scripts.benchmark.harness import OURS, Entry, Suite, Timings, seconds, typical
 from scripts.benchmark.peers.libraries import COMPILED, DGL, PYG, SPARSE, STOCK_DGL
-from scripts.benchmark.training import entries
+from scripts.benchmark.training import against_rgcn, entries
 
 RGSN, FLAG = "row=table4/rgsn2", "row=table4/rgsn3"
+STAND_INS = ("synthetic-mag", "mini-mag")
 SHAPES = {
+    **{graph: Job(graph, RGSN) for graph in STAND_INS},
     "a tenth of ogbn-mag": Job("tenth", RGSN),
     "100 wide": Job("100 wide", f"{RGSN} model.input_width=100 model.width=100"),
     "512 wide": Job("tenth", f"{RGSN} model.width=512"),
@@ -42,27 +44,26 @@ LEFT_OUT = ("rgcn", "rgsn", "mgsn_mean", "mgsn_sim")  # timed elsewhere, or with
 
 
 def steps(device: torch.device) -> Iterator[Entry]:
-    for graph in ("synthetic-mag", "mini-mag"):
+    for graph in STAND_INS:
         works = {
             f"R-GSN(2+), {graph}": Job(graph, RGSN),
-            f"R-GCN, {graph}": Job(graph, f"{RGSN} {RGCN}"),
+            f"R-GCN, {graph}": Job(graph, RGSN).as_rgcn(),
         }
         if device.type == "cuda":
             works[f"R-GSN(2+), deterministic, {graph}"] = Job(
                 graph, f"{RGSN} train.deterministic=true"
             )
         peers = [STOCK_DGL] * (graph == "synthetic-mag") + [DGL, PYG, SPARSE, COMPILED]
-        yield from entries(works, peers, device, whole=True)
+        yield from against_rgcn(works, peers, device)
         flag = {f"R-GSN(3+), with FLAG, {graph}": Job(graph, FLAG)}
-        yield from entries(flag, [DGL, PYG, SPARSE], device, whole=True)
+        yield from against_rgcn(flag, [DGL, PYG, SPARSE], device)
 
 
 def shapes(device: torch.device) -> Iterator[Entry]:
     for work, job in SHAPES.items():
-        lighter = job._replace(options=f"{job.options} {RGCN}")
-        yield from entries(
-            {f"R-GSN(2+), {work}": job, f"R-GCN, {work}": lighter}, [DGL, SPARSE], device
-        )
+        yield from entries(f"R-GSN(2+), {work}", job, [DGL, PYG, SPARSE], device)
+        if work not in STAND_INS:  # `steps` has the stand-ins' R-GCN
+            yield from entries(f"R-GCN, {work}", job.as_rgcn(), [DGL, SPARSE], device)
 
 
 def others(device: torch.device) -> Iterator[Entry]:
@@ -81,20 +82,18 @@ def others(device: torch.device) -> Iterator[Entry]:
                     for system in (OURS, PYG):
                         yield Entry(work, system, functools.partial(time_walks, work, job, system))
                 elif row.name not in LEFT_OUT:
-                    yield from entries({work: job}, peers_of(row.name), device)
+                    yield from entries(work, job, peers_of(row.name), device)
     for graph in tables["table6"]:
-        works = {
-            f"R-GSN, {graph}": Job(graph, "model=rgsn"),
-            f"R-GCN, {graph}": Job(graph, f"model=rgsn {RGCN}"),
-        }
-        yield from entries(works, [DGL, SPARSE], device)
-        yield from entries({f"rgsn-plus, {graph}": Job(graph, "model=rgsn-plus")}, [], device)
+        job = Job(graph, "model=rgsn")
+        yield from entries(f"R-GSN, {graph}", job, [DGL, SPARSE], device)
+        yield from entries(f"R-GCN, {graph}", job.as_rgcn(), [DGL, SPARSE], device)
+        yield from entries(f"rgsn-plus, {graph}", Job(graph, "model=rgsn-plus"), [], device)
 
 
 def peers_of(row: str) -> list[str]:
     if row in ("mlp", "sign"):
         return [PYG, COMPILED]
-    return [DGL, PYG] if row in ("gat", "han", "hgt") else [DGL, SPARSE]
+    return [DGL, PYG] if row in ("gat", "han", "hgt", "mgsn_sim_n") else [DGL, SPARSE]
 
 
 def few_walks(steps: int) -> AbstractContextManager[object]:
@@ -159,7 +158,7 @@ def use_memory(work: str, job: Job, device: torch.device) -> Timings:
     return {work: {}}
 
 
-STEPS = Suite("A training step, sampling included", steps)
-ODD_SHAPES = Suite("A step on random graphs of other shapes", shapes)
+STEPS = Suite("A training step against stock R-GCN, sampling included", steps)
+ODD_SHAPES = Suite("A step against the same model, on graphs of many shapes", shapes)
 OTHERS = Suite("A step of every other model", others)
 MEMORY = Suite("The peak memory of Table 3's models on synthetic-mag", sizes)

@@ -25,21 +25,23 @@ LONGEST = 10.0  # seconds, after which an epoch is cut short unless it is wanted
 PRODUCTS = re.compile(r"mm$|^Linear|gemm|nvjet")  # in a profile, on a CPU or a GPU
 
 
-def entries(
-    works: dict[str, Job], peers: list[str], device: torch.device, whole: bool = False
-) -> Iterator[Entry]:
-    """The first job's twins serve for all of `works`."""
+def entries(work: str, job: Job, peers: list[str], device: torch.device) -> Iterator[Entry]:
+    """The peers run the same model."""
+    yield Entry(work, OURS, functools.partial(time_ours, work, job, False))
+    yield from _twins([work], job, peers, device)
+
+
+def against_rgcn(works: dict[str, Job], peers: list[str], device: torch.device) -> Iterator[Entry]:
+    """Whole epochs. The peers run R-GCN, with the first job's other options."""
     for work, job in works.items():
-        yield Entry(work, OURS, functools.partial(time_ours, work, job, whole))
-    first, job = next(iter(works.items()))
+        yield Entry(work, OURS, functools.partial(time_ours, work, job, True))
+    yield from _twins(list(works), next(iter(works.values())).as_rgcn(), peers, device)
+
+
+def _twins(works: list[str], job: Job, peers: list[str], device: torch.device) -> Iterator[Entry]:
     for peer in libraries.able(peers, device):
-        measure = functools.partial(time_peer, list(works), job, peer)
-        yield Entry(
-            first,
-            peer,
-            measure,
-            huge_pages=peer != libraries.STOCK_DGL and not job.graph.startswith("mini"),
-        )
+        huge_pages = peer != libraries.STOCK_DGL and not job.graph.startswith("mini")
+        yield Entry(works[0], peer, functools.partial(time_peer, works, job, peer), huge_pages)
 
 
 def time_ours(work: str, job: Job, whole: bool, device: torch.device) -> Timings:
@@ -97,7 +99,7 @@ def time_peer(works: list[str], job: Job, peer: str, device: torch.device) -> Ti
     from scripts.benchmark.peers.stock_dgl import DGL, sampled
 
     (dataset, settings), library = job.load(), libraries.library_of(peer)
-    if settings.model.family not in library.layers:
+    if library.layer_for(settings) is None:
         return {}
     graph, labels = build_graph(dataset, settings, device), dataset.training_labels().to(device)
     sampler = build_sampler(dataset, graph, settings)

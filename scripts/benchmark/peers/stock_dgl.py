@@ -11,13 +11,15 @@ import torch.nn.functional as F
 from dgl import DGLGraph
 from dgl.nn import GATConv, GraphConv, HeteroGraphConv
 from dgl.nn.functional import edge_softmax
+from dgl.ops import copy_u_mean, u_dot_v, u_mul_e_sum
 from torch import Tensor, nn
 
-from rgsn.graph import Dataset
+from rgsn.graph import Dataset, Relation
 from rgsn.nn.families import Slot
 from rgsn.settings import ModelSettings, Settings
 from scripts.benchmark.peers.batches import Hop, Nodes
-from scripts.benchmark.peers.twin import Library, Roots, Semantic, Vectors, heads_of
+from scripts.benchmark.peers.four_steps import Sparse, Vectors
+from scripts.benchmark.peers.twin import RELATIONAL, Layers, Library, Roots, Semantic, heads_of
 
 
 def convert(hop: Hop) -> Any:
@@ -32,6 +34,18 @@ def convert(hop: Hop) -> Any:
         }
     edges = {relation: tuple(pairs) for relation, pairs in hop.pairs.items()}
     return dgl.create_block(edges, hop.sources, dict.fromkeys(hop.sources, 0) | hop.targets)
+
+
+def _targets(block: DGLGraph) -> dict[str, int]:
+    return {name: size for name in block.dsttypes if (size := block.num_dst_nodes(name))}
+
+
+def _parts(block: DGLGraph) -> tuple[dict[str, int], dict[Relation, DGLGraph]]:
+    return _targets(block), {r: block[r] for r in block.canonical_etypes if block.num_edges(r)}
+
+
+def _attend(edges: DGLGraph, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+    return u_mul_e_sum(edges, values, edge_softmax(edges, u_dot_v(edges, keys, queries)))
 
 
 class Rgcn(nn.Module):
@@ -49,8 +63,7 @@ class Rgcn(nn.Module):
         )
 
     def forward(self, block: DGLGraph, x: Vectors) -> Vectors:
-        sizes = {n: size for n in block.dsttypes if (size := block.num_dst_nodes(n))}
-        messages = self.messages(block, x)
+        sizes, messages = _targets(block), self.messages(block, x)
         return {n: h + messages[n] if n in messages else h for n, h in self.roots(x, sizes).items()}
 
 
@@ -129,8 +142,9 @@ class Magnn(nn.Module):
         return {name: self.output(self.semantic[name](paths)) for name, paths in heard.items()}
 
 
-RGCNS = dict.fromkeys(["relational", "homogeneous", "metapath"], Rgcn)
-DGL = Library({**RGCNS, "gcn": Gcn, "sgc": Gcn, "gat": Gat, "han": Han, "magnn": Magnn}, convert)
+LAYERS: Layers = {"gcn": Gcn, "sgc": Gcn, "gat": Gat, "han": Han, "magnn": Magnn}
+LAYERS |= dict.fromkeys(RELATIONAL, Rgcn)
+DGL = Library(LAYERS, convert, Sparse(_parts, copy_u_mean, _attend))
 
 
 def sampled(

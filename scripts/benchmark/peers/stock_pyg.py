@@ -5,14 +5,16 @@ from typing import Any
 
 import torch
 import torch.nn.functional as F
-from torch import nn
+from torch import Tensor, nn
 from torch_geometric.nn import GATConv, GCNConv, HGTConv, SAGEConv
-from torch_geometric.utils import to_torch_csr_tensor
+from torch_geometric.utils import scatter, softmax, spmm, to_torch_csr_tensor
 
+from rgsn.graph import Relation
 from rgsn.nn.families import Slot
 from rgsn.settings import ModelSettings
 from scripts.benchmark.peers.batches import Hop
-from scripts.benchmark.peers.twin import Layers, Library, Roots, Semantic, Vectors, heads_of
+from scripts.benchmark.peers.four_steps import Sparse, Vectors
+from scripts.benchmark.peers.twin import RELATIONAL, Layers, Library, Roots, Semantic, heads_of
 
 
 def as_matrices(hop: Hop) -> Hop:
@@ -23,6 +25,22 @@ def as_matrices(hop: Hop) -> Hop:
         for r, pairs in hop.pairs.items()
     }
     return hop._replace(pairs=matrices)
+
+
+def _lists(hop: Hop) -> tuple[dict[str, int], dict[Relation, tuple[Tensor, int]]]:
+    return hop.targets, {r: (pairs, hop.targets[r[2]]) for r, pairs in hop.pairs.items()}
+
+
+def _listed_mean(edges: tuple[Tensor, int], x: Tensor) -> Tensor:
+    (sources, targets), count = edges
+    return scatter(x.index_select(0, sources), targets, dim_size=count, reduce="mean")
+
+
+def _attend(edges: tuple[Tensor, int], queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+    (sources, targets), count = edges
+    scores = (queries.index_select(0, targets) * keys.index_select(0, sources)).sum(1)
+    weights = softmax(scores, targets, num_nodes=count)[:, None]
+    return scatter(values.index_select(0, sources) * weights, targets, dim_size=count)
 
 
 class Rgcn(nn.Module):
@@ -124,8 +142,9 @@ class Sign(nn.Module):
 
 
 SUMS: Layers = {"gcn": Gcn, "sgc": Gcn}
-SUMS |= dict.fromkeys(["relational", "homogeneous", "metapath"], Rgcn)
+SUMS |= dict.fromkeys(RELATIONAL, Rgcn)
 LAYERS = SUMS | {"gat": Gat, "han": Han, "hgt": Hgt, "mlp": Dense, "sign": Sign}
-PYG = Library(LAYERS, lambda hop: hop)
-PYG_SPARSE = Library(SUMS, as_matrices)
+PYG = Library(LAYERS, lambda hop: hop, Sparse(_lists, _listed_mean, _attend))
+MATRICES = Sparse(lambda hop: (hop.targets, hop.pairs), lambda edges, x: spmm(edges, x, "mean"))
+PYG_SPARSE = Library(SUMS, as_matrices, MATRICES)
 PYG_COMPILED = PYG._replace(compiled=True)

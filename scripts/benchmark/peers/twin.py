@@ -1,9 +1,6 @@
-"""All of a peer's model but its graph layers, in plain torch.
+"""All of a peer's model but its graph layers, in plain torch."""
 
-Where a library lacks the model, its twin is the nearest lighter one: R-GCN stands in for R-GSN,
-GSN and M-GSN, with no norms, no attention and no FT dropout.
-"""
-
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -17,15 +14,27 @@ from rgsn.nn.families import Slot, family_of
 from rgsn.settings import ModelSettings, Settings
 from rgsn.train.build import layout_of
 from scripts.benchmark.peers.batches import Hop, Nodes
+from scripts.benchmark.peers.four_steps import FourSteps, Sparse, Vectors
 
-Vectors = dict[str, Tensor]
 Layers = dict[str, Callable[[Slot, ModelSettings], nn.Module]]  # by family
+RELATIONAL = ("relational", "homogeneous", "metapath")
 
 
 class Library(NamedTuple):
     layers: Layers  # each maps a converted hop and its sources' vectors to its targets'
     convert: Callable[[Hop], Any]
+    sparse: Sparse | None = None
     compiled: bool = False
+
+    def layer_for(self, settings: Settings) -> Callable[[Slot, ModelSettings], nn.Module] | None:
+        """The library's own layer if it has the model, else one on its sparse means, else None."""
+        model = settings.model
+        plain = (model.within, model.across, settings.tricks.norm) == ("mean", "sum", False)
+        if model.family not in RELATIONAL or plain:
+            return self.layers.get(model.family)
+        if self.sparse is None or (model.within == "sim" and self.sparse.attend is None):
+            return None
+        return functools.partial(FourSteps, self.sparse)
 
 
 class Twin(nn.Module):
@@ -43,11 +52,15 @@ class Twin(nn.Module):
         self.projections = nn.ModuleDict(
             {n: nn.Linear(w, width) for n, w in layout.projected_widths.items()}
         )
+        tricks, layer_of = settings.tricks, library.layer_for(settings)
+        assert layer_of is not None
+        self.input_drop = tricks.ft_dropout if tricks.ft else self.model.input_dropout
+        self.norm = nn.LayerNorm(width) if tricks.norm and self.model.input_norm else nn.Identity()
         self.layers = nn.ModuleList()
         for last in [False] * (self.model.depth - 1) + [True]:
             out = layout.classes if last and not self.model.head else self.model.width
-            slot = Slot(graph.schema, width, out, last, norm=False)
-            self.layers.append(layer := library.layers[self.model.family](slot, self.model))
+            slot = Slot(graph.schema, width, out, last, tricks.norm)
+            self.layers.append(layer := layer_of(slot, self.model))
             width = getattr(layer, "out_width", out)
         self.head = nn.Linear(width, layout.classes) if self.model.head else None
         self.to(graph.device)
@@ -56,7 +69,7 @@ class Twin(nn.Module):
         x = {name: self._look_up(name, ids) for name, ids in nodes.items()}
         if shift is not None:
             x[self.target] = x[self.target] + shift
-        x = {name: self._drop(rows, self.model.input_dropout) for name, rows in x.items()}
+        x = {name: self.norm(self._drop(rows, self.input_drop)) for name, rows in x.items()}
         activation = F.elu if self.model.activation == "elu" else F.relu
         for layer, hop in zip(self.layers, hops, strict=True):
             x = layer(hop, x)
