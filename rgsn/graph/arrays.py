@@ -58,9 +58,11 @@ def stable_order(keys: Ids) -> Ids:
     bits = len(keys).bit_length()
     if bound_of(keys).bit_length() + bits > 63:
         return keys.argsort(stable=True)
-    packed = keys << bits | np.arange(len(keys))
+    packed = keys << bits
+    packed |= np.arange(len(keys))
     packed.sort()
-    return packed & ((1 << bits) - 1)
+    packed &= (1 << bits) - 1
+    return packed
 
 
 def pack(columns: Sequence[Ids]) -> Ids:
@@ -70,18 +72,31 @@ def pack(columns: Sequence[Ids]) -> Ids:
         bound = bound_of(column)
         if bound_of(keys) * bound >= 2**63:
             keys = np.unique(keys, return_inverse=True)[1]
-        keys = keys * bound + column
+        keys = keys * bound
+        keys += column
     return keys
 
 
 def encode(columns: Sequence[Ids]) -> tuple[Ids, int]:
     """A code for each row, equal for equal rows; and a bound on the codes that is not far off."""
     keys = pack(columns)
-    bound = bound_of(keys)
-    if bound <= DENSE * len(keys) + 4096:
+    if _is_near(bound := bound_of(keys), len(keys)):
         return keys, bound
-    codes, values = pd.factorize(keys)
+    codes, values = pd.factorize(keys, size_hint=FEW)  # else its table is sized for no repeats
     return codes, len(values)
+
+
+def encode_both(one: Sequence[Ids], other: Sequence[Ids]) -> tuple[Ids, Ids, int]:
+    """`encode` for the rows of two tables together."""
+    split, bound = len(one[0]), max(bound_of(one[0]), bound_of(other[0]))
+    if len(one) == 1 and _is_near(bound, split + len(other[0])):
+        return one[0], other[0], bound
+    codes, bound = encode([np.concatenate(parts) for parts in zip(one, other, strict=True)])
+    return codes[:split], codes[split:], bound
+
+
+def _is_near(bound: int, rows: int) -> bool:
+    return bound <= DENSE * rows + 4096
 
 
 def group(columns: Sequence[Ids]) -> tuple[Ids, Ids]:

@@ -34,20 +34,6 @@ restart = Rule(
     """,
 )
 
-# The paper's `delta`, with its pairs (e, o) on two levels. The engagements of one reader with one
-# author then share their inner matches, and are not each paired with all the others.
-delta = Rule(
-    TYPES,
-    """
-    rule delta
-        forall post -by-> author where author.upd
-            forall> post <-with- e -of-> reader
-                forall> reader <-of- o -with-> p -by-> author
-            let pairs = sum(count(o))
-            set post.weight += sum(e.strength * count(o)) / pairs * sum(sum(o.error)) / pairs
-    """,
-)
-
 go_on = Rule(
     TYPES,
     """
@@ -87,7 +73,7 @@ unseen = Pattern(
     """,
 )
 
-training = sequence(restart, repeat(CYCLES, go_on, paper.error, delta), settle)
+training = sequence(restart, repeat(CYCLES, go_on, paper.error, paper.delta), settle)
 
 
 class Literal(Model):

@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -70,9 +71,16 @@ class Index:
 
     def __init__(self, column: Column) -> None:
         self.column, self.length = column, column.length
-        self.order = stable_order(column.array)
         self.counts = np.append(np.bincount(column.array), 0)  # the 0 serves all later ids
         self.starts = self.counts.cumsum() - self.counts
+
+    @cached_property
+    def order(self) -> Ids:
+        return stable_order(self.column.array[: self.length])
+
+    def covers(self, ids: Ids) -> bool:
+        """Whether all the column's rows are known to hold one of these distinct `ids`."""
+        return self.estimate(ids) == self.column.length
 
     def estimate(self, ids: Ids) -> int:
         return int(self.counts.take(ids, mode="clip").sum())

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from rgsn.errors import DivergenceError
 from rgsn.graph import Relation
-from rgsn.graph.arrays import Ids, among, distinct, encode, group, pack, stable_order
+from rgsn.graph.arrays import Ids, among, distinct, encode_both, group, pack, stable_order
 from rgsn.rewrite import functions
 from rgsn.rewrite.errors import ConflictError
 from rgsn.rewrite.evaluation import Evaluator, Path
@@ -41,7 +41,7 @@ class Effects:
         self._creations: list[tuple[Create, Path, list[Tensor]]] = []
         self._doomed_nodes: dict[str, list[Ids]] = defaultdict(list)
         self._doomed_edges: dict[Relation, list[Ids]] = defaultdict(list)
-        self._log: list[tuple[str, Any, Ids]] = []
+        self._log: list[tuple[str, Any, Ids | list[Ids]]] = []
         self._collect((root,))
         self._doomed = {t: distinct(np.concatenate(ids)) for t, ids in self._doomed_nodes.items()}
 
@@ -61,7 +61,7 @@ class Effects:
             for node_type, ids in self._doomed.items():
                 gone += self.store.remove_nodes(node_type, ids)
                 self._log.append(("deleted", node_type, ids))
-            self._log += [("unlinked", relation, np.stack(ends)) for relation, *ends in gone]
+            self._log += [("unlinked", relation, ends) for relation, *ends in gone]
         for trace in self.graph.traces:
             trace.append(self._change(rule))
 
@@ -101,8 +101,8 @@ class Effects:
         ends = rows[edge.source], rows[edge.target]
         found = self.store.edge_rows(edge.relation, 0, distinct(ends[0]))
         columns = self.store.edges[edge.relation]
-        codes, _ = encode([np.append(columns[end].array[found], ends[end]) for end in (0, 1)])
-        return found[np.isin(codes[: len(found)], codes[len(found) :])]
+        stored, wanted, _ = encode_both([columns[end].array[found] for end in (0, 1)], ends)
+        return found[np.isin(stored, wanted)]
 
     def _write(self, slot: Slot, writes: list[_Write]) -> None:
         write = writes[0]
@@ -150,7 +150,7 @@ class Effects:
             self._check_stays(source.type, rows[source], effect.place)
             self._check_stays(target.type, rows[target], effect.place)
             self.store.add_edges(relation, rows[source], rows[target])
-            self._log.append(("linked", relation, np.stack([rows[source], rows[target]])))
+            self._log.append(("linked", relation, [rows[source], rows[target]]))
 
     def _present(self, effect: Create, anchors: Rows, level: Level) -> Rows:
         """What is already attached to `anchors` in this shape, whatever its values."""
@@ -164,8 +164,8 @@ class Effects:
 
     def _change(self, rule: str) -> Change:
         change = Change(rule)
-        for part, key, ids in self._log:
-            known = getattr(change, part)
+        for part, key, logged in self._log:
+            known, ids = getattr(change, part), np.asarray(logged)
             if ids.size:
                 known[key] = torch.cat(
                     [*([known[key]] if key in known else []), torch.tensor(ids)], -1

@@ -14,6 +14,7 @@ from rgsn.rewrite.store import Store
 from rgsn.rewrite.structure import (
     CALL,
     GROUP,
+    LINK,
     Aggregate,
     Argument,
     Call,
@@ -23,8 +24,9 @@ from rgsn.rewrite.structure import (
     Node,
     Read,
     Statement,
+    Variable,
 )
-from rgsn.rewrite.tables import Table
+from rgsn.rewrite.tables import Table, Unlisted
 from rgsn.rewrite.typegraph import SCALARS, Attribute
 
 Path = tuple[Table, ...]  # from an outer level down to the one whose matches get values
@@ -93,13 +95,13 @@ class Evaluator:
 
     def _reduced(self, aggregate: Aggregate, path: Path) -> Tensor:
         table, (operand,) = path[-1], aggregate.operands
-        groups, counts = torch.from_numpy(table.rows[GROUP]), torch.from_numpy(table.counts)
+        counts = torch.from_numpy(table.counts)
         if aggregate.name == "count":
             return counts
 
         def reduce() -> Tensor:
             if aggregate.name not in ("sum", "mean"):
-                return functions.reduce(aggregate.name, self._value(operand, path), groups, counts)
+                return _reduce(aggregate.name, self._value(operand, path), table)
             total = self._sum(operand, path)
             return total if aggregate.name == "sum" else functions.average(total, counts)
 
@@ -108,13 +110,16 @@ class Evaluator:
 
     def _sum(self, operand: Expression, path: Path) -> Tensor:
         table = path[-1]
-        if isinstance(operand, Read) and len(table) >= FEWEST_FOR_PRODUCT:
-            values = self.store.values[operand.slot].values
-            if values.dtype == torch.float64 and values.dim() <= 2 and not values.requires_grad:
-                matrix = table.incidence(operand.variable)  # spares a value for each match
-                return torch.from_numpy(matrix @ values[: matrix.shape[1]].numpy())
-        groups, counts = torch.from_numpy(table.rows[GROUP]), torch.from_numpy(table.counts)
-        return functions.reduce("sum", self._value(operand, path), groups, counts)
+        if isinstance(table, Unlisted) and operand.pure and not operand.spans:
+            near, far = table.near, table.far
+            if operand.variables <= far.rows.keys():
+                return _add_up(self._sum(operand, (far,)), LINK, near)
+            if operand.variables <= near.rows.keys():
+                values, times = self._value(operand, (near,)), torch.from_numpy(table.partners)
+                return _reduce("sum", functions.ARITHMETIC["*"](values, times), near)
+        if isinstance(operand, Read):
+            return _add_up(self.store.values[operand.slot].values, operand.variable, table)
+        return _reduce("sum", self._value(operand, path), table)
 
     def _kept(self, expression: Expression, table: Table, compute: Callable[[], Tensor]) -> Tensor:
         """Scalars outlive the application, until an attribute that they read is written."""
@@ -126,3 +131,17 @@ class Evaluator:
             if values.dim() == 1 and not any(column.buffer.requires_grad for column in columns):
                 table.memo[expression] = versions, values
         return values
+
+
+def _reduce(name: str, values: Tensor, table: Table) -> Tensor:
+    groups, counts = torch.from_numpy(table.rows[GROUP]), torch.from_numpy(table.counts)
+    return functions.reduce(name, values, groups, counts)
+
+
+def _add_up(values: Tensor, variable: Variable, table: Table) -> Tensor:
+    """Each group's sum of `values` at its matches' `variable`."""
+    plain = values.dtype == torch.float64 and values.dim() == 2 and not values.requires_grad
+    if not plain or len(table) < FEWEST_FOR_PRODUCT:
+        return _reduce("sum", gather(values, table.rows[variable]), table)
+    matrix = table.incidence(variable)  # spares a vector for each match
+    return torch.from_numpy(matrix @ values[: matrix.shape[1]].numpy())

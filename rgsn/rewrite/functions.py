@@ -95,7 +95,8 @@ def reduce(name: str, values: Tensor, groups: Tensor, counts: Tensor) -> Tensor:
     if name in ("min", "max"):
         index = groups.view(-1, *[1] * (values.dim() - 1)).expand_as(values)
         return out.scatter_reduce(0, index, values, f"a{name}", include_self=False)
-    total = values.sum(0, keepdim=True) if len(out) == 1 else out.index_add_(0, groups, values)
+    add = out.scatter_add_ if values.dim() == 1 else out.index_add_  # each where it is quicker
+    total = values.sum(0, keepdim=True) if len(out) == 1 else add(0, groups, values)
     return total if name == "sum" else average(total, counts)
 
 

@@ -1,18 +1,20 @@
 """Matches nested levels, and keeps each one's table until something that it read changes."""
 
 from collections.abc import Collection
-from typing import NamedTuple
+from typing import NamedTuple, TypeGuard
 
 import numpy as np
 
 from rgsn.graph.arrays import group, pack, stable_order
 from rgsn.rewrite.evaluation import Evaluator
 from rgsn.rewrite.graph import Graph
-from rgsn.rewrite.joins import Rows, length, take, without_repeats
+from rgsn.rewrite.joins import Join, Rows, length, take, without_repeats
 from rgsn.rewrite.plans import Plan
 from rgsn.rewrite.search import Search
 from rgsn.rewrite.structure import EXISTS, FORALL, GROUP, UNLESS, Variable
-from rgsn.rewrite.tables import Branch, Table
+from rgsn.rewrite.tables import Branch, Table, Unlisted
+
+FEWEST_UNLISTED, LEAST_GROWTH = 2**12, 2  # of a join that is not worth listing
 
 
 class _Cached(NamedTuple):
@@ -58,10 +60,13 @@ class Matcher:
             inner.read(bridge.variables, bridge.edges)
             search.start_from(without_repeats(inner.join(bridge.ends, once=True)))
         search.read(level.variables, level.edges)
-        rows = search.join(kept, once)
+        last, groups = search.all_but_last(kept, once), length(given[0])
+        if plan.only_aggregated and not search.guards and _is_better_unlisted(last):
+            return Unlisted.of(last, level, kept, groups, search.budget)
+        rows = search.listed(last, kept, once)
         if level.ordered:
             rows = take(rows, stable_order(pack([rows[v] for v in (GROUP, *level.variables)])))
-        table = Table(level, rows, length(given[0]))
+        table = Table(level, rows, groups)
         for child in plan.deciding:
             table = self._nest(table, child)
         for guard in plan.late_guards:
@@ -88,3 +93,7 @@ class Matcher:
             return table.where(branch.counts() == 0)
         table.nested[level] = branch
         return table if level.kind == FORALL else table.where(branch.counts() > 0)
+
+
+def _is_better_unlisted(last: Join | Rows) -> TypeGuard[Join]:
+    return isinstance(last, Join) and last.size >= FEWEST_UNLISTED and last.growth >= LEAST_GROWTH

@@ -48,6 +48,10 @@ class Plan:
         self.kept = list(dict.fromkeys(kept + (level.variables if level.ordered else [])))
         self.once = level.kind == UNLESS  # one match tells as much as many
 
+        self.only_aggregated = level.parent is not None and not (
+            self.once or level.ordered or level.effects or level.children
+        )
+
         levels = list(level.walk())
         tests = [guard.expression for inner in levels for guard in inner.guards]
         self.pure = all(test.pure for test in tests)

@@ -9,10 +9,9 @@ from collections.abc import Collection
 from itertools import combinations
 
 from rgsn.graph.arrays import Ids, distinct
-from rgsn.rewrite.errors import BudgetError
 from rgsn.rewrite.evaluation import Evaluator
 from rgsn.rewrite.graph import Graph
-from rgsn.rewrite.joins import Join, Rows, length, take, without_repeats
+from rgsn.rewrite.joins import Budget, Join, Rows, length, take, without_repeats
 from rgsn.rewrite.structure import Edge, Has, Level, Read, Statement, Variable
 from rgsn.rewrite.tables import Table
 
@@ -21,7 +20,7 @@ class Search:
     def __init__(
         self, graph: Graph, evaluator: Evaluator, level: Level, guards: list[Statement]
     ) -> None:
-        self.store, self.budget = graph.store, graph.row_budget
+        self.store, self.budget = graph.store, Budget(level.place, graph.row_budget)
         self.evaluator, self.level = evaluator, level
         self.guards = list(guards)  # each is dropped once it has been applied
         self.tables: list[Rows] = []
@@ -54,6 +53,10 @@ class Search:
 
     def join(self, kept: Collection[Variable], once: bool = False) -> Rows:
         """The matches' `kept` columns; `once` says that a row need not be repeated."""
+        return self.listed(self.all_but_last(kept, once), kept, once)
+
+    def all_but_last(self, kept: Collection[Variable], once: bool) -> Join | Rows:
+        """Makes every join but the last, which it returns. A lone table needs none."""
         tables = dict(enumerate(self.tables))
         for key in tables if once else ():
             wanted = self._wanted(kept, [tables[other] for other in tables if other != key])
@@ -62,11 +65,16 @@ class Search:
         while len(tables) > 1:
             pair = _best(tables, sized)
             join = sized[pair]
+            if len(tables) == 2:
+                return join
             sized = {other: sized[other] for other in sized if not set(other) & set(pair)}
             del tables[pair[0]], tables[pair[1]]
             tables[pair[0]] = self._joined(join, kept, list(tables.values()), once)
             tables = dict(sorted(tables.items()))
-        (rows,) = tables.values()
+        return tables[0]
+
+    def listed(self, last: Join | Rows, kept: Collection[Variable], once: bool) -> Rows:
+        rows = self._joined(last, kept, [], once) if isinstance(last, Join) else last
         return {variable: rows[variable] for variable in kept}
 
     def _joined(
@@ -74,13 +82,7 @@ class Search:
     ) -> Rows:
         wanted, variables = self._wanted(kept, others), join.left | join.right
         product = join.as_product(wanted) if once else None
-        size = (product or join).size
-        if size > self.budget:
-            names = ", ".join(v.name for v in variables if v.type)
-            raise BudgetError(
-                f"{self.level.place}: matching {names} takes a join of {size:,} rows, and "
-                f"the budget is {self.budget:,}. Narrow the pattern, or raise the row budget."
-            )
+        self.budget.check((product or join).size, variables)
         if product:
             rows = product.rows()
         else:
@@ -134,12 +136,15 @@ class Search:
         """From the known nodes at its source (0) or its target (1); with -1, all such edges."""
         sources, targets, alive = self.store.edges[edge.relation]
         if end < 0:
-            rows = alive.array.nonzero()[0]
+            rows = None if alive.array.all() else alive.array.nonzero()[0]
         else:
-            rows = self.store.edge_rows(edge.relation, end, self._known[(edge[0], edge[2])[end]])
+            ids = self._known[(edge[0], edge[2])[end]]
+            everyone = (sources, targets)[end].indexed().covers(ids) and alive.array.all()
+            rows = None if everyone else self.store.edge_rows(edge.relation, end, ids)
+        near, far = (c.array.copy() if rows is None else c.array[rows] for c in (sources, targets))
         if edge.source is edge.target:
-            rows = rows[sources.array[rows] == targets.array[rows]]
-        self.start_from({edge.source: sources.array[rows], edge.target: targets.array[rows]})
+            near = far = near[near == far]
+        self.start_from({edge.source: near, edge.target: far})
 
 
 def _best(tables: dict[int, Rows], sized: dict[tuple[int, int], Join]) -> tuple[int, int]:

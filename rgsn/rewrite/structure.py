@@ -21,9 +21,10 @@ class Variable:
     made: bool = False  # by the rule, and so not in the graph that the rule reads
 
 
-# Two more columns of a match table. They number things, and name no nodes.
+# More columns of a match table. They number things, and name no nodes.
 GROUP = Variable("group")  # the outer match that this one extends
 CALL = Variable("call")  # the row of the rule's arguments
+LINK = Variable("link")  # the partners of a row, on one side of a join
 
 
 class Edge(NamedTuple):

@@ -1,5 +1,6 @@
 """A level's matches, with those of the levels inside it."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -8,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from rgsn.graph.arrays import Ids, bound_of, distinct, group, stable_order
-from rgsn.rewrite.joins import Rows, length, take
-from rgsn.rewrite.structure import GROUP, Level, Variable
+from rgsn.graph.arrays import Ids, bound_of, distinct, group
+from rgsn.rewrite.joins import Budget, Join, Rows, length, take
+from rgsn.rewrite.structure import GROUP, LINK, Level, Variable
 
 
 class Branch(NamedTuple):
@@ -45,12 +46,12 @@ class Table:
             self.memo[variable] = group([self.rows[variable]])
         return self.memo[variable]
 
-    def incidence(self, variable: Variable) -> sparse.csr_array:
+    def incidence(self, variable: Variable) -> sparse.coo_array:
         """(groups, nodes), with an entry of 1 for each match."""
         if (GROUP, variable) not in self.memo:
-            ids = self.rows[variable][stable_order(self.rows[GROUP])]
-            parts = np.ones(len(ids)), ids, np.append(0, self.counts.cumsum())
-            self.memo[GROUP, variable] = sparse.csr_array(parts, (self.groups, bound_of(ids)))
+            ids = self.rows[variable]
+            parts = np.ones(len(ids)), (self.rows[GROUP], ids)
+            self.memo[GROUP, variable] = sparse.coo_array(parts, (self.groups, bound_of(ids)))
         return self.memo[GROUP, variable]
 
     def where(self, passed: NDArray[np.bool_]) -> "Table":
@@ -70,8 +71,58 @@ class Table:
     def _of_groups(self, ascending: Ids) -> "Table":
         if len(ascending) == self.groups:
             return self
-        numbers = np.full(self.groups, -1)
-        numbers[ascending] = np.arange(len(ascending))
+        numbers = self._renumbering(ascending)
         table = self.only((numbers[self.rows[GROUP]] >= 0).nonzero()[0])
         table.rows[GROUP], table.groups = numbers[table.rows[GROUP]], len(ascending)
         return table
+
+    def _renumbering(self, ascending: Ids) -> Ids:
+        numbers = np.full(self.groups, -1)
+        numbers[ascending] = np.arange(len(ascending))
+        return numbers
+
+
+class Unlisted(Table):
+    """The matches of a join that grows, held as its two sides until their rows are asked for.
+
+    Counts, and sums of what one side alone decides, then cost the sides and not their product.
+    """
+
+    def __init__(self, near: Table, far: Table, budget: Budget) -> None:
+        """`near` has this table's groups. Its `LINK` is the group of its partners in `far`."""
+        self.level, self.groups, self.nested, self.memo = near.level, near.groups, {}, {}
+        # A row without a partner is no match: its values may be undefined.
+        near = near.where((far.counts > 0)[near.rows[LINK]])
+        used = distinct(near.rows[LINK])
+        links = far._renumbering(used)[near.rows[LINK]]
+        self.near = Table(near.level, near.rows | {LINK: links}, near.groups)
+        self.far, self.budget = far._of_groups(used), budget
+
+    @staticmethod
+    def of(
+        join: Join, level: Level, kept: Collection[Variable], groups: int, budget: Budget
+    ) -> Table:
+        near, far = sorted(join.sides(kept), key=lambda side: GROUP not in side)
+        far[GROUP] = far.pop(LINK)
+        return Unlisted(Table(level, near, groups), Table(level, far, join.links), budget)
+
+    def __len__(self) -> int:
+        return int(self.counts.sum())
+
+    @cached_property
+    def partners(self) -> Ids:
+        return self.far.counts[self.near.rows[LINK]]
+
+    @cached_property
+    def counts(self) -> Ids:
+        return np.bincount(self.near.rows[GROUP], self.partners, self.groups).astype(np.int64)
+
+    @cached_property
+    def rows(self) -> Rows:  # type: ignore[override]
+        far = {LINK if v is GROUP else v: ids for v, ids in self.far.rows.items()}
+        variables = [variable for variable in self.near.rows | far if variable is not LINK]
+        self.budget.check(len(self), variables)
+        return Join(self.near.rows, far).rows(variables)
+
+    def _of_groups(self, ascending: Ids) -> Table:
+        return Unlisted(self.near._of_groups(ascending), self.far, self.budget)

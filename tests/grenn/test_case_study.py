@@ -4,9 +4,9 @@ import pytest
 
 from rgsn.cli.main import main
 from rgsn.errors import DivergenceError
-from rgsn.grenn import case_study, literal, paper
+from rgsn.grenn import case_study, paper
 from rgsn.grenn.paper import A, B
-from rgsn.rewrite import Graph, NoMatch, alap, sequence
+from rgsn.rewrite import Graph, NoMatch, alap, matching, sequence
 
 P1, P2, P3 = range(3)
 
@@ -48,17 +48,12 @@ def test_the_quirks_are_as_in_groove():
     assert inferred(graph) == close(*first, 0.4001478459981163, 0.4001478459981163)
 
 
-def test_the_recommender_s_delta_is_the_paper_s():
+def test_delta_trains_alike_with_its_pairs_unlisted(monkeypatch):
     graph = case_study.run().graphs["final"]
     paper.new_engagement(graph, [B, B, 2], [P1, P3, P1], strength=[0.2, 0.4, 0.8], error=0.2)
-    twin = Graph(literal.TYPES)
-    for name, attributes in paper.TYPES.nodes.items():
-        twin.add(name, len(graph.nodes(name)))
-        for attribute in attributes:
-            twin.set(name, attribute, graph.get(name, attribute))
-    for relation in paper.TYPES.edges:
-        twin.link(relation, *graph.edges(relation))
-    assert alap(paper.error, literal.delta)(twin) == paper.training(graph) > 10
+    twin, cycles = graph.copy(), paper.training(graph)
+    monkeypatch.setattr(matching, "FEWEST_UNLISTED", 0)
+    assert paper.training(twin) == cycles > 10
     assert twin.get("Post", "weight").tolist() == close(*graph.get("Post", "weight").tolist())
 
 

@@ -4,7 +4,7 @@ from random import Random
 
 import pytest
 
-from rgsn.rewrite import ConflictError, NoMatch, Pattern, Rule
+from rgsn.rewrite import ConflictError, NoMatch, Pattern, Rule, matching
 from tests.rewrite import brute_force
 from tests.rewrite.brute_force import RELATIONS, TYPES, Plain, Writer, random_graph, text_of
 
@@ -24,8 +24,12 @@ def disturb(graph, random):
         1 / random.randrange(4)
 
 
+@pytest.mark.parametrize("unlisted", [False, True])
 @pytest.mark.parametrize("seeds", [range(start, start + 100) for start in (0, 100, 200)], ids=str)
-def test_random_rules_do_what_trying_every_match_does(seeds):
+def test_random_rules_do_what_trying_every_match_does(seeds, unlisted, monkeypatch):
+    if unlisted:  # as on a large graph
+        monkeypatch.setattr(matching, "FEWEST_UNLISTED", 0)
+        monkeypatch.setattr(matching, "LEAST_GROWTH", 0)
     outcomes = Counter()
     for seed in seeds:
         random = Random(seed)

@@ -288,6 +288,35 @@ def test_work_follows_the_bound_nodes_and_nested_levels_are_shared():
     assert graph.get("Post", "weight", [0, 2]).tolist() == [3, size - 2]
 
 
+PAIRS = "forall u:User", "    forall> p -by-> u <-by- q"
+
+
+def authors_of(weights, authors, row_budget):
+    """User 0 has no posts."""
+    graph = Graph(TYPES, row_budget)
+    graph.add("User", 3, score=0)
+    graph.link("by", graph.add("Post", weight=weights), authors)
+    return graph
+
+
+def test_sums_over_a_hub_s_pairs_do_not_list_them():
+    weights, authors = torch.rand(100_000, dtype=torch.float64), torch.arange(100_000).sign() + 1
+    graph = authors_of(weights.requires_grad_(), authors, row_budget=len(weights))
+    rule(*PAIRS, "    set u.score = sum(p.weight ** 2) + mean(q.weight) + count(q)")(graph)
+    own = [weights[authors == user] for user in (1, 2)]
+    expected = torch.stack([len(w) * w.square().sum() + w.mean() + len(w) ** 2 for w in own])
+    assert_close(scores := graph.get("User", "score", [1, 2]), expected)
+    assert_close(*(torch.autograd.grad(x.sum(), weights) for x in (scores, expected)))
+
+
+def test_pairs_are_listed_within_the_budget_once_a_value_needs_both_sides():
+    weights, product = torch.rand(100).double(), "    set u.score = sum(p.weight * q.weight)"
+    rule(*PAIRS, product)(graph := authors_of(weights, 1, row_budget=10_000))
+    assert_close(graph.get("User", "score", 1), weights.sum()[None] ** 2)
+    with pytest.raises(BudgetError, match="a join of 10,000 rows"):
+        rule(*PAIRS, product)(authors_of(weights, 1, row_budget=9_999))
+
+
 def test_a_level_that_must_match_spares_the_product_of_its_parent_s_parts():
     graph = Graph(TYPES, row_budget=1000)
     ids = graph.add("User", 1000)
