@@ -61,9 +61,10 @@ def steps(device: torch.device) -> Iterator[Entry]:
 
 def shapes(device: torch.device) -> Iterator[Entry]:
     for work, job in SHAPES.items():
-        yield from entries(f"R-GSN(2+), {work}", job, [DGL, PYG, SPARSE], device)
-        if work not in STAND_INS:  # `steps` has the stand-ins' R-GCN
-            yield from entries(f"R-GCN, {work}", job.as_rgcn(), [DGL, SPARSE], device)
+        peers = [DGL, SPARSE] + [PYG, COMPILED] * (work in STAND_INS)
+        yield from entries(f"R-GSN(2+), {work}", job, peers, device)
+        if work not in STAND_INS:  # `steps` has their R-GCN
+            yield from entries(f"R-GCN, {work}", job.as_rgcn(), peers, device)
 
 
 def others(device: torch.device) -> Iterator[Entry]:

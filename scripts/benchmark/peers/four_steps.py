@@ -23,8 +23,10 @@ class Sparse(NamedTuple):
 
     parts: Callable[[Any], tuple[dict[str, int], dict[Relation, Any]]]  # targets, and edges
     mean: Callable[[Any, Tensor], Tensor]
-    # With a softmax of ⟨queries[target], keys[source]⟩: (edges, queries, keys, values).
-    attend: Callable[[Any, Tensor, Tensor, Tensor], Tensor] | None = None
+    # The mean of some values under a softmax of a score for each source.
+    softmax_mean: Callable[[Any, Tensor, Tensor], Tensor]
+    # The same under ⟨queries[target], keys[source]⟩: (edges, queries, keys, values).
+    similarity_mean: Callable[[Any, Tensor, Tensor, Tensor], Tensor] | None = None
 
 
 class FourSteps(nn.Module):
@@ -41,34 +43,33 @@ class FourSteps(nn.Module):
 
     def forward(self, hop: Any, x: Vectors) -> Vectors:
         sizes, edges = self.sparse.parts(hop)
-        lengths = {}
-        if self.model.within != "mean":
-            sources = {relation[0] for relation in edges}
-            lengths = {name: x[name].norm(dim=1).clamp(min=1e-12) for name in sources}
+        means = {}
+        for source in dict.fromkeys(relation[0] for relation in edges):
+            means |= self._within({r: e for r, e in edges.items() if r[0] == source}, x[source])
         heard: dict[str, list[Tensor]] = {name: [] for name in sizes}
-        for index, (source, _, target) in enumerate(self.relations):
-            if (linked := edges.get(self.relations[index])) is not None:
-                mean = self._within(index, linked, x[source], lengths.get(source))
-                transform: Any = self.transforms[index]
-                if self.model.own == "tied":
-                    transform = self.roots[target]
-                message = F.linear(mean, transform.weight)
+        for relation, transform in zip(self.relations, self.transforms, strict=True):
+            if relation in means:
+                linear: Any = self.roots[relation[2]] if self.model.own == "tied" else transform
+                message = F.linear(means[relation], linear.weight)
                 unit = self.normed or self.model.within == "sim_attn"
-                heard[target].append(F.normalize(message) if unit else message)
+                heard[relation[2]].append(F.normalize(message) if unit else message)
         return {
             name: self._update(name, x[name][:size], heard[name]) for name, size in sizes.items()
         }
 
-    def _within(self, index: int, edges: Any, x: Tensor, lengths: Tensor | None) -> Tensor:
-        mean, attend = self.sparse.mean, self.sparse.attend
-        if lengths is None:
-            return mean(edges, x)
-        if self.model.within == "sim":
-            assert attend is not None
-            return attend(edges, F.normalize(mean(edges, x)), x / lengths[:, None], x)
-        # A softmax of the sources' scores is a ratio of two plain means.
-        weights = (x @ self.directions[index] / lengths).exp()[:, None]
-        return mean(edges, x * weights) / mean(edges, weights).clamp(min=1e-12)
+    def _within(self, edges: dict[Relation, Any], x: Tensor) -> dict[Relation, Tensor]:
+        """For the relations out of one type."""
+        _, mean, softmax_mean, similarity_mean = self.sparse
+        if self.model.within == "sim_attn":
+            directions = torch.stack([self.directions[self.relations.index(r)] for r in edges])
+            scores = directions @ x.T / x.norm(dim=1).clamp(min=1e-12)
+            return {r: softmax_mean(edges[r], s, x) for r, s in zip(edges, scores, strict=True)}
+        means = {relation: mean(linked, x) for relation, linked in edges.items()}
+        if self.model.within == "mean":
+            return means
+        assert similarity_mean is not None
+        keys = F.normalize(x)
+        return {r: similarity_mean(edges[r], F.normalize(means[r]), keys, x) for r in edges}
 
     def _update(self, name: str, own: Tensor, messages: list[Tensor]) -> Tensor:
         root: Any = self.roots[name]

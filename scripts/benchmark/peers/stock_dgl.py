@@ -11,7 +11,7 @@ import torch.nn.functional as F
 from dgl import DGLGraph
 from dgl.nn import GATConv, GraphConv, HeteroGraphConv
 from dgl.nn.functional import edge_softmax
-from dgl.ops import copy_u_mean, u_dot_v, u_mul_e_sum
+from dgl.ops import copy_u, copy_u_mean, u_dot_v, u_mul_e_sum
 from torch import Tensor, nn
 
 from rgsn.graph import Dataset, Relation
@@ -44,7 +44,11 @@ def _parts(block: DGLGraph) -> tuple[dict[str, int], dict[Relation, DGLGraph]]:
     return _targets(block), {r: block[r] for r in block.canonical_etypes if block.num_edges(r)}
 
 
-def _attend(edges: DGLGraph, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+def _softmax_mean(edges: DGLGraph, scores: Tensor, values: Tensor) -> Tensor:
+    return u_mul_e_sum(edges, values, edge_softmax(edges, copy_u(edges, scores[:, None])))
+
+
+def _similarity_mean(edges: DGLGraph, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
     return u_mul_e_sum(edges, values, edge_softmax(edges, u_dot_v(edges, keys, queries)))
 
 
@@ -144,7 +148,7 @@ class Magnn(nn.Module):
 
 LAYERS: Layers = {"gcn": Gcn, "sgc": Gcn, "gat": Gat, "han": Han, "magnn": Magnn}
 LAYERS |= dict.fromkeys(RELATIONAL, Rgcn)
-DGL = Library(LAYERS, convert, Sparse(_parts, copy_u_mean, _attend))
+DGL = Library(LAYERS, convert, Sparse(_parts, copy_u_mean, _softmax_mean, _similarity_mean))
 
 
 def sampled(

@@ -16,6 +16,8 @@ from scripts.benchmark.peers.batches import Hop
 from scripts.benchmark.peers.four_steps import Sparse, Vectors
 from scripts.benchmark.peers.twin import RELATIONAL, Layers, Library, Roots, Semantic, heads_of
 
+Listed = tuple[Tensor, int]  # a relation's pairs, and how many targets it has
+
 
 def as_matrices(hop: Hop) -> Hop:
     """Sparse matrices spare PyG a vector for each edge, in layers without attention."""
@@ -27,20 +29,35 @@ def as_matrices(hop: Hop) -> Hop:
     return hop._replace(pairs=matrices)
 
 
-def _lists(hop: Hop) -> tuple[dict[str, int], dict[Relation, tuple[Tensor, int]]]:
+def _lists(hop: Hop) -> tuple[dict[str, int], dict[Relation, Listed]]:
     return hop.targets, {r: (pairs, hop.targets[r[2]]) for r, pairs in hop.pairs.items()}
 
 
-def _listed_mean(edges: tuple[Tensor, int], x: Tensor) -> Tensor:
+def _mean(edges: Listed, x: Tensor) -> Tensor:
     (sources, targets), count = edges
     return scatter(x.index_select(0, sources), targets, dim_size=count, reduce="mean")
 
 
-def _attend(edges: tuple[Tensor, int], queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+def _attend(edges: Listed, edge_scores: Tensor, values: Tensor) -> Tensor:
     (sources, targets), count = edges
-    scores = (queries.index_select(0, targets) * keys.index_select(0, sources)).sum(1)
-    weights = softmax(scores, targets, num_nodes=count)[:, None]
+    weights = softmax(edge_scores, targets, num_nodes=count)[:, None]
     return scatter(values.index_select(0, sources) * weights, targets, dim_size=count)
+
+
+def _softmax_mean(edges: Listed, scores: Tensor, values: Tensor) -> Tensor:
+    return _attend(edges, scores.index_select(0, edges[0][0]), values)
+
+
+def _similarity_mean(edges: Listed, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+    sources, targets = edges[0]
+    products = queries.index_select(0, targets) * keys.index_select(0, sources)
+    return _attend(edges, products.sum(1), values)
+
+
+def _ratio_of_sums(matrix: Tensor, scores: Tensor, values: Tensor) -> Tensor:
+    """A softmax mean with no gradient for the matrix, which torch would make dense."""
+    weights = scores.exp()[:, None]
+    return spmm(matrix, values * weights) / spmm(matrix, weights).clamp(min=1e-12)
 
 
 class Rgcn(nn.Module):
@@ -144,7 +161,9 @@ class Sign(nn.Module):
 SUMS: Layers = {"gcn": Gcn, "sgc": Gcn}
 SUMS |= dict.fromkeys(RELATIONAL, Rgcn)
 LAYERS = SUMS | {"gat": Gat, "han": Han, "hgt": Hgt, "mlp": Dense, "sign": Sign}
-PYG = Library(LAYERS, lambda hop: hop, Sparse(_lists, _listed_mean, _attend))
-MATRICES = Sparse(lambda hop: (hop.targets, hop.pairs), lambda edges, x: spmm(edges, x, "mean"))
+PYG = Library(LAYERS, lambda hop: hop, Sparse(_lists, _mean, _softmax_mean, _similarity_mean))
+MATRICES = Sparse(
+    lambda hop: (hop.targets, hop.pairs), lambda edges, x: spmm(edges, x, "mean"), _ratio_of_sums
+)
 PYG_SPARSE = Library(SUMS, as_matrices, MATRICES)
 PYG_COMPILED = PYG._replace(compiled=True)

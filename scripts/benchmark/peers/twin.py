@@ -32,7 +32,7 @@ class Library(NamedTuple):
         plain = (model.within, model.across, settings.tricks.norm) == ("mean", "sum", False)
         if model.family not in RELATIONAL or plain:
             return self.layers.get(model.family)
-        if self.sparse is None or (model.within == "sim" and self.sparse.attend is None):
+        if self.sparse is None or (model.within == "sim" and self.sparse.similarity_mean is None):
             return None
         return functools.partial(FourSteps, self.sparse)
 
