@@ -1,5 +1,6 @@
 """Built data sets, kept so that parsing or generating one happens once."""
 
+import hashlib
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -7,13 +8,12 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from rgsn.files import digest_files
+from rgsn.files import digest_files, write_text
 from rgsn.graph import Dataset
 from rgsn.graph.store import open_dataset, save_dataset
 
 # The latest data set stays in memory, for the other jobs of a sweep.
 _latest: dict[tuple[str, str], Dataset] = {}
-_keys: dict[object, str] = {}
 CLOCK_TICK = 3 * 10**9  # nanoseconds within which two edits may get one time stamp
 
 
@@ -21,7 +21,7 @@ def cached(name: str, inputs: list[Path], folder: Path, build: Callable[[], Data
     """`build()`, or its earlier result if neither `inputs` nor the code that builds has changed."""
     packages = [Path(__file__).parents[1] / name for name in ("data", "graph", "rewrite")]
     code = sorted(path for package in packages for path in package.rglob("*.py"))
-    key, path = _key([*inputs, *code]), folder / f"{name}.pt"
+    key, path = _key([*inputs, *code], folder / f".{name}.key"), folder / f"{name}.pt"
     if (name, key) not in _latest:
         _latest.clear()
         folder.mkdir(parents=True, exist_ok=True)
@@ -30,15 +30,16 @@ def cached(name: str, inputs: list[Path], folder: Path, build: Callable[[], Data
     return _latest[name, key]
 
 
-def _key(files: list[Path]) -> str:
-    """A hash of their contents. Files that were not touched since are not read again."""
-    now, found = time.time_ns(), [(path, path.stat()) for path in files]
-    stamps = tuple((path, s.st_ino, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for path, s in found)
-    if stamps in _keys:
-        return _keys[stamps]
+def _key(files: list[Path], note: Path) -> str:
+    """A hash of their contents. `note` keeps it, so that untouched files are not read again."""
+    now, found = time.time_ns(), [path.stat() for path in files]
+    stamps = [(s.st_ino, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for s in found]
+    state = hashlib.sha256(repr((files, stamps)).encode()).hexdigest()
+    if note.exists() and (noted := note.read_text("latin-1")).startswith(state):
+        return noted.removeprefix(state)
     key = digest_files(files)
-    if all(now - status.st_ctime_ns > CLOCK_TICK for _, status in found):
-        _keys[stamps] = key
+    if all(now - max(times) > CLOCK_TICK for _, _, *times in stamps):
+        write_text(note, state + key)
     return key
 
 

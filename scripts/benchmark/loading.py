@@ -5,6 +5,7 @@ import io
 import os
 import shutil
 import sys
+import time
 from collections.abc import Callable, Iterator
 from contextlib import redirect_stderr, redirect_stdout
 from importlib import import_module
@@ -104,6 +105,7 @@ def time_tables(work: str, folder: Path, system: str, device: torch.device) -> T
             return _with_cache(functools.partial(rgsn.from_tables, folder), folder, afresh)
         return dgl.data.CSVDataset(os.fspath(folder), force_reload=afresh, verbose=False)
 
+    time.sleep(cache.CLOCK_TICK / 1e9)  # rgsn does not trust the stamps of a file this new
     first = typical(lambda: load(True), warm_up=0)
     return {work: {"seconds": first}, f"{work}, cached": {"seconds": typical(lambda: load(False))}}
 
@@ -125,7 +127,7 @@ def _with_cache(load: Callable[..., Dataset], folder: Path, afresh: bool) -> Dat
     """As in a new process, which has no data set in memory."""
     if afresh:
         shutil.rmtree(folder / "cache", ignore_errors=True)
-    with mock.patch.dict(cache._latest, clear=True), mock.patch.dict(cache._keys, clear=True):
+    with mock.patch.dict(cache._latest, clear=True):
         return load(paths=Paths(str(folder), str(folder / "cache")))
 
 

@@ -129,6 +129,15 @@ def test_an_edit_is_never_served_from_the_cache(monkeypatch, settled):
     assert rgsn.from_tables("shop").fingerprint != before
 
 
+def test_a_later_command_does_not_read_untouched_files_again(monkeypatch):
+    copy_shop()
+    monkeypatch.setattr(cache, "CLOCK_TICK", -(10**9))
+    before = rgsn.from_tables("shop").fingerprint
+    monkeypatch.setattr(cache, "_latest", {})
+    monkeypatch.setattr(cache, "digest_files", None)
+    assert rgsn.from_tables("shop").fingerprint == before
+
+
 def test_a_wildcard_leaves_out_the_id_the_label_and_the_edges():
     items = ITEMS.assign(w1=1.0, w2=range(6), part="train")
     dataset = graph_of(items, predict={"split": "part"}, numeric="*")
