@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 from torch import Tensor
 
+from rgsn import ops
 from rgsn.graph.arrays import among, distinct
 from rgsn.graph.blocks import Block
 from rgsn.graph.schema import Relation
@@ -21,14 +22,18 @@ class Growing:
     """`rows`, with room to append. Room that was never written costs no memory."""
 
     def __init__(self, rows: Tensor) -> None:
-        self._room = rows.new_empty(len(rows) * 5 // 4 + 16, *rows.shape[1:])
+        self._room = ops.empty(rows, len(rows) * 5 // 4 + 16, *rows.shape[1:])
         self.rows = self._room[: len(rows)].copy_(rows)
+
+    def without_room(self) -> Tensor:
+        """`rows` uncopied, as a tensor of its own: torch.save writes all that a view is part of."""
+        return torch.from_numpy(self.rows.numpy())
 
     def extend(self, count: int) -> Tensor:
         """Returns the new rows, which are zero."""
         size = len(self.rows)
         if size + count > len(self._room):
-            self._room = self.rows.new_empty((size + count) * 3 // 2, *self.rows.shape[1:])
+            self._room = ops.empty(self.rows, (size + count) * 3 // 2, *self.rows.shape[1:])
             self._room[:size] = self.rows
         self.rows = self._room[: size + count]
         return self.rows[size:].zero_()
@@ -56,9 +61,12 @@ class Lists:
 
     def compare(self, wanted: Pairs) -> tuple[Pairs, Pairs]:
         """The edges to add and to remove in order to have just `wanted`."""
-        before, after = _keys(self.pairs(torch.arange(len(self.starts.rows)))), _keys(wanted)
-        new, gone = after[~among(after, before)], before[~among(before, after)]
-        return _pairs(new), _pairs(gone)
+        edges, after = self.adjacency.compact(), _keys(wanted)
+        before = np.repeat(np.arange(len(edges.starts)) << 32, edges.degrees)
+        before |= edges.sources.numpy()
+        differing = np.setxor1d(distinct(before), after, assume_unique=True)
+        new = among(differing, after)
+        return _pairs(differing[new]), _pairs(differing[~new])
 
     def edit(self, added: Pairs, removed: Pairs) -> Tensor:
         """Removes, then adds. Returns the nodes whose lists now differ."""
@@ -90,7 +98,7 @@ class EditableGraph:
     def __init__(self, whole: Block) -> None:
         self.sizes, self.into, self.out_of = dict(whole.sizes), {}, {}
         for relation, edges in whole.edges.items():
-            edges = edges.listed()[0]
+            edges = edges.compact()
             offsets = np.append(edges.starts.numpy(), len(edges.sources))
             parts = np.ones(len(edges.sources), bool), edges.sources.numpy(), offsets
             shape = self.sizes[relation[2]], self.sizes[relation[0]]

@@ -35,12 +35,15 @@ def is_intact(path: Path) -> bool:
 
 
 @contextmanager
-def opening(path: Path, version: int, what: str) -> Iterator[dict[str, Any]]:
-    """Runs no code from the file. Names it in whatever the block finds wrong with its contents."""
+def opening(path: Path, version: int, what: str, mapped: bool = False) -> Iterator[dict[str, Any]]:
+    """Runs no code from the file. Names it in whatever the block finds wrong with its contents.
+
+    `mapped` tensors are views of the file, for a caller that copies all that it keeps.
+    """
     try:
         if not is_intact(path):
             raise BadZipFile
-        stored = torch.load(path, map_location="cpu", weights_only=True)
+        stored = torch.load(path, map_location="cpu", weights_only=True, mmap=mapped)
         check_format(path, stored["format"], version)
         yield stored
     except DAMAGE as error:

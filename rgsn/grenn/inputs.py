@@ -1,10 +1,9 @@
-"""The recommender's tables, and the numbering of the ids in them."""
+"""The recommender's tables, and the scale of their strengths."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 from numpy.typing import NDArray
 
 from rgsn.data.tables import values
@@ -88,29 +87,3 @@ class Engagements(NamedTuple):
             return train, valid
         held = np.random.default_rng(0).permutation(len(train)) < len(train) // 10
         return train[~held], train[held]
-
-
-class Names:
-    """Ids as the user wrote them, numbered as they first appear."""
-
-    def __init__(self, names: list[str]) -> None:
-        self.names, self.numbers = names, {name: number for number, name in enumerate(names)}
-
-    def __len__(self) -> int:
-        return len(self.names)
-
-    def find(self, text: pa.ChunkedArray, missing: int = -1) -> NDArray:
-        encoded = text.combine_chunks().dictionary_encode()
-        numbers = [self.numbers.get(name, missing) for name in encoded.dictionary.to_pylist()]
-        return np.array(numbers, np.int64)[encoded.indices.to_numpy()]
-
-    def extend(self, text: pa.ChunkedArray) -> int:
-        """Returns how many were new."""
-        new = [name for name in text.unique().to_pylist() if name not in self.numbers]
-        self.numbers |= {name: number for number, name in enumerate(new, start=len(self))}
-        self.names += new
-        return len(new)
-
-    def truncate(self, count: int) -> None:
-        while len(self) > count:
-            del self.numbers[self.names.pop()]

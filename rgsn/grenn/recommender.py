@@ -10,10 +10,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from rgsn.data.names import Names, forgetting_on_error
 from rgsn.data.tables.read import Source, Table
 from rgsn.errors import DataError, SettingError
 from rgsn.graph.store import opening, save_plain
-from rgsn.grenn.inputs import Columns, Engagements, Names, Scale
+from rgsn.grenn.inputs import Columns, Engagements, Scale
 from rgsn.grenn.literal import Literal
 from rgsn.grenn.model import Model
 from rgsn.grenn.offsets import Offsets, Shrinkage
@@ -219,13 +220,11 @@ class Recommender:
 
     @contextmanager
     def _transaction(self) -> Iterator[None]:
-        users, posts, scales = len(self.users), len(self.posts), (self.scale, self.range)
+        scales = self.scale, self.range
         try:
-            with self.model.graph.transaction():
+            with self.model.graph.transaction(), forgetting_on_error(self.users, self.posts):
                 yield
         except BaseException:
-            self.users.truncate(users)
-            self.posts.truncate(posts)
             self.scale, self.range = scales
             raise
 
@@ -246,16 +245,16 @@ class Recommender:
         low, high = strengths.min(initial=self.range.low), strengths.max(initial=self.range.high)
         self.range = Scale(float(low), float(high))
 
-    def _take_users(self, table: Table, column: str) -> None:
-        if count := self.users.extend(table.text(column, required=True)):
-            self.model.add_users(count)
+    def _take_users(self, table: Table, column: str) -> NDArray:
+        known, numbers = len(self.users), self.users.number(table.text(column, required=True))
+        if len(self.users) > known:
+            self.model.add_users(len(self.users) - known)
+        return numbers
 
     def _take_posts(self, table: Table) -> None:
         """A post may be listed again, but keeps its author."""
         known, text = len(self.posts), table.text(self.columns.post, required=True)
-        self._take_users(table, self.columns.author)
-        self.posts.extend(text)
-        posts, authors = self.posts.find(text), self.users.find(table.text(self.columns.author))
+        authors, posts = self._take_users(table, self.columns.author), self.posts.number(text)
         numbers, first = np.unique(posts, return_index=True)
         self.model.add_posts(authors[first[numbers >= known]])
         _, written_by = self.model.graph.edges("by")  # in the order of the posts

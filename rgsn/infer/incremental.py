@@ -42,16 +42,16 @@ class Outcome(NamedTuple):
 
 class Incremental:
     def __init__(self, network: Network, weights: RelationWeights, stored: dict[str, Any]) -> None:
-        """From `to_plain()`; `Incremental.start` makes the first."""
+        """From `to_plain()`, which is copied; `Incremental.start` makes the first."""
         self.network, self.weights = network, weights
         edges = {r: Adjacency.of_offsets(*parts) for r, parts in stored["edges"].items()}
         sizes = {name: len(rows) for name, rows in stored["present"].items()}
         self.graph = EditableGraph(Block(sizes, edges))
         self.present, self.vectors = _growing(stored["present"]), _growing(stored["vectors"])
-        self.newcomers, self.typical = stored["newcomers"], stored["typical"]
+        self.newcomers, self.typical = _copied(stored["newcomers"]), _copied(stored["typical"])
         self.outputs = [_growing(layer) for layer in stored["outputs"]]
         self.messages = [_growing(layer) for layer in stored["messages"]]
-        self.statistics, self.counts = stored["statistics"], stored["counts"]
+        self.statistics, self.counts = list(map(_copied, stored["statistics"])), stored["counts"]
 
     @staticmethod
     @torch.no_grad()
@@ -88,8 +88,10 @@ class Incremental:
         return self
 
     def to_plain(self) -> dict[str, Any]:
+        """Views, which the next change alters."""
+
         def rows(parts: Mapping[Any, Growing]) -> dict[Any, Tensor]:
-            return {key: part.rows.clone() for key, part in parts.items()}
+            return {key: part.without_room() for key, part in parts.items()}
 
         names = "counts", "newcomers", "typical", "statistics"
         return {name: getattr(self, name) for name in names} | {
@@ -233,9 +235,15 @@ def _growing(parts: Mapping[Any, Tensor]) -> dict[Any, Growing]:
     return {key: Growing(rows.detach()) for key, rows in parts.items()}
 
 
+def _copied(parts: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    return {name: part.clone() for name, part in parts.items()}
+
+
 def _plain_edges(whole: Block) -> dict[Relation, tuple[Tensor, Tensor]]:
-    listed = {relation: edges.listed()[0] for relation, edges in whole.edges.items()}
-    return {r: (torch.nn.functional.pad(e.ends, (1, 0)), e.sources) for r, e in listed.items()}
+    listed = {relation: edges.compact() for relation, edges in whole.edges.items()}
+    return {
+        r: (torch.nn.functional.pad(e.ends, (1, 0)), e.sources.clone()) for r, e in listed.items()
+    }
 
 
 def _differ(before: Tensor, after: Tensor) -> Tensor:

@@ -58,6 +58,15 @@ class Adjacency(NamedTuple):
         weights = None if self.weights is None else self.weights[positions]
         return Adjacency.of_offsets(offsets, self.sources[positions], weights), targets
 
+    def compact(self) -> "Adjacency":
+        """`listed`'s edges. Lists that already lie end to end are not copied."""
+        offsets = F.pad(self.ends, (1, 0))
+        if not torch.equal(self.starts, offsets[:-1]):
+            return self.listed()[0]
+        count = int(offsets[-1])
+        weights = None if self.weights is None else self.weights[:count]
+        return Adjacency(self.starts, self.ends, self.sources[:count], weights)
+
     def to(self, device: torch.device) -> "Adjacency":
         parts: list[Any] = [None if part is None else part.to(device) for part in self]
         return Adjacency(*parts)

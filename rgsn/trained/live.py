@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Callable, Iterable, Mapping
-from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,6 +10,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from rgsn.data.names import Names, forgetting_on_error
 from rgsn.data.tables.encoders import encode
 from rgsn.data.tables.read import Table
 from rgsn.errors import DataError, SettingError
@@ -33,30 +33,6 @@ class Update(NamedTuple):
     recomputed: int  # vectors, over all layers
     full_pass: bool  # whether so much was affected that the last layer ran for every node
     drift: float  # the furthest that one of SIM's weights would be from its frozen value
-
-
-class Names:
-    """One type's ids as text, in the order of their numbers."""
-
-    def __init__(self, ids: list[str]) -> None:
-        self.ids = ids
-
-    @cached_property
-    def numbers(self) -> dict[str, int]:
-        return {name: number for number, name in enumerate(self.ids)}
-
-    def find(self, ids: list[str], pending: Mapping[str, int]) -> Tensor:
-        """-1 for an id that is neither known nor about to be."""
-        known = self.numbers
-        return torch.tensor([known.get(i, pending.get(i, -1)) for i in ids], dtype=torch.int64)
-
-    def plan(self, ids: list[str]) -> dict[str, int]:
-        fresh = [one for one in dict.fromkeys(ids) if one not in self.numbers]
-        return {one: number for number, one in enumerate(fresh, start=len(self.ids))}
-
-    def add(self, pending: Mapping[str, int]) -> None:
-        self.numbers.update(pending)
-        self.ids += pending
 
 
 class Live:
@@ -86,7 +62,7 @@ class Live:
     def load(path: Path | str, predictor: Predictor) -> "Live":
         """What `save` wrote, for the same trained network."""
         network, weights = _on_cpu(predictor.original)
-        with store.opening(Path(path), FORMAT, "a saved update") as stored:
+        with store.opening(Path(path), FORMAT, "a saved update", mapped=True) as stored:
             if stored["trained"] != _identity(network, predictor.original.dataset):
                 raise DataError(f"{path} belongs to another trained network. Delete it.")
             engine = Incremental(network, weights, stored["engine"])
@@ -97,7 +73,7 @@ class Live:
         values = {
             "trained": _identity(self.network, self.dataset),
             "engine": self.engine.to_plain(),
-            "ids": {name: "\0".join(["", *names.ids]) for name, names in self.names.items()},
+            "ids": {name: "\0".join(["", *names.names]) for name, names in self.names.items()},
         }
         store.save_plain(Path(path), FORMAT, values)
 
@@ -126,64 +102,76 @@ class Live:
         """
         if self.dataset.patterns:
             raise SettingError("Patterns define some of this graph's relations. Use update_to.")
-        pending, added, vectors = {}, {}, {}
-        for name, given in (nodes or {}).items():
+        with forgetting_on_error(*self.names.values()):
+            change = self._change(
+                nodes or {}, add_edges or {}, remove_edges or {}, remove_nodes or {}
+            )
+        return self._apply(change)
+
+    def update_to(self, newer: Newer, features: str = "feat") -> Update:
+        """Finds the changes by comparing with a whole newer version, as `Predictor.on` takes it."""
+        with forgetting_on_error(*self.names.values()):
+            change = self._difference(read_newer(newer, self.dataset, features))
+        return self._apply(change)
+
+    def _change(
+        self,
+        nodes: Mapping[str, pd.DataFrame | Iterable[object]],
+        add_edges: Edges,
+        remove_edges: Edges,
+        remove_nodes: Mapping[str, Iterable[object]],
+    ) -> Change:
+        added, vectors = {}, {}
+        for name, given in nodes.items():
             ids = frames.listed(given.index if isinstance(given, pd.DataFrame) else given)
             if len(set(ids)) < len(ids):
                 raise DataError(f"An id of {name} is given twice.")
-            pending[name] = self._names(name).plan(ids)
-            numbers = self.names[name].find(ids, pending[name])
+            numbers = torch.from_numpy(self._names(name).number(ids))
             added[name] = numbers[~self._present(name, numbers)]
             if name in self.dataset.features and ids:
                 vectors[name] = numbers, self._vectors(name, self._encoded(name, given))
         removed = {
             name: self._existing(name, frames.listed(ids)).unique()
-            for name, ids in (remove_nodes or {}).items()
+            for name, ids in remove_nodes.items()
         }
 
         def numbered(name: str, ids: list[str]) -> Tensor:
-            numbers = self.names[name].find(ids, pending.get(name, {}))
+            numbers = torch.from_numpy(self.names[name].find(ids))
             there = self._present(name, numbers) | torch.isin(numbers, added.get(name, numbers[:0]))
             _require(there, name, ids)
             return numbers
 
-        gained, lost = (
-            self._directed(edges or {}, numbered) for edges in (add_edges, remove_edges)
-        )
+        gained, lost = (self._directed(edges, numbered) for edges in (add_edges, remove_edges))
         for (source, name, target), pairs in gained.items():
             for end, numbers in zip((source, target), pairs, strict=True):
                 if end in removed and torch.isin(numbers, removed[end]).any():
                     raise DataError(f"A new {name} edge ends at a {end} that is being removed.")
-        return self._apply(Change(added, removed, vectors, gained, lost), pending)
+        return Change(added, removed, vectors, gained, lost)
 
-    def update_to(self, newer: Newer, features: str = "feat") -> Update:
-        """Finds the changes by comparing with a whole newer version, as `Predictor.on` takes it."""
-        newer = read_newer(newer, self.dataset, features)
-        pending, numbers, added, removed = {}, {}, {}, {}
+    def _difference(self, newer: Dataset) -> Change:
+        numbers, added, removed = {}, {}, {}
         for name, names in self.names.items():
-            ids, present = _text_ids(newer, name), self.engine.present[name].rows
-            pending[name] = names.plan(ids)
-            numbers[name] = found = names.find(ids, pending[name])
-            added[name] = found[~self._present(name, found)]
-            removed[name] = present.index_fill(0, found[found < len(present)], False).nonzero()[
-                :, 0
-            ]
+            numbers[name] = found = torch.from_numpy(names.number(frames.ids_of(newer, name)))
+            added[name], present = (
+                found[~self._present(name, found)],
+                self.engine.present[name].rows,
+            )
+            gone = present.index_fill(0, found[found < len(present)], False)
+            removed[name] = gone.nonzero()[:, 0]
         vectors = {n: (numbers[n], self._vectors(n, rows)) for n, rows in newer.features.items()}
         gained, lost = {}, {}
         for relation, lists in self.engine.graph.into.items():
             sources, targets = newer.graph.edges(etype=relation)
             after = torch.stack([numbers[relation[0]][sources], numbers[relation[2]][targets]])
             gained[relation], lost[relation] = lists.compare(after)
-        return self._apply(Change(added, removed, vectors, gained, lost), pending)
+        return Change(added, removed, vectors, gained, lost)
 
-    def _apply(self, change: Change, pending: Mapping[str, Mapping[str, int]]) -> Update:
+    def _apply(self, change: Change) -> Update:
         changed, recomputed, full_pass = self.engine.apply(change)
-        for name, ids in pending.items():
-            self.names[name].add(ids)
         return Update(self._frame(changed, None), recomputed, full_pass, self.engine.drift())
 
     def _frame(self, numbers: Tensor, top: int | None) -> pd.DataFrame:
-        known, multi_label = self.names[self.network.target].ids, self.network.layout.multi_label
+        known, multi_label = self.names[self.network.target].names, self.network.layout.multi_label
         ids = frames.as_ids([known[number] for number in numbers.tolist()], self.dataset)
         return frames.predictions(self.dataset, ids, self.engine.logits(numbers), multi_label, top)
 
@@ -198,7 +186,7 @@ class Live:
         return known.masked_scatter(known, present[numbers[known]])
 
     def _existing(self, name: str, ids: list[str]) -> Tensor:
-        numbers = self._names(name).find(ids, {})
+        numbers = torch.from_numpy(self._names(name).find(ids))
         _require(self._present(name, numbers), name, ids)
         return numbers
 
