@@ -10,6 +10,7 @@ import torch
 from torch.testing import assert_close
 
 import rgsn
+from rgsn.cli.main import main
 from rgsn.graph import DeviceGraph
 from rgsn.settings import SamplerSettings
 from rgsn.train.build import build_sampler
@@ -203,7 +204,13 @@ def test_the_engine_and_pandas_come_to_the_same_numbers(monkeypatch):
 
 def test_a_failing_command_is_not_timed():
     with pytest.raises(commands.subprocess.CalledProcessError):
-        commands.time_command("work", "no-such-command", "", CPU)
+        commands.time_commands(["work"], commands.Sequence(["rgsn no-such-command"]), CPU)
+
+
+@pytest.mark.parametrize("sequence", [commands.with_tables(2000), commands.with_engagements(2000)])
+def test_the_timed_commands_work_on_their_files(sequence):
+    sequence.prepare(Path())
+    assert {main(command.split()[1:]) for command in sequence.commands} == {0}
 
 
 def test_a_suite_s_figures_reach_the_page(monkeypatch):

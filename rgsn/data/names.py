@@ -3,13 +3,14 @@
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
+from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-Text = list[str] | pa.Array | pa.ChunkedArray
+Text: TypeAlias = list[str] | pa.Array | pa.ChunkedArray
 MANY = 1 / 8  # of the known ids; Arrow hashes them all faster than a dict looks up this share
 
 

@@ -6,56 +6,117 @@ import shutil
 import statistics
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import NamedTuple
 
 import torch
 
 import rgsn
 from rgsn.graph.features import dense
+from scripts.benchmark import loading, rewriting
 from scripts.benchmark.harness import HUGE_PAGES, OURS, Entry, Suite, Timings, seconds
 from scripts.benchmark.peers.libraries import PYG
 
 ROOT = Path(__file__).parents[2]
 TRAIN = "train dataset=imdb"
 COMPARED = {"start-up: one epoch on imdb": 1, "75 epochs on imdb": 75}
-SHORT, REPEATS = 20, 3  # a command of under this many seconds is repeated
-# Each with what must have run before it.
-ALONE = {
-    "--help": "",
-    TRAIN: "",
-    "train dataset=dblp": "",
-    f"{TRAIN} model=rgsn-plus": "",
-    f"{TRAIN} row=table6/mgsn_sim_n": "",
-    "predict run=runs out=out.csv": f"{TRAIN} train.epochs=1",
-    "embed run=runs out=out.parquet": f"{TRAIN} train.epochs=1",
-    "report": "",  # of a copy of this repository's results
-    "grenn": "",
-    "table table4 dataset=mini-mag seeds=3": "",
-}
-FULL_SIZE = {
-    "cpu": "train dataset=synthetic-mag row=table4/rgsn2",
-    "cuda": "table table4 dataset=synthetic-mag",
+SHORT, REPEATS = 20, 3  # commands that take under this many seconds in all are repeated
+PROGRAMS = {"rgsn": ["-m", "rgsn"], "torchrun": ["-m", "torch.distributed.run"]}
+SWEEP = "rgsn train -m dataset=mini-mag model=rgcn,rgsn seed=0,1,2"
+USES = ["rgsn predict run=runs", "rgsn embed run=runs out=vectors.parquet"]
+
+
+class Sequence(NamedTuple):
+    """Commands that run one after another in one folder, where `prepare` has put their files."""
+
+    commands: list[str]
+    about: str = ""
+    prepare: Callable[[Path], object] | None = None
+
+
+def with_tables(edges: int) -> Sequence:
+    tables = "dataset=tables dataset.path=graph.yaml"
+    commands = [
+        f"rgsn data {tables}",
+        f"rgsn train {tables} train.epochs=1",
+        *USES,
+        "rgsn explain run=runs node=item-00000000",
+        "rgsn predict run=runs dataset.path=newer.yaml",
+        "rgsn update run=runs dataset.path=graph.yaml",
+        "rgsn update run=runs dataset.path=newer.yaml",
+    ]
+    return Sequence(commands, f", {edges:,} edges", functools.partial(write_versions, edges))
+
+
+def write_versions(edges: int, folder: Path) -> None:
+    """The newer one has one more edge."""
+    loading.write_tables(folder, edges)
+    shutil.copy(folder / "edges.csv", folder / "newer.csv")
+    with (folder / "newer.csv").open("a") as newer:
+        newer.write("user-00000000,item-00000000\n")
+    (folder / "newer.yaml").write_text(loading.GRAPH.replace("edges.csv", "newer.csv"))
+
+
+def with_engagements(count: int) -> Sequence:
+    commands = ["fit engagements=all.csv", "add engagements=one.csv", "top user=reader"]
+    prepare = functools.partial(write_engagements, count)
+    return Sequence([f"rgsn recommend {c}" for c in commands], f", {count:,} engagements", prepare)
+
+
+def write_engagements(count: int, folder: Path) -> None:
+    engagements = rewriting.generate(count, "long-tail")
+    engagements.to_csv(folder / "all.csv", index=False)
+    engagements.head(1).assign(user="reader").to_csv(folder / "one.csv", index=False)
+
+
+def copy_results(folder: Path) -> None:
+    shutil.copytree(ROOT / "results", folder / "results")
+
+
+SEQUENCES = [
+    Sequence(["rgsn --help"]),
+    Sequence([f"rgsn {TRAIN}"]),
+    Sequence(["rgsn train dataset=dblp"]),
+    Sequence([f"rgsn {TRAIN} model=rgsn-plus"]),
+    Sequence([f"rgsn {TRAIN} row=table6/mgsn_sim_n"]),
+    Sequence(["rgsn tune dataset=mini-mag trials=5"]),
+    Sequence([SWEEP, "rgsn compare"]),
+    Sequence([f"{SWEEP} hydra/launcher=joblib"]),
+    Sequence(["rgsn table table4 dataset=mini-mag seeds=3"]),
+    Sequence(["rgsn report"], ", of this repository", copy_results),
+    Sequence(["rgsn grenn"]),
+    *map(with_tables, (10**4, 10**7)),
+    *map(with_engagements, (10**4, 10**6)),
+]
+BY_DEVICE = {
+    "cpu": [
+        Sequence(["torchrun --standalone --nproc-per-node 2 -m rgsn train dataset=mini-mag"]),
+        Sequence(["rgsn train dataset=synthetic-mag row=table4/rgsn2"]),
+    ],
+    "cuda": [Sequence(["rgsn table table4 dataset=synthetic-mag"])],
 }
 
 
 def entries(device: torch.device) -> Iterator[Entry]:
     for work, epochs in COMPARED.items():
-        command = f"{TRAIN} train.epochs={epochs} train.early_stopping=false"
-        yield Entry(work, OURS, functools.partial(time_command, work, command, ""))
+        train = Sequence([f"rgsn {TRAIN} train.epochs={epochs} train.early_stopping=false"])
+        yield Entry(work, OURS, functools.partial(time_commands, [work], train))
         yield Entry(work, PYG, functools.partial(time_script, work, "imdb", epochs))
-    for command, first in (ALONE | {FULL_SIZE[device.type]: ""}).items():
-        work = f"`rgsn {command}`"
-        yield Entry(work, OURS, functools.partial(time_command, work, command, first))
+    for sequence in SEQUENCES + BY_DEVICE[device.type]:
+        works = [f"`{command}`{sequence.about}" for command in sequence.commands]
+        yield Entry(" ".join(works), OURS, functools.partial(time_commands, works, sequence))
 
 
-def time_command(work: str, command: str, first: str, device: torch.device) -> Timings:
-    for word in f"{command} {first}".split():
+def time_commands(works: list[str], sequence: Sequence, device: torch.device) -> Timings:
+    lines = [command.split() for command in sequence.commands]
+    for word in {word for line in lines for word in line} - {"dataset=tables"}:
         if word.startswith("dataset="):
             rgsn.load_dataset(word.removeprefix("dataset="))  # fills its cache
-    lines = [["-m", "rgsn", *line.split()] for line in (first, command) if line]
-    return {work: {"seconds": _timed(lines, device, {}), "peak_gb": None}}
+    calls = [[*PROGRAMS[program], *arguments] for program, *arguments in lines]
+    times = _timed(calls, device, {}, sequence.prepare)
+    return {w: {"seconds": spent, "peak_gb": None} for w, spent in zip(works, times, strict=True)}
 
 
 def time_script(work: str, name: str, epochs: int, device: torch.device) -> Timings:
@@ -67,26 +128,33 @@ def time_script(work: str, name: str, epochs: int, device: torch.device) -> Timi
         path = Path(folder) / "graph.pt"
         torch.save((features, edges, dataset.target, dataset.labels, dataset.splits), path)
         line = [str(Path(__file__).with_name("peers") / "pyg_script.py"), str(path), str(epochs)]
-        return {work: {"seconds": _timed([line], device, {HUGE_PAGES: "1"}), "peak_gb": None}}
+        (spent,) = _timed([line], device, {HUGE_PAGES: "1"})
+        return {work: {"seconds": spent, "peak_gb": None}}
 
 
-def _timed(lines: list[list[str]], device: torch.device, variables: dict[str, str]) -> float:
-    """The last of these Python commands, in an empty folder each time."""
+def _timed(
+    lines: list[list[str]],
+    device: torch.device,
+    variables: dict[str, str],
+    prepare: Callable[[Path], object] | None = None,
+) -> list[float]:
+    """Each of these Python commands, in a new folder for each round."""
     paths = os.pathsep.join([str(ROOT), *filter(None, [os.environ.get("PYTHONPATH")])])
     hidden = {"CUDA_VISIBLE_DEVICES": ""} if device.type == "cpu" else {}
     environment = os.environ | variables | hidden | {"PYTHONPATH": paths}
-    times = list[float]()
-    while len(times) < REPEATS and sum(times[:1]) < SHORT:
+    rounds = list[list[float]]()
+    while not rounds or (len(rounds) < REPEATS and sum(rounds[0]) < SHORT):
         with TemporaryDirectory() as folder:
             environment["TORCHINDUCTOR_CACHE_DIR"] = f"{folder}/compiled"  # compiling is counted
-            if "report" in lines[-1]:
-                shutil.copytree(ROOT / "results", Path(folder) / "results")
+            if prepare:
+                prepare(Path(folder))
+                environment["RGSN_CACHE"] = f"{folder}/cache"
             run = functools.partial(
                 subprocess.run, cwd=folder, env=environment, check=True, stdout=subprocess.DEVNULL
             )
-            spent = [seconds(functools.partial(run, [sys.executable, *line])) for line in lines]
-        times.append(spent[-1])
-    return statistics.median(times)
+            calls = (functools.partial(run, [sys.executable, *line]) for line in lines)
+            rounds.append(list(map(seconds, calls)))
+    return [statistics.median(times) for times in zip(*rounds, strict=True)]
 
 
 COMMANDS = Suite("Whole commands", entries)

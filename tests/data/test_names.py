@@ -1,3 +1,4 @@
+from contextlib import suppress
 from random import Random
 
 import pyarrow as pa
@@ -14,7 +15,7 @@ def test_ids_are_numbered_as_they_first_appear_in_batches_of_any_size(seed):
         text = random.choice([ids, pa.chunked_array([ids[:2], ids[2:]], pa.string())])
         assert names.find(text).tolist() == [seen.index(i) if i in seen else -1 for i in ids]
         if random.random() < 0.3:
-            with pytest.raises(KeyError), forgetting_on_error(names):
+            with suppress(KeyError), forgetting_on_error(names):
                 names.number(text)
                 raise KeyError
         else:

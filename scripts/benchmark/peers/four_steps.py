@@ -43,7 +43,7 @@ class FourSteps(nn.Module):
 
     def forward(self, hop: Any, x: Vectors) -> Vectors:
         sizes, edges = self.sparse.parts(hop)
-        means = {}
+        means: dict[Relation, Tensor] = {}
         for source in dict.fromkeys(relation[0] for relation in edges):
             means |= self._within({r: e for r, e in edges.items() if r[0] == source}, x[source])
         heard: dict[str, list[Tensor]] = {name: [] for name in sizes}
