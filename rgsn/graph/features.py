@@ -48,8 +48,9 @@ def check_dense(values: int) -> None:
     if values > MOST_DENSE_VALUES:
         raise SettingError(
             "This model reads its features as one dense matrix, which would take "
-            f"{values / 2**28:,.1f} GiB; the limit is {MOST_DENSE_VALUES // 2**28}. Set "
-            "model.input_width, lower `vocabulary` in graph.yaml, or choose another model."
+            f"{values / 2**28:,.1f} GiB; the limit is {MOST_DENSE_VALUES // 2**28}. Lower "
+            "`vocabulary` in graph.yaml, or choose a model that projects its features first, "
+            "such as model=rgsn with model.input_width set."
         )
 
 
