@@ -3,11 +3,7 @@
 from itertools import cycle
 from pathlib import Path
 
-import matplotlib
-from matplotlib.figure import Figure
-
-from rgsn.files import atomic_write
-from rgsn.report.figure import COLOURS, STYLE
+from rgsn.report.figure import COLOURS, save, styled_figure
 
 
 def draw(
@@ -22,8 +18,7 @@ def draw(
     panels = {"Relations": [(name, name, effect) for name, effect in relations]}
     panels |= {"Neighbours": neighbours} if neighbours else {}
     rows = max(map(len, panels.values()))
-    with matplotlib.rc_context(STYLE):
-        figure = Figure(figsize=(3.8 * len(panels), 1.1 + 0.27 * rows), layout="constrained")
+    with styled_figure((3.8 * len(panels), 1.1 + 0.27 * rows)) as figure:
         all_axes = figure.subplots(1, len(panels), sharex=True, squeeze=False)[0]
         for axes, (heading, bars) in zip(all_axes, panels.items(), strict=True):
             groups, labels, effects = zip(*bars, strict=True)
@@ -32,8 +27,7 @@ def draw(
             axes.axvline(0, color="0.25", linewidth=0.8)
             axes.set(title=heading, ylim=(rows - 0.5, -0.5), xlabel="effect on the log-odds")
         figure.suptitle(_short(title, 90), fontsize=10)
-        with atomic_write(path) as file:
-            figure.savefig(file, format=path.suffix[1:].lower(), dpi=200)
+        save(figure, path)
 
 
 def _short(text: str, width: int) -> str:

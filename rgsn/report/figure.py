@@ -25,15 +25,27 @@ STYLE: dict[Any, Any] = {
 
 
 @contextmanager
+def styled_figure(inches: tuple[float, float]) -> Iterator[Figure]:
+    """Save it inside the block, where the style holds."""
+    with matplotlib.rc_context(STYLE):
+        yield Figure(figsize=inches, layout="constrained")
+
+
+def save(figure: Figure, path: Path, stamp: str = "") -> None:
+    """As PDF or PNG. The same figure always gives the same file."""
+    suffix = path.suffix[1:].lower()
+    metadata = {"CreationDate": None} if suffix == "pdf" else {"Comment": stamp or None}
+    with atomic_write(path) as file:
+        figure.savefig(file, format=suffix, dpi=200, metadata=metadata)
+
+
+@contextmanager
 def saved_figure(stem: Path, inches: tuple[float, float], stamp: str = "") -> Iterator[Figure]:
     """`stamp` names what is drawn, for `is_current`."""
-    with matplotlib.rc_context(STYLE):
-        figure = Figure(figsize=inches, layout="constrained")
+    with styled_figure(inches) as figure:
         yield figure
         for suffix in FORMATS:
-            with atomic_write(stem.with_suffix(f".{suffix}")) as file:
-                metadata = {"CreationDate": None} if suffix == "pdf" else {"Comment": stamp or None}
-                figure.savefig(file, format=suffix, dpi=200, metadata=metadata)
+            save(figure, stem.with_suffix(f".{suffix}"), stamp)
             figure.set_layout_engine(None)  # the first file's layout serves the second
 
 
