@@ -9,8 +9,9 @@ import wandb
 import wandb_workspaces.reports.v2 as wr
 import wandb_workspaces.workspaces as ws
 
-from rgsn.cli import publish, search
+from rgsn.cli import publish
 from rgsn.cli.config import load_table, table_names
+from rgsn.cli.tuning import search
 from rgsn.files import write_text
 
 DATASET = "dataset.name"
@@ -135,7 +136,7 @@ def report(entity: str, project: str) -> wr.Report:
 
 def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser("make dashboard", description=__doc__)
-    parser.add_argument("--entity", help="a W&B user or team; by default, your own")
+    parser.add_argument("--entity", help="a W&B user or group; by default, your own")
     parser.add_argument("--project", default="rgsn")
     parser.add_argument("--out", type=Path, help="write both as JSON here, and contact no server")
     options = parser.parse_args(arguments)

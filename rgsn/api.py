@@ -8,28 +8,28 @@ if TYPE_CHECKING:
     from rgsn.data import from_tables as from_tables
     from rgsn.data import load_dataset as load_dataset
     from rgsn.graph import Dataset as Dataset
+    from rgsn.paths.recipe import plus_settings as plus_settings
+    from rgsn.predictor.live import Live as Live
+    from rgsn.predictor.predictor import Predictor as Predictor
+    from rgsn.runs.checkpoint import load_checkpoint as load_checkpoint
+    from rgsn.runs.run import run as run
     from rgsn.settings import Settings as Settings
     from rgsn.train.build import build_graph as build_graph
-    from rgsn.train.checkpoint import load_checkpoint as load_checkpoint
     from rgsn.train.loop import fit as fit
-    from rgsn.train.plus import plus_settings as plus_settings
-    from rgsn.train.run import run as run
-    from rgsn.trained.live import Live as Live
-    from rgsn.trained.predictor import Predictor as Predictor
 
 HOMES = {
     "Dataset": "graph",
-    "Live": "trained.live",
-    "Predictor": "trained.predictor",
+    "Live": "predictor.live",
+    "Predictor": "predictor.predictor",
     "Settings": "settings",
     "build_graph": "train.build",
     "fit": "train.loop",
     "from_dgl": "data",
     "from_tables": "data",
-    "load_checkpoint": "train.checkpoint",
+    "load_checkpoint": "runs.checkpoint",
     "load_dataset": "data",
-    "plus_settings": "train.plus",
-    "run": "train.run",
+    "plus_settings": "paths.recipe",
+    "run": "runs.run",
 }
 
 

@@ -19,7 +19,7 @@ from rgsn.errors import DivergenceError
 from rgsn.files import write_text
 from rgsn.grenn import Recommender, literal
 from rgsn.report.page import Grid, Page, markdown
-from rgsn.train import provenance
+from rgsn.runs import provenance
 
 SHRINKAGES = (1, 2, 4, 8, 16)
 

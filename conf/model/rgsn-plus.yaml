@@ -1,6 +1,6 @@
 # @package _global_
 # The recipe to recommend: meta-path features fused by SIM, propagated labels and self-training.
-# ${rgsn.plus:…} is what rgsn/train/plus.py chooses for the data set.
+# ${rgsn.plus:…} is what rgsn/paths/recipe.py chooses for the data set.
 model:
   name: rgsn-plus
   family: fused

@@ -8,7 +8,7 @@ from rgsn.cli.config import Config
 from rgsn.records import STATISTICS, Statistics
 
 if TYPE_CHECKING:
-    from rgsn.train.run import Run
+    from rgsn.runs.run import Run
 
 
 def load(config: Config) -> "rgsn.Dataset":

@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from rgsn.cli.config import Config
-from rgsn.train.tracking import tracking
+from rgsn.runs.tracking import tracking
 
 JOB_TYPE = "table"
 TABLE, DIFFERENCES, FIGURE = "table", "differences", "figure"

@@ -10,7 +10,7 @@ from omegaconf import MISSING
 from rgsn.cli import options
 
 if TYPE_CHECKING:
-    from rgsn.trained.predictor import Predictor
+    from rgsn.predictor.predictor import Predictor
 
 Options = TypeVar("Options")
 
@@ -34,12 +34,12 @@ class RunOptions:
     device: str = "auto"
 
     def folder(self) -> Path:
-        from rgsn.trained.predictor import find_run
+        from rgsn.predictor.predictor import find_run
 
         return find_run(Path(self.run).expanduser())
 
     def as_trained(self) -> "Predictor":
-        from rgsn.trained.predictor import Predictor
+        from rgsn.predictor.predictor import Predictor
 
         if (folder := self.folder()) != Path(self.run).expanduser():
             print(f"Using {folder}", file=sys.stderr)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 
 from rgsn.graph import Block, Dataset, metapaths
-from rgsn.ops import pool
+from rgsn.ops import spmm
 from rgsn.records import Statistics
 
 
@@ -15,7 +15,7 @@ def describe(dataset: Dataset, metapath_names: Sequence[str] = ()) -> Statistics
         path = metapaths.parse(dataset.schema, name)
         instances = torch.ones(whole.sizes[path[0][0]], 1, dtype=torch.float64)
         for step in path:
-            (instances,) = pool(instances, [whole.edges[step]], mean=False)
+            (instances,) = spmm(instances, [whole.edges[step]], mean=False)
         paths.append(([path[0][0], *(step[2] for step in path)], int(instances.sum())))
     return Statistics(
         name=dataset.name,

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from rgsn.graph.features import Features
 from rgsn.graph.schema import Relation
-from rgsn.ops import Adjacency, multiplied_out, pool
+from rgsn.ops import Adjacency, materialize, spmm
 
 
 class Block(NamedTuple):
@@ -48,9 +48,9 @@ class Block(NamedTuple):
     def own_rows(self, node_type: str, x: Tensor) -> Tensor:
         """The targets' rows of an input `x`."""
         if self.own is not None:
-            return pool(x, [self.own[node_type]])[0]
+            return spmm(x, [self.own[node_type]])[0]
         size = self.sizes[node_type]
-        return x if size == len(x) else multiplied_out(x)[:size]
+        return x if size == len(x) else materialize(x)[:size]
 
     def restrict(self, node_types: list[str]) -> "Block":
         """Only the targets of `node_types`."""

@@ -10,7 +10,7 @@ from rgsn.graph.blocks import Batch, Block
 from rgsn.graph.dataset import Dataset
 from rgsn.graph.features import Features
 from rgsn.graph.schema import Relation, Schema
-from rgsn.ops import pool
+from rgsn.ops import spmm
 
 CPU = torch.device("cpu")
 
@@ -60,7 +60,7 @@ class DeviceGraph:
         degrees = sums.new_full((len(sums),), eps)
         for relation in relations:
             edges = self.whole.edges[relation]
-            sums += pool(x[relation[0]].detach(), [edges], mean=False)[0]
+            sums += spmm(x[relation[0]].detach(), [edges], mean=False)[0]
             degrees += edges.degrees
         return sums.div_(degrees[:, None])
 

@@ -56,7 +56,7 @@ class Lists:
         return Adjacency(self.starts.rows, self.ends.rows, self.sources.rows)
 
     def pairs(self, nodes: Tensor) -> Pairs:
-        edges, places = self.adjacency.select(nodes).listed()
+        edges, places = self.adjacency.select(nodes).edge_list()
         return torch.stack([edges.sources.long(), nodes[places]])
 
     def compare(self, wanted: Pairs) -> tuple[Pairs, Pairs]:
@@ -81,7 +81,7 @@ class Lists:
         self.ends.rows[nodes] = first + torch.searchsorted(after, nodes + 1 << 32)
         self.abandoned += len(before)
         if 2 * self.abandoned > len(self.sources.rows) + len(self.starts.rows):
-            self._reset(self.adjacency.listed()[0])
+            self._reset(self.adjacency.edge_list()[0])
         return torch.from_numpy(np.concatenate([new, gone]) >> 32).unique()
 
 

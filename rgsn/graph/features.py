@@ -8,13 +8,13 @@ from scipy import sparse
 from torch import Tensor
 
 from rgsn.errors import SettingError
-from rgsn.ops import Adjacency, read_rows
+from rgsn.ops import Adjacency, gather_rows
 
 MOST_DENSE_VALUES = 2**30
 
 
 class SparseRows(NamedTuple):
-    """Each row as weighted edges from its columns, so that a product with it is an `ops.pool`."""
+    """Each row as weighted edges from its columns, so that a product with it is an `ops.spmm`."""
 
     entries: Adjacency
     width: int
@@ -31,7 +31,7 @@ class SparseRows(NamedTuple):
 
     def dense(self) -> Tensor:
         check_dense(math.prod(self.shape))
-        entries, rows = self.entries.listed()
+        entries, rows = self.entries.edge_list()
         assert entries.weights is not None
         return entries.weights.new_zeros(self.shape).index_put_(
             (rows, entries.sources), entries.weights, True
@@ -63,5 +63,7 @@ def fetch(features: Features, ids: Tensor | None, device: torch.device) -> Featu
     if ids is None:
         return features.to(device)
     if isinstance(features, SparseRows):
-        return SparseRows(features.entries.select(ids.cpu()).listed()[0], features.width).to(device)
-    return read_rows(features, ids.cpu()).to(device)
+        return SparseRows(features.entries.select(ids.cpu()).edge_list()[0], features.width).to(
+            device
+        )
+    return gather_rows(features, ids.cpu()).to(device)

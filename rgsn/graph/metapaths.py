@@ -55,7 +55,7 @@ def choose(schema: Schema, target: str, texts: Sequence[str]) -> dict[str, Metap
 def matrix_of(block: Block, path: Metapath) -> sparse.csr_array:
     """(targets, far ends): the number of instances that join each pair."""
     if len(path) == 1:
-        (source, _, target), (edges, _) = path[0], block.edges[path[0]].listed()
+        (source, _, target), (edges, _) = path[0], block.edges[path[0]].edge_list()
         offsets = np.append(edges.starts.numpy(), len(edges.sources))
         parts = np.ones(len(edges.sources), np.float32), edges.sources.numpy(), offsets
         return sparse.csr_array(parts, shape=(block.sizes[target], block.sizes[source]))

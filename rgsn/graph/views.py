@@ -17,9 +17,9 @@ from rgsn.graph.build import heterograph
 from rgsn.graph.dataset import Dataset
 from rgsn.graph.device import DeviceGraph
 from rgsn.graph.features import Features, check_dense, dense
-from rgsn.graph.propagation.features import ITSELF, path_features
 from rgsn.graph.schema import REVERSE, Metapath, Relation, Schema
 from rgsn.ops import Adjacency, Instances
+from rgsn.paths.features import ITSELF, path_features
 
 MOST_INSTANCES = 10**7  # that are ever listed
 
@@ -35,7 +35,7 @@ class Options(NamedTuple):
 View = Callable[[Dataset, Options], DeviceGraph]
 
 
-def typed(dataset: Dataset, options: Options) -> DeviceGraph:
+def heterogeneous(dataset: Dataset, options: Options) -> DeviceGraph:
     """Every type and relation."""
     return DeviceGraph.of(dataset)
 
@@ -50,14 +50,14 @@ def homogeneous(dataset: Dataset, options: Options) -> DeviceGraph:
     return _among_targets(dataset, {"links": links._replace(weights=None)})
 
 
-def looped(dataset: Dataset, options: Options) -> DeviceGraph:
+def gcn_normalized(dataset: Dataset, options: Options) -> DeviceGraph:
     """`homogeneous` with self-loops, weighted as D^-½ A D^-½."""
     links = _with_loops(_links(dataset, options))
     scales = sparse.diags_array(np.diff(links.indptr).astype(np.float32) ** -0.5)
     return _among_targets(dataset, {"links": metapaths.adjacency_of(scales @ links @ scales)})
 
 
-def counted(dataset: Dataset, options: Options) -> DeviceGraph:
+def metapath_counts(dataset: Dataset, options: Options) -> DeviceGraph:
     """A relation for each of the target type's meta-paths, weighted by its instances."""
     matrices = _path_matrices(dataset, options.metapaths)
     return _among_targets(
@@ -65,14 +65,14 @@ def counted(dataset: Dataset, options: Options) -> DeviceGraph:
     )
 
 
-def paired(dataset: Dataset, options: Options) -> DeviceGraph:
-    """Like `counted`, but each pair of ends is one edge, and each node has a loop."""
+def metapath_pairs(dataset: Dataset, options: Options) -> DeviceGraph:
+    """Like `metapath_counts`, but each pair of ends is one edge, and each node has a loop."""
     matrices = _path_matrices(dataset, options.metapaths)
     edges = {name: metapaths.adjacency_of(_with_loops(m)) for name, m in matrices.items()}
     return _among_targets(dataset, edges)
 
 
-def instanced(dataset: Dataset, options: Options) -> DeviceGraph:
+def metapath_instances(dataset: Dataset, options: Options) -> DeviceGraph:
     """Meta-paths whose inner nodes count too. Only the target type keeps its features.
 
     For full batches an edge is an instance. Otherwise the block holds the plain relations, from
@@ -92,7 +92,7 @@ def instanced(dataset: Dataset, options: Options) -> DeviceGraph:
     return DeviceGraph(schema, whole, _target_features(dataset))
 
 
-def hopped(dataset: Dataset, options: Options) -> DeviceGraph:
+def sign_features(dataset: Dataset, options: Options) -> DeviceGraph:
     """SIGN's input: the features, and their means over 1, 2… hops of the merged graph."""
     graph = DeviceGraph.of(dataset)
     x = _filled(dataset, graph, options.hops + 1)

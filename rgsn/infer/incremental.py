@@ -185,7 +185,7 @@ class Incremental:
         ]
         if sum(map(len, parts)) + sum(e.degrees.sum() for e in leaving) >= FULL_SHARE * size:
             return torch.arange(size)
-        return torch.cat(parts + [edges.listed()[0].sources for edges in leaving]).unique()
+        return torch.cat(parts + [edges.edge_list()[0].sources for edges in leaving]).unique()
 
     def _recompute(self, index: int, name: str, targets: Tensor) -> Tensor:
         """One layer for ascending nodes of one type. Returns those whose output moved."""
@@ -214,7 +214,7 @@ class Incremental:
         if index:
             rows = self.outputs[index - 1][name].rows
             return rows if ids is None else rows[ids]
-        return ops.read_rows(self.vectors[name].rows, ids, norm=self.network.inputs.norm)
+        return ops.gather_rows(self.vectors[name].rows, ids, norm=self.network.inputs.norm)
 
     def _note_messages(
         self, index: int, name: str, ids: Tensor | slice, messages: list[Tensor]

@@ -14,7 +14,7 @@ LOCAL_SHARE = 1 / 16  # of the graph's edges; past it, a pass over all of them i
 def around(whole: Block, targets: Mapping[str, Tensor]) -> tuple[Block, dict[str, Tensor]]:
     """A block into `targets`, and the ids of its input rows."""
     edges = {
-        r: e.select(targets[r[2]]).listed()[0] for r, e in whole.edges.items() if r[2] in targets
+        r: e.select(targets[r[2]]).edge_list()[0] for r, e in whole.edges.items() if r[2] in targets
     }
     nodes, own = {}, {}
     for name in dict.fromkeys([*targets, *(relation[0] for relation in edges)]):

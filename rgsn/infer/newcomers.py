@@ -58,6 +58,6 @@ def _means(
             rows = torch.nn.functional.pad(vectors[source][ids], (0, 1), value=1)  # to count them
             if source in waiting:
                 rows[torch.isin(ids, waiting[source])] = 0
-            totals += ops.pool(rows, [edges], mean=False)[0]
+            totals += ops.spmm(rows, [edges], mean=False)[0]
     reached = totals[:, -1] > 0
     return reached, totals[reached, :-1] / totals[reached, -1:]

@@ -99,19 +99,21 @@ def _require(model: ModelSettings, option: str, value: object) -> None:
 ROOT_2 = math.sqrt(2)
 FAMILIES = {
     "relational": Family(
-        views.typed, _four_steps, ("neighbour", "full", "seeds", "cluster", "walk")
+        views.heterogeneous, _four_steps, ("neighbour", "full", "seeds", "cluster", "walk")
     ),
     "homogeneous": Family(views.homogeneous, _four_steps, ("neighbour", "full", "seeds")),
-    "metapath": Family(views.counted, _four_steps, ("full", "seeds")),
+    "metapath": Family(views.metapath_counts, _four_steps, ("full", "seeds")),
     "fused": Family(views.fused, _fused, ("rows", "full")),
     "mlp": Family(views.edgeless, _dense, ("full", "neighbour")),
-    "gcn": Family(views.looped, _gcn, ("full",), gain=1),
-    "sgc": Family(views.looped, _gcn, ("full",)),
-    "gat": Family(views.looped, _gat, ("full", "seeds"), gain=ROOT_2),
-    "han": Family(views.paired, _han, ("full", "seeds"), activates=False, gain=ROOT_2),
-    "magnn": Family(views.instanced, _magnn, ("full", "instances"), activates=False, gain=ROOT_2),
+    "gcn": Family(views.gcn_normalized, _gcn, ("full",), gain=1),
+    "sgc": Family(views.gcn_normalized, _gcn, ("full",)),
+    "gat": Family(views.gcn_normalized, _gat, ("full", "seeds"), gain=ROOT_2),
+    "han": Family(views.metapath_pairs, _han, ("full", "seeds"), activates=False, gain=ROOT_2),
+    "magnn": Family(
+        views.metapath_instances, _magnn, ("full", "instances"), activates=False, gain=ROOT_2
+    ),
     "hgt": Family(views.directed, _hgt, ("budget",), activates=False, squashes_input=True),
-    "sign": Family(views.hopped, _sign, ("neighbour", "full"), activates=False, gain=ROOT_2),
+    "sign": Family(views.sign_features, _sign, ("neighbour", "full"), activates=False, gain=ROOT_2),
 }
 
 

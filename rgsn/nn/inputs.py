@@ -28,8 +28,8 @@ class Projection(nn.Module):
     def forward(self, features: Features, ids: Tensor | None) -> Tensor:
         if isinstance(features, SparseRows):
             entries = features.entries if ids is None else features.entries.select(ids)
-            return ops.pool(self.weight, [entries], mean=False)[0] + self.bias
-        return ops.linear(ops.read_rows(features, ids), self.weight.T, self.bias)
+            return ops.spmm(self.weight, [entries], mean=False)[0] + self.bias
+        return ops.linear(ops.gather_rows(features, ids), self.weight.T, self.bias)
 
 
 class Inputs(nn.Module):
@@ -84,9 +84,9 @@ class Inputs(nn.Module):
             shift = None if shifts is None else shifts.get(name)
             learns = matrix.requires_grad or (shift is not None and shift.requires_grad)
             if scaled and self.norm is not None and not learns:
-                x[name] = ops.read_constants(matrix, rows, shift, drop, self.norm)
+                x[name] = ops.gather_scaled(matrix, rows, shift, drop, self.norm)
             else:
-                x[name] = ops.read_rows(matrix, rows, shift, drop, self.norm)
+                x[name] = ops.gather_rows(matrix, rows, shift, drop, self.norm)
         return x
 
     def vectors(self, features: Mapping[str, Features], name: str) -> Tensor:

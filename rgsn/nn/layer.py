@@ -146,7 +146,9 @@ class RelationalLayer(nn.Module):
         for relation, values in sent.transformed.items():
             (messages[relation],) = self._pool(block, sent, relation[0], [relation], values, [])
         if self.unit_length:
-            messages = {relation: ops.unit(message) for relation, message in messages.items()}
+            messages = {
+                relation: ops.l2_normalize(message) for relation, message in messages.items()
+            }
         return own, {name: [messages[r] for r in self.schema.into(name)] for name in block.sizes}
 
     def narrowed(self, sent: Sent) -> tuple[Sent, Tensor] | None:
@@ -197,7 +199,7 @@ class RelationalLayer(nn.Module):
             )
         if edges or also:
             scores = sent.scores.get(source)
-            means += ops.means(values, edges + also, scores, rows + [-1] * len(also))
+            means += ops.spmm_means(values, edges + also, scores, rows + [-1] * len(also))
         return means
 
     def _matrix(self, relation: Relation) -> Tensor:

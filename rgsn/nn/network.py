@@ -94,7 +94,7 @@ class Network(nn.Module):
         shifts = None if shift is None else {self.target: shift}
         x = self.inputs(batch.features, batch.nodes, table_rows, shifts, scaled)
         if self.appended is not None:
-            appended = ops.read_rows(self.appended, batch.nodes[self.target])
+            appended = ops.gather_rows(self.appended, batch.nodes[self.target])
             x[self.target] = torch.cat([x[self.target], appended], dim=1)
         return x
 
@@ -123,7 +123,9 @@ class Network(nn.Module):
             return h
         drop = self.model.dropout if self.training else 0.0
         return (
-            ops.dropout(F.elu(h), drop) if self.model.activation == "elu" else ops.rectify(h, drop)
+            ops.dropout(F.elu(h), drop)
+            if self.model.activation == "elu"
+            else ops.relu_dropout(h, drop)
         )
 
     def _initialise(self, gain: float) -> None:

@@ -34,8 +34,8 @@ class Update(nn.Module):
         """`message` is None for a type that no relation reaches."""
         z = self.own(own)
         if message is not None and self.scale is not None:
-            z = ops.add_message(z, message, self.scale)
+            z = ops.msg_norm(z, message, self.scale)
         elif message is not None:
             z = ops.weighted_sum([z, message])
-        z = ops.read_rows(z, norm=self.norm)
-        return ops.unit(z) if self.unit else z
+        z = ops.gather_rows(z, norm=self.norm)
+        return ops.l2_normalize(z) if self.unit else z

@@ -49,7 +49,7 @@ class Reduction(Within):
         runs = degrees.cumsum(0) // max(MESSAGE_VALUES // values.shape[1], 1)
         sizes = runs.unique_consecutive(return_counts=True)[1].tolist() or [0]
         for ids in torch.arange(len(degrees), device=degrees.device).split(sizes):
-            listed, targets = edges._replace(matrix=None).select(ids).listed()
+            listed, targets = edges._replace(matrix=None).select(ids).edge_list()
             real = listed.sources >= 0
             messages = values.index_select(0, listed.sources[real])
             parts.append(self.reduce(messages, targets[real], len(ids)))
@@ -85,8 +85,8 @@ class SimNeighbours(Within):
     per_edge = True
 
     def aggregate(self, x: Tensor, values: Tensor, edges: Adjacency) -> Tensor:
-        (centres,) = ops.pool(x, [edges])
-        return ops.similarity_mean(ops.unit(centres), ops.unit(x), values, edges)
+        (centres,) = ops.spmm(x, [edges])
+        return ops.similarity_mean(ops.l2_normalize(centres), ops.l2_normalize(x), values, edges)
 
 
 WITHIN: dict[str, type[Within]] = {"mean": Mean, "sim_attn": SimAttention, "sim": SimNeighbours}

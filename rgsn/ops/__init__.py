@@ -4,26 +4,26 @@ from rgsn.ops.adamw import ReplayedAdamW
 from rgsn.ops.attention import additive_attention, similarity_mean
 from rgsn.ops.backend import empty
 from rgsn.ops.cpu.memory import release_memory
-from rgsn.ops.distinct import distinct
-from rgsn.ops.draw import among, draw, take
+from rgsn.ops.distinct import unique
+from rgsn.ops.draw import induced_edges, sample_positions, take_edges
 from rgsn.ops.edgewise import edge_dots, edge_softmax, edge_sum
 from rgsn.ops.instances import Instances
 from rgsn.ops.linear import linear
 from rgsn.ops.rowwise import (
-    add_message,
-    climb,
     cosines,
     cross_entropy,
     dropout,
-    read_constants,
-    read_rows,
-    rectify,
+    flag_ascent,
+    gather_rows,
+    gather_scaled,
+    l2_normalize,
+    msg_norm,
+    relu_dropout,
     uniform,
-    unit,
     weighted_sum,
 )
-from rgsn.ops.scaled import Rows, Scaled, multiplied_out
-from rgsn.ops.sparse import Adjacency, means, pool
+from rgsn.ops.scaled import Rows, Scaled, materialize
+from rgsn.ops.sparse import Adjacency, spmm, spmm_means
 
 __all__ = [
     "Adjacency",
@@ -31,30 +31,30 @@ __all__ = [
     "ReplayedAdamW",
     "Rows",
     "Scaled",
-    "add_message",
     "additive_attention",
-    "among",
-    "climb",
     "cosines",
     "cross_entropy",
-    "distinct",
-    "draw",
     "dropout",
     "edge_dots",
     "edge_softmax",
     "edge_sum",
     "empty",
+    "flag_ascent",
+    "gather_rows",
+    "gather_scaled",
+    "induced_edges",
+    "l2_normalize",
     "linear",
-    "means",
-    "multiplied_out",
-    "pool",
-    "read_constants",
-    "read_rows",
-    "rectify",
+    "materialize",
+    "msg_norm",
     "release_memory",
+    "relu_dropout",
+    "sample_positions",
     "similarity_mean",
-    "take",
+    "spmm",
+    "spmm_means",
+    "take_edges",
     "uniform",
-    "unit",
+    "unique",
     "weighted_sum",
 ]

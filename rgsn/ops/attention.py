@@ -40,7 +40,7 @@ def additive_attention(
             return DenseAttention.apply(
                 values, from_sources, from_targets, edges.matrix, slope, drop
             )
-    edges, targets = edges.listed()
+    edges, targets = edges.edge_list()
     scores = from_sources.gather(1, edges.sources.long().expand(len(from_sources), -1))
     if from_targets is not None:
         scores = scores + from_targets.gather(1, targets.expand_as(scores))
@@ -57,7 +57,7 @@ def similarity_mean(queries: Tensor, keys: Tensor, values: Tensor, edges: Adjace
         rows = max(CACHED_CELLS // len(keys), 1) if keys.is_cpu else len(queries)
         parts = zip(queries.split(rows), edges.matrix.split(rows), strict=True)
         return torch.cat([product(linear(q, keys).exp_() * m, values, mean=True) for q, m in parts])
-    edges, targets = edges.listed()
+    edges, targets = edges.edge_list()
     counts = edges.sources >= 0 if edges.weights is None else edges.weights
     weights = edge_dots(queries[None], keys[None], edges).exp() * counts
     totals = weights.new_zeros(len(queries)).index_add(0, targets, weights[0])

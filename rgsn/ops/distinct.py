@@ -6,7 +6,7 @@ from torch import Tensor
 from rgsn.ops import cpu
 
 
-def distinct(ids: Tensor, bound: int, room: int | None = None) -> tuple[Tensor, Tensor, Tensor]:
+def unique(ids: Tensor, bound: int, room: int | None = None) -> tuple[Tensor, Tensor, Tensor]:
     """Like `torch.unique`, for int32 ids below `bound` among padding of -1.
 
     Returns:

@@ -8,7 +8,7 @@ from rgsn.ops import backend, cpu
 from rgsn.ops.sparse import Adjacency
 
 
-def draw(degrees: Tensor, streams: Tensor, key: Tensor, count: int) -> Tensor:
+def sample_positions(degrees: Tensor, streams: Tensor, key: Tensor, count: int) -> Tensor:
     """For each row, `count` distinct positions below its degree: all of them if it has no more.
 
     Floyd's algorithm on SplitMix64. A row's draw depends on `key` and its own stream alone, so it
@@ -40,7 +40,7 @@ def _(degrees: Tensor, streams: Tensor, key: Tensor, count: int) -> Tensor:
     return degrees.new_empty(degrees.shape[0], count, dtype=torch.int32)
 
 
-def take(edges: Adjacency, picks: Tensor, skipped: Tensor, padded: bool) -> Adjacency:
+def take_edges(edges: Adjacency, picks: Tensor, skipped: Tensor, padded: bool) -> Adjacency:
     """Each target's edges at the positions `picks - skipped`, where it has such an edge.
 
     Args:
@@ -58,7 +58,7 @@ def take(edges: Adjacency, picks: Tensor, skipped: Tensor, padded: bool) -> Adja
     )
 
 
-def among(edges: Adjacency, places: Tensor) -> Adjacency:
+def induced_edges(edges: Adjacency, places: Tensor) -> Adjacency:
     """The edges whose source has a place, out of that place. `edges` has no padding.
 
     Args:
@@ -66,7 +66,7 @@ def among(edges: Adjacency, places: Tensor) -> Adjacency:
     """
     if places.is_cpu:
         return Adjacency.of_offsets(*cpu.among(*edges[:3], places))
-    listed, targets = edges.listed()
+    listed, targets = edges.edge_list()
     sources = places[listed.sources]
     inside = (sources >= 0).nonzero()[:, 0]
     degrees = targets[inside].bincount(minlength=len(listed.starts))

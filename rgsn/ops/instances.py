@@ -15,7 +15,7 @@ class Instances:
         self.length, self.counts = len(steps), torch.ones(far_nodes, dtype=torch.int64)
         sources, onward, degrees = [], [], []
         for step in steps:
-            edges, targets = step.listed()
+            edges, targets = step.edge_list()
             sources.append(edges.sources)
             degrees.append(edges.degrees)
             onward.append(self.counts[edges.sources])  # the instances that go on from each edge

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from rgsn.ops import backend
 from rgsn.ops.cpu import fused, rowwise
 from rgsn.ops.cpu.activations import Leak, Rectify
-from rgsn.ops.scaled import Rows, Scaled, multiplied_out
+from rgsn.ops.scaled import Rows, Scaled, materialize
 
 SHORTEST = 1e-12
 FEW_DIRECTIONS = 8
@@ -23,7 +23,7 @@ def _inverse_length(x: Tensor) -> Tensor:
     return (length > 0) / length.clamp(min=SHORTEST)
 
 
-def unit(x: Tensor) -> Tensor:
+def l2_normalize(x: Tensor) -> Tensor:
     """n(x): each row scaled to length 1; a zero row stays zero."""
     if backend.fuses(x):
         return fused.Unit.apply(x, SHORTEST)
@@ -46,7 +46,7 @@ def cosines(x: Rows, directions: Tensor) -> Tensor:
     """⟨directions[k], n(x[i])⟩ as a (directions, rows) matrix."""
     if isinstance(x, Scaled) and x.present is None and backend.fuses(x.rows):
         return fused.Cosines.apply(x.rows, directions, x.gain, x.bias, SHORTEST)
-    x = multiplied_out(x)
+    x = materialize(x)
     if backend.fuses(x):
         return fused.Cosines.apply(x, directions, None, None, SHORTEST)
     if torch.compiler.is_compiling() and len(directions) <= FEW_DIRECTIONS:
@@ -55,7 +55,7 @@ def cosines(x: Rows, directions: Tensor) -> Tensor:
     return (directions @ x.T) * _inverse_length(x).T
 
 
-def add_message(own: Tensor, message: Tensor, scale: Tensor) -> Tensor:
+def msg_norm(own: Tensor, message: Tensor, scale: Tensor) -> Tensor:
     """MsgNorm: own + scale · ‖own‖ · n(message)."""
     if backend.fuses(own):
         return fused.AddMessage.apply(own, message, scale, SHORTEST)
@@ -63,7 +63,7 @@ def add_message(own: Tensor, message: Tensor, scale: Tensor) -> Tensor:
     return own + message * (scale * length * _inverse_length(message))
 
 
-def read_rows(
+def gather_rows(
     x: Tensor,
     rows: Tensor | None = None,
     shift: Tensor | None = None,
@@ -76,10 +76,10 @@ def read_rows(
     return _read(x, rows, shift, drop, norm.weight, norm.bias, norm.eps)
 
 
-def read_constants(
+def gather_scaled(
     x: Tensor, rows: Tensor | None, shift: Tensor | None, drop: float, norm: nn.LayerNorm
 ) -> Scaled:
-    """`read_rows`, for an `x` and a `shift` that need no gradient."""
+    """`gather_rows`, for an `x` and a `shift` that need no gradient."""
     plain = torch.ones_like(norm.weight), torch.zeros_like(norm.bias)
     return Scaled(_read(x, rows, shift, drop, *plain, norm.eps), norm.weight, norm.bias)
 
@@ -103,17 +103,17 @@ def _read(
 
 
 def dropout(x: Tensor, drop: float) -> Tensor:
-    return read_rows(x, drop=drop)
+    return gather_rows(x, drop=drop)
 
 
-def rectify(x: Tensor, drop: float, slope: Tensor | None = None) -> Tensor:
+def relu_dropout(x: Tensor, drop: float, slope: Tensor | None = None) -> Tensor:
     """dropout(ReLU(x)), or with a `slope` of one value, dropout(PReLU(x))."""
     if not backend.fuses(x):
         return dropout(x.relu() if slope is None else F.prelu(x, slope), drop)
     return Rectify.apply(x, drop) if slope is None else Leak.apply(x, slope, drop)
 
 
-def climb(shift: Tensor, gradient: Tensor, stride: float) -> Tensor:
+def flag_ascent(shift: Tensor, gradient: Tensor, stride: float) -> Tensor:
     """shift + stride · sign(gradient), in the place of `shift`. Spoils `gradient`."""
     if backend.fuses(shift):
         rowwise.climb(shift, gradient.contiguous(), stride)

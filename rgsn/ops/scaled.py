@@ -10,7 +10,7 @@ from torch import Tensor
 class Scaled:
     """Stands for `rows * gain + bias`.
 
-    `pool` and `linear` commute with the gain and bias, and `cosines` applies them on the fly. So
+    `spmm` and `linear` commute with the gain and bias, and `cosines` applies them on the fly. So
     features under a LayerNorm need no gradient of their own size: most of a batch's input.
     """
 
@@ -26,7 +26,7 @@ class Scaled:
 Rows = Tensor | Scaled
 
 
-def multiplied_out(x: Rows) -> Tensor:
+def materialize(x: Rows) -> Tensor:
     if isinstance(x, Tensor):
         return x
     return torch.addcmul(

@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from rgsn.ops.linear import linear
-from rgsn.ops.scaled import Rows, Scaled, multiplied_out
+from rgsn.ops.scaled import Rows, Scaled, materialize
 from rgsn.ops.sums import weighted_sums
 
 
@@ -49,7 +49,7 @@ class Adjacency(NamedTuple):
             matrix = matrix.index_select(0, rows).mul_(targets[:, None] >= 0)
         return Adjacency(starts, ends, self.sources, self.weights, matrix)
 
-    def listed(self) -> tuple["Adjacency", Tensor]:
+    def edge_list(self) -> tuple["Adjacency", Tensor]:
         """A copy that holds just these targets' edges, in order; and each edge's target."""
         degrees = self.degrees
         offsets, targets = F.pad(degrees.cumsum(0), (1, 0)), torch.repeat_interleave(degrees)
@@ -62,7 +62,7 @@ class Adjacency(NamedTuple):
         """`listed`'s edges. Lists that already lie end to end are not copied."""
         offsets = F.pad(self.ends, (1, 0))
         if not torch.equal(self.starts, offsets[:-1]):
-            return self.listed()[0]
+            return self.edge_list()[0]
         count = int(offsets[-1])
         weights = None if self.weights is None else self.weights[:count]
         return Adjacency(self.starts, self.ends, self.sources[:count], weights)
@@ -72,7 +72,7 @@ class Adjacency(NamedTuple):
         return Adjacency(*parts)
 
 
-def pool(
+def spmm(
     x: Tensor,
     adjacencies: Sequence[Adjacency],
     scores: Tensor | None = None,
@@ -94,7 +94,7 @@ def pool(
     """
     if scores is None and any(edges.matrix is not None for edges in adjacencies):
         return tuple(
-            pool(x, [edges], mean=mean)[0]
+            spmm(x, [edges], mean=mean)[0]
             if edges.matrix is None
             else product(edges.matrix.to(x), x, mean)
             for edges in adjacencies
@@ -102,12 +102,12 @@ def pool(
     return tuple(_sums(x, adjacencies, scores, score_rows, mean)[0])
 
 
-def means(
+def spmm_means(
     x: Rows, adjacencies: Sequence[Adjacency], scores: Tensor | None, score_rows: Sequence[int]
 ) -> list[Rows]:
-    """`pool`'s means. Those of scaled rows are scaled rows too."""
+    """`spmm`'s means. Those of scaled rows are scaled rows too."""
     if isinstance(x, Tensor) or any(edges.matrix is not None for edges in adjacencies):
-        return list(pool(multiplied_out(x), adjacencies, scores, score_rows))
+        return list(spmm(materialize(x), adjacencies, scores, score_rows))
     assert x.present is None
     parts = zip(*_sums(x.rows, adjacencies, scores, score_rows, True), strict=True)
     return [
@@ -144,7 +144,7 @@ def _sums(
 
 
 def product(matrix: Tensor, x: Tensor, mean: bool) -> Tensor:
-    """`pool` for weights that are a dense matrix."""
+    """`spmm` for weights that are a dense matrix."""
     if not mean:
         return linear(matrix, x.T)
     totals = matrix.sum(1, keepdim=True)

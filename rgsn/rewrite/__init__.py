@@ -1,14 +1,14 @@
 """Typed attributed graph rewriting: matched by joins, computed on tensors, committed atomically."""
 
 from rgsn.rewrite.control import Step, alap, choice, program, repeat, sequence, try_else
-from rgsn.rewrite.drawing import draw
+from rgsn.rewrite.drawing.pictures import draw
 from rgsn.rewrite.errors import BudgetError, ConflictError, NoMatch, RuleError
 from rgsn.rewrite.exchange import from_dgl, load_graph, save_graph, to_dgl
 from rgsn.rewrite.graph import Change, Graph
+from rgsn.rewrite.language.syntax import quoted
+from rgsn.rewrite.language.typegraph import Attribute, TypeGraph, vector
 from rgsn.rewrite.relations import types_of, with_relations
 from rgsn.rewrite.rules import Pattern, Rule
-from rgsn.rewrite.syntax import quoted
-from rgsn.rewrite.typegraph import Attribute, TypeGraph, vector
 
 __all__ = [
     "Attribute",

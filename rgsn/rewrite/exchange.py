@@ -9,7 +9,7 @@ import torch
 from rgsn.graph.store import opening, save_plain
 from rgsn.rewrite.errors import RuleError
 from rgsn.rewrite.graph import Graph
-from rgsn.rewrite.typegraph import Attribute, TypeGraph
+from rgsn.rewrite.language.typegraph import Attribute, TypeGraph
 
 FORMAT = 1
 HAS = "has:"  # with an attribute's name: in DGL, the mask of the nodes that have it

@@ -13,9 +13,9 @@ from torch import Tensor
 
 from rgsn.graph import Relation
 from rgsn.graph.arrays import Ids, distinct
+from rgsn.rewrite.engine.store import Slot, Store
 from rgsn.rewrite.errors import RuleError
-from rgsn.rewrite.store import Slot, Store
-from rgsn.rewrite.typegraph import SCALARS, TypeGraph
+from rgsn.rewrite.language.typegraph import SCALARS, TypeGraph
 
 ROW_BUDGET = 50_000_000
 

@@ -14,9 +14,9 @@ from rgsn.graph import Dataset, Relation, heterograph, metapaths, with_reverses
 from rgsn.graph.schema import REVERSE
 from rgsn.rewrite.errors import BudgetError, RuleError
 from rgsn.rewrite.graph import ROW_BUDGET, Graph
+from rgsn.rewrite.language.syntax import quoted
+from rgsn.rewrite.language.typegraph import Attribute, TypeGraph, choices
 from rgsn.rewrite.rules import Pattern
-from rgsn.rewrite.syntax import quoted
-from rgsn.rewrite.typegraph import Attribute, TypeGraph, choices
 
 Definition = Pattern | str | Sequence[str] | Mapping[str, Any]
 Ends = dict[Relation, tuple[Tensor, Tensor]]

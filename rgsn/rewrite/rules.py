@@ -11,19 +11,19 @@ import torch
 from torch import Tensor
 
 from rgsn.graph.arrays import distinct, pack, stable_order
-from rgsn.rewrite import expressions
-from rgsn.rewrite.compiler import Compiler
-from rgsn.rewrite.effects import Effects
+from rgsn.rewrite.engine.effects import Effects
+from rgsn.rewrite.engine.evaluation import Evaluator
+from rgsn.rewrite.engine.joins import Rows
+from rgsn.rewrite.engine.matching import Matcher
+from rgsn.rewrite.engine.plans import Plan
+from rgsn.rewrite.engine.tables import Table
 from rgsn.rewrite.errors import NoMatch, RuleError
-from rgsn.rewrite.evaluation import Evaluator
 from rgsn.rewrite.graph import Graph, common_length
-from rgsn.rewrite.joins import Rows
-from rgsn.rewrite.matching import Matcher
-from rgsn.rewrite.plans import Plan
-from rgsn.rewrite.structure import CALL, EXISTS, FORALL, GROUP, Level, Statement, Variable
-from rgsn.rewrite.syntax import LABEL, NAME, located, read_lines, unquoted
-from rgsn.rewrite.tables import Table
-from rgsn.rewrite.typegraph import SCALARS, Attribute, TypeGraph, choices
+from rgsn.rewrite.language import expressions
+from rgsn.rewrite.language.compiler import Compiler
+from rgsn.rewrite.language.structure import CALL, EXISTS, FORALL, GROUP, Level, Statement, Variable
+from rgsn.rewrite.language.syntax import LABEL, NAME, located, read_lines, unquoted
+from rgsn.rewrite.language.typegraph import SCALARS, Attribute, TypeGraph, choices
 
 ONE_CALL: Rows = dict.fromkeys((GROUP, CALL), np.arange(1))
 _HEADER = re.compile(rf"rule\s+(?P<name>{NAME})\s*(?:\((?P<parameters>.*)\))?")

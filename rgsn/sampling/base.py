@@ -50,6 +50,6 @@ def shuffled(
 def renumber(
     ids: list[Tensor], bound: int, room: int | None = None
 ) -> tuple[Tensor, tuple[Tensor, ...], Tensor]:
-    """`ops.distinct` for several lists of one type's ids together."""
-    found, places, count = ops.distinct(torch.cat(ids), bound, room)
+    """`ops.unique` for several lists of one type's ids together."""
+    found, places, count = ops.unique(torch.cat(ids), bound, room)
     return found, places.split([len(part) for part in ids]), count

@@ -71,8 +71,12 @@ class BudgetSampler(Sampler):
             if relation[2] != name:
                 continue
             edges, source = self.graph.whole.edges[relation].select(ids), relation[0]
-            picks = ops.draw(edges.degrees, ids * len(relations) + index, key, self.width)
-            seen, rows = ops.take(edges, picks, torch.zeros_like(ids), padded=False).listed()
+            picks = ops.sample_positions(
+                edges.degrees, ids * len(relations) + index, key, self.width
+            )
+            seen, rows = ops.take_edges(
+                edges, picks, torch.zeros_like(ids), padded=False
+            ).edge_list()
             real = seen.sources >= 0
             sources, rows = seen.sources[real].long(), rows[real]
             budgets[source].index_add_(0, sources, 1 / edges.degrees.clamp(max=self.width)[rows])

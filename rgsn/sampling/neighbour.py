@@ -14,7 +14,7 @@ from rgsn.ops import Adjacency
 from rgsn.sampling.base import PaddedSample, Request, Sampler, renumber, shuffled
 from rgsn.settings import ALL_NEIGHBOURS
 
-Rooms = list[dict[str, int]]  # for each hop, the rows kept for each node type
+PaddedSizes = list[dict[str, int]]  # for each hop, the rows kept for each node type
 
 TRIAL_BATCHES = 16
 HEADROOM = 1.05
@@ -57,9 +57,9 @@ class NeighbourSampler(Sampler):
     def padded(self) -> PaddedSample | None:
         if ALL_NEIGHBOURS in self.fanouts:
             return None
-        return functools.partial(self.sample_into, self.measure_rooms())
+        return functools.partial(self.sample_into, self.measure_padding())
 
-    def measure_rooms(self) -> Rooms:
+    def measure_padding(self) -> PaddedSizes:
         """Padding that few batches outgrow. Any seed gets the same, and so one compiled step."""
         generator, trials = torch.Generator().manual_seed(0), list[Request]()
         while len(trials) < TRIAL_BATCHES:
@@ -75,7 +75,7 @@ class NeighbourSampler(Sampler):
             for hop in zip(*sizes, strict=True)
         ]
 
-    def sample_into(self, rooms: Rooms | None, request: Request) -> tuple[Batch, Tensor]:
+    def sample_into(self, rooms: PaddedSizes | None, request: Request) -> tuple[Batch, Tensor]:
         """The batch, padded to `rooms` if they are given, and whether it fitted."""
         nodes, padded = {self.target: request.seeds}, rooms is not None
         blocks: list[Block] = []
@@ -113,7 +113,7 @@ class NeighbourSampler(Sampler):
             ids = nodes[pool[0][2]]
             in_edges = [self.graph.whole.edges[relation].select(ids) for relation in pool]
             if fanout == ALL_NEIGHBOURS:
-                chosen = [edges.listed()[0] for edges in in_edges]
+                chosen = [edges.edge_list()[0] for edges in in_edges]
             else:
                 streams = (ids.long() * len(self.fanouts) + hop) * len(self.pools) + index
                 chosen = _take_some(in_edges, streams, key, min(fanout, most), padded)
@@ -128,8 +128,10 @@ def _take_some(
     passed = [torch.zeros_like(streams)]
     for edges in pool:
         passed.append(passed[-1] + edges.degrees)
-    picks = ops.draw(passed.pop(), streams, key, count)
-    return [ops.take(e, picks, skipped, padded) for e, skipped in zip(pool, passed, strict=True)]
+    picks = ops.sample_positions(passed.pop(), streams, key, count)
+    return [
+        ops.take_edges(e, picks, skipped, padded) for e, skipped in zip(pool, passed, strict=True)
+    ]
 
 
 def _room(sizes: list[int]) -> int:

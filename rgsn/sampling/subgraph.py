@@ -25,7 +25,9 @@ def induced(whole: Block, nodes: Mapping[str, Tensor]) -> Block:
         places[name] = torch.full((whole.sizes[name],), -1, dtype=torch.int32, device=ids.device)
         places[name][ids] = torch.arange(len(ids), dtype=torch.int32, device=ids.device)
     for relation, all_edges in whole.edges.items():
-        edges[relation] = ops.among(all_edges.select(nodes[relation[2]]), places[relation[0]])
+        edges[relation] = ops.induced_edges(
+            all_edges.select(nodes[relation[2]]), places[relation[0]]
+        )
     return Block({name: len(ids) for name, ids in nodes.items()}, edges)
 
 

@@ -17,13 +17,13 @@ from rgsn.graph.features import dense
 from rgsn.nn import Layout, Network
 from rgsn.nn.families import family_of
 from rgsn.settings import Settings, check_choice, under_torchrun
-from rgsn.train import host
+from rgsn.train.distributed.group import process_group
+from rgsn.train.gpu import host
 from rgsn.train.metapath2vec import metapath2vec
 from rgsn.train.optimizer import Optimizer
 from rgsn.train.resume import TRAINING, Saver
 from rgsn.train.side import as_rows, attach_side, side_width
 from rgsn.train.step import Step
-from rgsn.train.team import join_team
 
 # Each data set's latest view, for the next seed.
 _views: WeakKeyDictionary[Dataset, tuple[object, DeviceGraph]] = WeakKeyDictionary()
@@ -144,14 +144,14 @@ def build_step(
     labels = dataset.training_labels() if taught is None else taught
     seeds = None if taught is None else (taught >= 0).any(1).nonzero()[:, 0]
     sampler = build_sampler(dataset, graph, settings, seeds)
-    batches, team = len(sampler.epoch(torch.Generator())), join_team()
-    if batches < team.size and team.leads:
+    batches, group = len(sampler.epoch(torch.Generator())), process_group()
+    if batches < group.size and group.is_main:
         warnings.warn(
-            f"An epoch has {batches} batches for {team.size} processes, so some are idle. "
+            f"An epoch has {batches} batches for {group.size} processes, so some are idle. "
             "Use sampler.name=neighbour and a smaller sampler.batch_size.",
             stacklevel=1,
         )
-    total_steps = settings.train.epochs * math.ceil(batches / team.size)
+    total_steps = settings.train.epochs * math.ceil(batches / group.size)
     optimizer = Optimizer(network, settings.optimizer, total_steps)
     return Step(network, labels.to(graph.device), optimizer), sampler
 

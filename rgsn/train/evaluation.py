@@ -9,7 +9,7 @@ from rgsn.nn import Network, RelationWeights
 from rgsn.sampling import Sampler
 from rgsn.settings import Settings
 from rgsn.train.metrics import roc_auc, score
-from rgsn.train.probe import svm_scores
+from rgsn.train.svm import svm_scores
 
 MOST_SAMPLED = 4096  # validation nodes that choose the epoch, where each batch must be sampled
 
@@ -64,3 +64,13 @@ class Evaluator:
     def _score(self, split: str, logits: Tensor, nodes: Tensor) -> dict[str, float]:
         scores = score(logits, self.labels[nodes].to(logits.device))
         return {f"{split}_{name}": value for name, value in scores.items()}
+
+
+def named_weights(network: Network, weights: RelationWeights) -> dict[str, float]:
+    """SIM's β, as `sim/layer1/author.writes.paper` and so on."""
+    return {
+        f"sim/layer{number}/{'.'.join(relation)}": weight
+        for number, layer in enumerate(weights, start=1)
+        for name, values in layer.items()
+        for relation, weight in zip(network.layout.schema.into(name), values.tolist(), strict=True)
+    }

@@ -25,17 +25,16 @@ from rgsn.train.build import (
     check_compatible,
     choose_device,
 )
-from rgsn.train.capture import make_runner
-from rgsn.train.evaluation import Evaluator
-from rgsn.train.host import copy_to_host, on_host, stays_on_host
-from rgsn.train.parallel import ParallelStep
+from rgsn.train.distributed.group import process_group
+from rgsn.train.distributed.parallel import ParallelStep
+from rgsn.train.evaluation import Evaluator, named_weights
+from rgsn.train.gpu.capture import make_runner
+from rgsn.train.gpu.host import copy_to_host, on_host, stays_on_host
 from rgsn.train.randomness import fixed_order, seeded
 from rgsn.train.resume import TRAINING, Saver, State
+from rgsn.train.self_training import pseudo_labels
 from rgsn.train.side import attach_side
 from rgsn.train.stopping import EarlyStopping
-from rgsn.train.teaching import pseudo_labels
-from rgsn.train.team import join_team
-from rgsn.train.tracking import named_weights
 
 Epoch = dict[str, float]
 
@@ -98,7 +97,7 @@ class Training:
         self, dataset: Dataset, graph: DeviceGraph, settings: Settings, saver: Saver
     ) -> None:
         self.dataset, self.graph, self.settings = dataset, graph, settings
-        self.train, self.saver, self.team = settings.train, saver, join_team()
+        self.train, self.saver, self.group = settings.train, saver, process_group()
         self.network = build_network(dataset, graph, settings, saver)
         # A generator of its own: models with the same seed see the same batches.
         self.progress = Progress(torch.Generator().manual_seed(settings.seed).get_state())
@@ -126,7 +125,7 @@ class Training:
                 break
             logits = self.evaluator.all_logits(on_host(self.network))
             taught = pseudo_labels(logits, self.dataset.training_labels(), tricks.stage_share)
-            progress.taught = self.team.share(taught)
+            progress.taught = self.group.broadcast(taught)
             progress.stage, progress.stage_start = progress.stage + 1, len(progress.history)
             self._begin_stage()
         network = on_host(self.network).eval()
@@ -145,8 +144,8 @@ class Training:
         self.optimizer = step.optimizer
         self.training_nodes = int(labelled(step.labels.cpu().numpy()).sum())
         self.run_step: Callable[[list[Request]], Tensor]
-        if self.team.size > 1:
-            self.run_step = ParallelStep(step, self.sampler, self.train, self.team)
+        if self.group.size > 1:
+            self.run_step = ParallelStep(step, self.sampler, self.train, self.group)
         else:
             alone = make_runner(step, self.sampler, self.train)
             self.run_step = lambda requests: alone(*requests)
@@ -177,7 +176,7 @@ class Training:
         epoch |= {"stage": progress.stage} if self.settings.tricks.stages else {}
         if in_stage % self.train.evaluate_every == 0 or in_stage == self.train.epochs:
             # All processes go by the first's scores, so that they stop together.
-            epoch |= self.team.share(self.evaluator.validate(on_host(self.network)))
+            epoch |= self.group.broadcast(self.evaluator.validate(on_host(self.network)))
             extras |= named_weights(self.network, self.evaluator.weights)
         if not math.isfinite(sum(epoch.values())):
             raise DivergenceError(
@@ -199,7 +198,7 @@ class Training:
         shuffler = torch.Generator().set_state(progress.shuffler)
         requests = self.sampler.epoch(shuffler)
         with self._bar("batches", progress.batches, len(requests), delay=1) as bar:
-            while together := requests[progress.batches : progress.batches + self.team.size]:
+            while together := requests[progress.batches : progress.batches + self.group.size]:
                 progress.loss = progress.loss + self.run_step(together)
                 progress.steps += 1
                 progress.batches += len(together)
@@ -226,7 +225,7 @@ class Training:
         vars(self.stopping).update(state["stopping"])
 
     def _bar(self, unit: str, done: int, total: int, delay: float = 0) -> tqdm:
-        hidden = None if self.team.leads else True  # None: unless there is a terminal
+        hidden = None if self.group.is_main else True  # None: unless there is a terminal
         return tqdm(desc=unit, initial=done, total=total, leave=False, disable=hidden, delay=delay)
 
 

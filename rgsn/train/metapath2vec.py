@@ -68,7 +68,7 @@ def metapath2vec(
         ) % sizes.clamp(min=1)
         noise[:, 0] = walks[:, 0].repeat(settings.negatives)
         sequences = torch.cat([torch.where(walks >= 0, walks + offsets, -1), noise + offsets])
-        ids, places, _ = ops.distinct(sequences.int().flatten(), len(table))
+        ids, places, _ = ops.unique(sequences.int().flatten(), len(table))
         rows = table.detach()[ids].requires_grad_()
         skip_gram_loss(rows, places.view(sequences.shape), len(walks), settings.window).backward()
         assert rows.grad is not None
@@ -90,7 +90,7 @@ def _restore(state: State, table: Tensor, optimizer: torch.optim.Optimizer) -> i
 def skip_gram_loss(rows: Tensor, sequences: Tensor, positives: int, window: int) -> Tensor:
     """A window pairs its first node with the others. The first `positives` sequences are walks."""
     windows = sequences.unfold(1, window, 1)
-    (centres,) = ops.pool(rows, [Adjacency.of_grid(windows[:, :, :1].flatten(0, 1))])
+    (centres,) = ops.spmm(rows, [Adjacency.of_grid(windows[:, :, :1].flatten(0, 1))])
     contexts = windows[:, :, 1:]
     dots = ops.edge_dots(centres[None], rows[None], Adjacency.of_grid(contexts.flatten(0, 1)))
     dots, visited = dots.view(contexts.shape), contexts[:positives] >= 0

@@ -5,9 +5,9 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from rgsn.graph import Dataset
-from rgsn.graph.propagation.features import ITSELF, path_features
-from rgsn.graph.propagation.labels import label_features, label_paths
 from rgsn.nn import Network
+from rgsn.paths.features import ITSELF, path_features
+from rgsn.paths.labels import label_features, label_paths
 from rgsn.settings import ModelSettings, Tricks
 
 

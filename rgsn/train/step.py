@@ -58,5 +58,5 @@ class Step:
         shift, losses = ops.uniform(like, rows, self.network.inputs.width, stride), []
         for _ in range(passes - 1):
             losses.append(backward(shift.requires_grad_(), 1 / passes))
-            shift = ops.climb(shift.detach(), gradient_of(shift), stride)
+            shift = ops.flag_ascent(shift.detach(), gradient_of(shift), stride)
         return sum(losses, backward(shift, 1 / passes))

@@ -11,7 +11,7 @@ from unittest import mock
 
 import torch
 
-from rgsn.train import provenance
+from rgsn.runs import provenance
 from rgsn.train.build import choose_device
 from rgsn.train.loop import torch_state
 

@@ -12,7 +12,7 @@ from torch import Tensor
 import rgsn
 from rgsn.infer import Inference, infer
 from rgsn.train.build import build_graph, build_network
-from rgsn.train.probe import HELD_OUT, SEEDS, svm_scores
+from rgsn.train.svm import HELD_OUT, SEEDS, svm_scores
 from scripts.benchmark.graphs import Job
 from scripts.benchmark.harness import OURS, Entry, Suite, Timings, seconds, typical
 from scripts.benchmark.peers import libraries

@@ -11,8 +11,8 @@ from rgsn.cli.config import load_table
 from rgsn.graph import metapaths, views
 from rgsn.sampling.base import shuffled
 from rgsn.train.build import build_graph, build_step
-from rgsn.train.capture import make_runner
 from rgsn.train.evaluation import Evaluator
+from rgsn.train.gpu.capture import make_runner
 from rgsn.train.metapath2vec import metapath2vec
 from scripts.benchmark.graphs import Job
 from scripts.benchmark.harness import OURS, Entry, Suite, Timings, seconds, typical

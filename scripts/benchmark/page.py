@@ -12,7 +12,7 @@ from matplotlib.patches import Patch
 
 from rgsn.files import write_text
 from rgsn.report.figure import COLOURS, saved_figure
-from rgsn.train import provenance
+from rgsn.runs import provenance
 from scripts.benchmark.harness import OURS, Timing
 
 FORMAT = 1

@@ -11,7 +11,7 @@ import torch
 from torch.profiler import profile, schedule
 
 from rgsn.train.build import build_graph, build_sampler, build_step
-from rgsn.train.capture import make_runner
+from rgsn.train.gpu.capture import make_runner
 from rgsn.train.loop import torch_state
 from scripts.benchmark.graphs import Job
 from scripts.benchmark.harness import OURS, Entry, Timing, Timings, seconds, typical

@@ -10,7 +10,7 @@ import rgsn
 from rgsn.cli.main import main
 from rgsn.data import ogb
 from rgsn.errors import DataError
-from rgsn.train import run
+from rgsn.runs import run
 from tests import archives, processes
 from tests.processes import exit_codes, wandb_runs
 

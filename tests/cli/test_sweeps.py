@@ -9,12 +9,14 @@ import psutil
 import pytest
 import torch
 
-from rgsn.cli import config, launchers, sweeps
+from rgsn.cli import config
 from rgsn.cli.commands import table
 from rgsn.cli.main import main
-from rgsn.cli.workers import Board
+from rgsn.cli.sweeps import dispatch, launchers
+from rgsn.cli.sweeps.workers import Board
 from rgsn.data import standins
-from rgsn.train import build, capture, loop
+from rgsn.train import build, loop
+from rgsn.train.gpu import capture
 from tests.processes import Process, command, exit_codes, results, until, wandb_runs
 from tests.train.test_step import padded
 
@@ -67,7 +69,7 @@ def test_under_joblib_a_job_that_fails_and_one_that_dies_stop_no_other():
         "train", "-m", *SMALL, *jobs, "hydra/launcher=joblib", "hydra.launcher.n_jobs=1"
     )
     until(lambda: any(path.stat().st_size for path in Path("runs").glob("*/*/log.txt")))
-    (trainer,) = descendants(sweep, "rgsn.cli.workers")
+    (trainer,) = descendants(sweep, "rgsn.cli.sweeps.workers")
     trainer.kill()
     assert sweep.wait() == 1
     summary, *lines = sweep.err.splitlines()
@@ -83,10 +85,10 @@ def test_under_joblib_a_job_that_fails_and_one_that_dies_stop_no_other():
 def test_under_submitit_the_end_waits_for_the_jobs_after_one_that_is_lost():
     jobs = ["train.early_stopping=false", "train.epochs=100000,2"]
     sweep = command("train", "-m", *SMALL, *jobs, *LAUNCHERS["submitit"])
-    until(lambda: len(descendants(sweep, "rgsn.cli.workers")) == 2)
+    until(lambda: len(descendants(sweep, "rgsn.cli.sweeps.workers")) == 2)
     trainer = next(
         process
-        for process in descendants(sweep, "rgsn.cli.workers")
+        for process in descendants(sweep, "rgsn.cli.sweeps.workers")
         if os.readlink(f"/proc/{process.pid}/fd/2").endswith("from-job-0.log")  # noqa: PTH115
     )
     trainer.parent().kill()  # the whole submitted job, as when a node fails
@@ -100,7 +102,7 @@ def test_a_job_that_submitit_queues_again_resumes():
     job = ["train.early_stopping=false", "train.epochs=30", "model.depth=1", "save_every=0.05"]
     sweep = command("train", "-m", *SMALL, *job, *LAUNCHERS["submitit"])
     until(lambda: any(Path("runs").glob("*/*/resume.pt")))
-    (trainer,) = descendants(sweep, "rgsn.cli.workers")
+    (trainer,) = descendants(sweep, "rgsn.cli.sweeps.workers")
     for process in (trainer, trainer.parent()):  # Slurm's warning of a pre-emption
         process.send_signal(signal.SIGUSR2)
     assert "of 30  (" in sweep.succeeds().out
@@ -128,8 +130,8 @@ def test_relative_paths_of_a_graph_and_a_plug_in_reach_the_workers(launcher):
 def test_workers_end_with_the_command():
     jobs = ["train.early_stopping=false", "train.epochs=100000", "seed=0,1"]
     sweep = command("train", "-m", *SMALL, *jobs, *LAUNCHERS["joblib"])
-    until(lambda: len(descendants(sweep, "rgsn.cli.workers")) == 2)
-    trainers = descendants(sweep, "rgsn.cli.workers")
+    until(lambda: len(descendants(sweep, "rgsn.cli.sweeps.workers")) == 2)
+    trainers = descendants(sweep, "rgsn.cli.sweeps.workers")
     os.kill(sweep.process.pid, signal.SIGKILL)
     until(lambda: all(not p.is_running() or p.status() == psutil.STATUS_ZOMBIE for p in trainers))
     assert results("runs") == {}
@@ -232,7 +234,7 @@ def test_a_sweep_file_may_choose_the_launcher_and_lie_anywhere():
         "hydra: {mode: MULTIRUN, sweeper: {params: {seed: '3,4', model: 'rgcn,rgsn'}}}\n"
     )
     typed = [*config.search_path(str(folder)), "+sweep=mine", "model=rgcn", "wandb.group=s${seed}"]
-    jobs, refused, first = sweeps.expand(typed)
+    jobs, refused, first = dispatch.expand(typed)
     assert [(j.config.model.name, j.config.wandb.group) for j in jobs] == [
         ("rgcn", "s3"),
         ("rgcn", "s4"),
@@ -242,7 +244,7 @@ def test_a_sweep_file_may_choose_the_launcher_and_lie_anywhere():
 
 def test_wandb_groups_a_sweep_s_jobs_by_all_that_varies_but_the_seed():
     def job_types(*overrides):
-        return [job.config.wandb.job_type for job in sweeps.expand(list(overrides))[0]]
+        return [job.config.wandb.job_type for job in dispatch.expand(list(overrides))[0]]
 
     varied = ["train.epochs=3", "tricks.ft=false,true", "seed=0,1"]
     assert job_types(*varied) == ["ft=False"] * 2 + ["ft=True"] * 2

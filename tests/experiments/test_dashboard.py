@@ -33,12 +33,12 @@ class Stub(http.server.BaseHTTPRequestHandler):
         body = self.rfile.read(int(self.headers["Content-Length"]))
         request = json.loads(gzip.decompress(body) if self.headers["Content-Encoding"] else body)
         variables = request.get("variables") or {}
-        project = {"id": "p", "name": "rgsn", "entityName": "team"}
+        project = {"id": "p", "name": "rgsn", "entityName": "group"}
         if "query" not in request:  # a run's history
             data = {}
         elif "upsertBucket" in request["query"]:
             self.server.saved.append(variables)
-            owned = project | {"entity": {"id": "e", "name": "team"}}
+            owned = project | {"entity": {"id": "e", "name": "group"}}
             data = {
                 "upsertBucket": {"bucket": {"id": "b", "name": variables["name"], "project": owned}}
             }
@@ -57,7 +57,7 @@ class Stub(http.server.BaseHTTPRequestHandler):
             }
             data = {"models": {"edges": [{"node": node}], "pageInfo": ending}}
         else:
-            data = {"viewer": {"id": "u", "entity": "team", "username": "someone"}}
+            data = {"viewer": {"id": "u", "entity": "group", "username": "someone"}}
         answer = json.dumps({"data": data}).encode()
         self.send_response(200)
         self.send_header("Content-Length", str(len(answer)))
@@ -142,7 +142,7 @@ def test_every_name_in_a_panel_is_logged(python):
 def test_both_views_are_saved_to_the_user_s_own_entity(python):
     python("-m", "experiments.dashboard")
     saved = [(view["type"], view["entityName"], view["projectName"]) for view in python.saved]
-    assert saved == [("runs", "team", "rgsn"), ("project-view", "team", "rgsn")]
+    assert saved == [("runs", "group", "rgsn"), ("project-view", "group", "rgsn")]
     assert "Table 4: Ablation of R-GSN" in python.saved[0]["spec"]
 
 

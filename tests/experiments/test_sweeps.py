@@ -4,9 +4,9 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from rgsn.cli import axes
 from rgsn.cli.config import configure
 from rgsn.cli.main import main
+from rgsn.cli.sweeps import axes
 from rgsn.report.cells import flatten
 
 EXPERIMENTS = Path(__file__).parents[2] / "experiments"

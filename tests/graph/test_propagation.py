@@ -11,9 +11,9 @@ from sklearn.feature_extraction.text import TfidfTransformer
 from torch.testing import assert_close
 
 from rgsn.graph import Schema, SparseRows, metapaths
-from rgsn.graph.propagation import labels, walks
-from rgsn.graph.propagation.condense import Condenser
-from rgsn.graph.propagation.features import ITSELF, path_features
+from rgsn.paths import labels, walks
+from rgsn.paths.condense import Condenser
+from rgsn.paths.features import ITSELF, path_features
 from rgsn.train.side import as_rows
 from tests.graphs import random_dataset
 

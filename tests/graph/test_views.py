@@ -93,14 +93,14 @@ def test_a_meta_path_through_a_hub_is_refused_before_it_is_built():
     edges = with_reverses({("paper", "about", "field"): (papers, papers * 0)})
     dataset = dataset_of({"paper": len(papers), "field": 1}, edges, {})
     with pytest.raises(SettingError, match="10,000,000,000 pairs"):
-        views.counted(dataset, views.Options())
+        views.metapath_counts(dataset, views.Options())
     with pytest.raises(SettingError, match="10,000,000,000 instances"):
-        views.instanced(dataset, views.Options(full_batch=True))
+        views.metapath_instances(dataset, views.Options(full_batch=True))
 
 
 def test_sign_s_hops_are_means_over_the_merged_graph():
     dataset = random_dataset()
-    graph = views.typed(dataset, views.Options())
+    graph = views.heterogeneous(dataset, views.Options())
     x = dataset.features | graph.spread(dataset.features)
     merged = dgl.to_homogeneous(dataset.graph)
     h, papers, hops = (
@@ -111,7 +111,9 @@ def test_sign_s_hops_are_means_over_the_merged_graph():
     for _ in range(4):
         hops.append(h[papers])
         h = dgl.ops.copy_u_mean(merged, h)
-    assert_close(views.hopped(dataset, views.Options(hops=3)).features["paper"], torch.cat(hops, 1))
+    assert_close(
+        views.sign_features(dataset, views.Options(hops=3)).features["paper"], torch.cat(hops, 1)
+    )
 
 
 def test_hgt_s_graph_keeps_citations_and_their_reverses_apart():
@@ -125,7 +127,7 @@ def test_hgt_s_graph_keeps_citations_and_their_reverses_apart():
     assert_close(graph.features["institution"][:, -1], degrees["affiliated_with"].log10())
 
 
-@pytest.mark.parametrize("view", [views.hopped, views.directed])
+@pytest.mark.parametrize("view", [views.sign_features, views.directed])
 def test_wide_features_are_not_spread_past_the_limit(view, monkeypatch):
     dataset = random_dataset(widths={"paper": -100}, dtype=torch.float32)
     monkeypatch.setattr("rgsn.graph.features.MOST_DENSE_VALUES", 40 * 100)  # the papers' alone

@@ -6,7 +6,8 @@ from rgsn.cli.main import main
 from rgsn.errors import DivergenceError
 from rgsn.grenn import case_study, paper
 from rgsn.grenn.paper import A, B
-from rgsn.rewrite import Graph, NoMatch, alap, matching, sequence
+from rgsn.rewrite import Graph, NoMatch, alap, sequence
+from rgsn.rewrite.engine import matching
 
 P1, P2, P3 = range(3)
 

@@ -92,7 +92,7 @@ def test_the_batched_protocol_is_the_network_on_shuffled_full_neighbourhoods(dep
 HUB = """
 import numpy as np, torch
 from rgsn.infer import infer
-from rgsn.train.provenance import peak_memory
+from rgsn.runs.provenance import peak_memory
 from tests.graphs import dataset_of, network_on, small_settings, with_reverses
 
 def peak_after(papers):

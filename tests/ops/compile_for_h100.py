@@ -33,21 +33,23 @@ def compile_instead(kernel, grid, warmup, num_warps=4, **constants):
 
 def launch_variants():
     for count in (1, 25, 1024):
-        ops.draw(*torch.zeros(2, 3, dtype=torch.int64), torch.zeros(1, dtype=torch.int64), count)
+        ops.sample_positions(
+            *torch.zeros(2, 3, dtype=torch.int64), torch.zeros(1, dtype=torch.int64), count
+        )
     grid = ops.Adjacency.of_grid(torch.zeros(3, 2))
     for dtype, width in [(torch.float32, 128), (torch.float32, 349), (torch.float64, 1)]:
         x, scores = (
             torch.ones(shape, dtype=dtype, requires_grad=True) for shape in [(2, width), (1, 2)]
         )
         weighted = grid._replace(weights=torch.ones(6))
-        torch.cat(ops.pool(x, [grid, grid], scores, [0, -1])).sum().backward()
-        ops.pool(x.detach(), [weighted], scores)[0].sum().backward()
-        ops.pool(x, [weighted], mean=False)[0].sum().backward()
+        torch.cat(ops.spmm(x, [grid, grid], scores, [0, -1])).sum().backward()
+        ops.spmm(x.detach(), [weighted], scores)[0].sum().backward()
+        ops.spmm(x, [weighted], mean=False)[0].sum().backward()
         ops.edge_dots(torch.ones(1, 3, width, dtype=dtype), x[None], grid)
         if width == 128:
             hub = ops.Adjacency.of_offsets(torch.tensor([0, 5000]), torch.zeros(5001))
-            torch.cat(ops.pool(x, [hub, hub], scores, [0, -1])).sum().backward()
-            ops.pool(x.detach(), [hub._replace(weights=torch.ones(5001))], mean=False)
+            torch.cat(ops.spmm(x, [hub, hub], scores, [0, -1])).sum().backward()
+            ops.spmm(x.detach(), [hub._replace(weights=torch.ones(5001))], mean=False)
             ops.edge_dots(torch.ones(1, 1, width), x[None], hub)
         table = ops.ReplayedAdamW(x, lr=0.004, eps=1e-6, weight_decay=0.01 * (width > 1))
         table.step(None, table.read(torch.arange(2, dtype=torch.int32)))

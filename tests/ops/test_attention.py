@@ -67,9 +67,9 @@ def test_similarity_mean_and_pool_count_each_instance(kernel_device, dense):
     counts, edges = random_counts(5, 40, dense, kernel_device)
     rows = torch.tensor([3, 0, 1], device=kernel_device)
     q, k, v = (leaf(n, 4, device=kernel_device) for n in (3, 40, 40))
-    ours = ops.similarity_mean(ops.unit(q), ops.unit(k), v, edges.select(rows))
+    ours = ops.similarity_mean(ops.l2_normalize(q), ops.l2_normalize(k), v, edges.select(rows))
     assert_same(
         ours, masked_softmax(F.normalize(q) @ F.normalize(k).T, counts[rows]) @ v, (q, k, v)
     )
-    assert_same(ops.pool(v, [edges])[0], F.normalize(counts, p=1) @ v, v)
-    assert_same(ops.pool(v, [edges], mean=False)[0], counts @ v, v)
+    assert_same(ops.spmm(v, [edges])[0], F.normalize(counts, p=1) @ v, v)
+    assert_same(ops.spmm(v, [edges], mean=False)[0], counts @ v, v)

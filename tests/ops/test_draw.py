@@ -76,7 +76,7 @@ def test_among_keeps_the_edges_whose_source_has_a_place(kernel, monkeypatch):
     )
     if not kernel:  # what a GPU runs
         monkeypatch.setattr(torch.Tensor, "is_cpu", False)
-    kept = ops.among(edges, places)
+    kept = ops.induced_edges(edges, places)
     for row in range(25):
         expected = places[edges.sources[edges.starts[row] : edges.ends[row]]]
         assert (

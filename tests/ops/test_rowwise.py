@@ -30,7 +30,7 @@ def assert_same(ours, expected, leaves):
 
 def test_unit():
     x = leaf(100, 7)
-    assert_same(ops.unit(x), F.normalize(x), x)
+    assert_same(ops.l2_normalize(x), F.normalize(x), x)
 
 
 def test_cosines():
@@ -53,8 +53,8 @@ def test_rectify_is_relu_then_dropout(drop):
     torch.manual_seed(1)
     expected = ops.dropout(x.relu(), drop)
     torch.manual_seed(1)
-    assert_same(ops.rectify(x, drop), expected, x)
-    assert ops.rectify(x * torch.nan, drop).isnan().all()  # so that divergence is noticed
+    assert_same(ops.relu_dropout(x, drop), expected, x)
+    assert ops.relu_dropout(x * torch.nan, drop).isnan().all()  # so that divergence is noticed
 
 
 @pytest.mark.parametrize("drop", [0.0, 0.4])
@@ -63,13 +63,13 @@ def test_rectify_with_a_slope_is_prelu_then_dropout(drop):
     torch.manual_seed(1)
     expected = ops.dropout(F.prelu(x, slope), drop)
     torch.manual_seed(1)
-    assert_same(ops.rectify(x, drop, slope), expected, (x, slope))
+    assert_same(ops.relu_dropout(x, drop, slope), expected, (x, slope))
 
 
 def test_climb():
     shift, gradient = torch.randn(9, 5), torch.randint(-2, 3, (9, 5)).float()
     expected = shift + 0.25 * gradient.sign()
-    assert_close(ops.climb(shift, gradient, 0.25), expected)
+    assert_close(ops.flag_ascent(shift, gradient, 0.25), expected)
 
 
 def test_cross_entropy_leaves_out_rows_without_a_label():
@@ -93,11 +93,11 @@ def test_scaled_rows_act_as_their_product():
 
     def layer(x):
         edges = [ops.Adjacency.of_grid(sources)] * 2
-        means = ops.means(x, edges, ops.cosines(x, u), [0, -1])
+        means = ops.spmm_means(x, edges, ops.cosines(x, u), [0, -1])
         mapped = [ops.linear(part, weight, b) for part in [x, *means] for b in (bias, None)]
-        return torch.cat([part.flatten() for part in [*mapped, ops.multiplied_out(means[0])]])
+        return torch.cat([part.flatten() for part in [*mapped, ops.materialize(means[0])]])
 
-    scaled = ops.read_constants(x, rows, None, 0.0, norm)
+    scaled = ops.gather_scaled(x, rows, None, 0.0, norm)
     assert not scaled.rows.requires_grad
     assert_same(layer(scaled), layer(norm(x[rows])), (u, weight, bias, *norm.parameters()))
 
@@ -105,13 +105,13 @@ def test_scaled_rows_act_as_their_product():
 def test_add_message():
     z, g, scale = leaf(100, 7), leaf(100, 7), leaf()
     expected = z + scale * z.norm(dim=1, keepdim=True) * F.normalize(g)
-    assert_same(ops.add_message(z, g, scale), expected, (z, g, scale))
+    assert_same(ops.msg_norm(z, g, scale), expected, (z, g, scale))
 
 
 def test_a_zero_row_gives_zero_and_no_flood_of_gradient():
     x = torch.zeros(2, 3, requires_grad=True)
-    total = ops.unit(x).sum() + ops.cosines(x, torch.ones(1, 3)).sum()
-    total = total + (ops.add_message(x, x, torch.tensor(1.0)) - x).sum()
+    total = ops.l2_normalize(x).sum() + ops.cosines(x, torch.ones(1, 3)).sum()
+    total = total + (ops.msg_norm(x, x, torch.tensor(1.0)) - x).sum()
     total.backward()
     assert total == 0
     assert not x.grad.any()
@@ -129,7 +129,7 @@ def test_read_rows_is_look_up_shift_dropout_norm(drop, normed, source):
     torch.manual_seed(1)
     mask = ops.dropout(torch.ones_like(shift), drop)
     torch.manual_seed(1)
-    ours = ops.read_rows(x, rows, shift, drop, norm if normed else None)
+    ours = ops.gather_rows(x, rows, shift, drop, norm if normed else None)
 
     expected = ((x if rows is None else x[rows]) + shift) * mask
     leaves = [shift, *([x] if x.requires_grad else []), *(norm.parameters() if normed else [])]

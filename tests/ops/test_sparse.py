@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch.testing import assert_close
 
-from rgsn.ops import Adjacency, edge_dots, pool
+from rgsn.ops import Adjacency, edge_dots, spmm
 from rgsn.train.randomness import fixed_order
 
 
@@ -59,7 +59,7 @@ def test_hubs_are_shared_among_programs(kernel_device, mode, ordered, monkeypatc
     with fixed_order() if ordered else nullcontext():
         assert_matches_a_loop([whole, twice, whole._replace(weights=None)], 5, mode)
     a, b = (torch.randn(1, rows, 4, device=kernel_device) for rows in (6, 9))
-    listed, targets = whole.listed()
+    listed, targets = whole.edge_list()
     expected = (a[0, targets] * b[0, listed.sources]).sum(1) * (listed.sources >= 0)
     assert_close(edge_dots(a, b, whole)[0, :36], expected)
 
@@ -70,7 +70,7 @@ def assert_matches_a_loop(relations, width, mode):
     rows = [1, -1, 0] if mode == "softmax" else [-1] * 3
 
     ours = torch.cat(
-        pool(x, relations, scores if mode == "softmax" else None, rows, mean=mode != "sum")
+        spmm(x, relations, scores if mode == "softmax" else None, rows, mean=mode != "sum")
     )
     parts = zip(relations, rows, strict=True)
     expected = torch.cat(
@@ -90,7 +90,7 @@ def test_scores_far_out_of_the_exponent_s_range(kernel_device):
     x = torch.eye(4, device=kernel_device)
     scores = torch.tensor([[500.0, 499, -500, -501]], device=kernel_device, requires_grad=True)
     edges = Adjacency.of_grid(torch.tensor([[0, 1], [2, 3]], device=kernel_device))
-    (out,) = pool(x, [edges], scores)
+    (out,) = spmm(x, [edges], scores)
     (out[0, 0] + out[1, 2]).backward()
     p = torch.tensor(1.0).sigmoid()
     assert_close(out.cpu(), torch.tensor([[p, 1 - p, 0, 0], [0, 0, p, 1 - p]]))
@@ -100,7 +100,7 @@ def test_scores_far_out_of_the_exponent_s_range(kernel_device):
 @pytest.mark.parametrize(("targets", "sources"), [(0, 3), (3, 0), (0, 0)])
 def test_no_targets_or_no_sources(kernel_device, targets, sources):
     x = torch.ones(sources, 4, device=kernel_device, requires_grad=True)
-    (out,) = pool(x, [Adjacency.of_grid(torch.full((targets, 2), -1, device=kernel_device))])
+    (out,) = spmm(x, [Adjacency.of_grid(torch.full((targets, 2), -1, device=kernel_device))])
     out.sum().backward()
     assert out.shape == (targets, 4)
     assert not out.any()
@@ -112,7 +112,7 @@ def test_same_bits_with_one_and_two_threads(threads):
     edges, results = random_edges(400, 50, 30, False, "cpu"), []
     for count in (1, 2):
         threads(count)
-        (out,) = pool(x, [edges], scores)
+        (out,) = spmm(x, [edges], scores)
         results.append((out, *torch.autograd.grad(out.square().sum(), (x, scores))))
     assert_close(*results, atol=0, rtol=0)
 
@@ -121,6 +121,6 @@ def test_the_operator_is_described_correctly_to_the_compiler():
     x, scores = torch.randn(9, 4, requires_grad=True), torch.randn(1, 9, requires_grad=True)
     starts, ends, sources, *_ = random_edges(5, 9, 4, False, "cpu")
     arguments = x, scores, [starts], [ends], [sources], [torch.empty(0)], [0], True
-    assert set(torch.library.opcheck(torch.ops.rgsn.pool.default, arguments).values()) == {
+    assert set(torch.library.opcheck(torch.ops.rgsn.spmm.default, arguments).values()) == {
         "SUCCESS"
     }

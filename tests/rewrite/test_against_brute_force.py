@@ -4,7 +4,8 @@ from random import Random
 
 import pytest
 
-from rgsn.rewrite import ConflictError, NoMatch, Pattern, Rule, matching
+from rgsn.rewrite import ConflictError, NoMatch, Pattern, Rule
+from rgsn.rewrite.engine import matching
 from tests.rewrite import brute_force
 from tests.rewrite.brute_force import RELATIONS, TYPES, Plain, Writer, random_graph, text_of
 

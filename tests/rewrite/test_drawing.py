@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 from rgsn.errors import SettingError
-from rgsn.rewrite import Graph, Pattern, Rule, RuleError, TypeGraph, draw, layout, vector
+from rgsn.rewrite import Graph, Pattern, Rule, RuleError, TypeGraph, draw, vector
+from rgsn.rewrite.drawing import layout
 from tests.rewrite import brute_force
 
 TYPES = TypeGraph(

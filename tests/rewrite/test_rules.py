@@ -14,9 +14,9 @@ from rgsn.rewrite import (
     Rule,
     RuleError,
     TypeGraph,
-    search,
     vector,
 )
+from rgsn.rewrite.engine import search
 
 TYPES = TypeGraph(
     {

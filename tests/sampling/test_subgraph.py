@@ -43,7 +43,7 @@ def test_a_batch_is_dgl_s_induced_subgraph_and_every_edge_keeps_its_relation(nam
         expected = dgl.node_subgraph(graph, {t: ids.long().cpu() for t, ids in batch.nodes.items()})
         assert 0 < expected.num_edges() < graph.num_edges()
         for relation in graph.canonical_etypes:
-            edges, targets = batch.blocks[0].edges[relation].listed()
+            edges, targets = batch.blocks[0].edges[relation].edge_list()
             ours = torch.stack([edges.sources, targets]).T.tolist()
             assert sorted(ours) == sorted(torch.stack(expected.edges(etype=relation)).T.tolist())
         assert_close(sampler.sample(request).nodes, batch.nodes)

@@ -16,8 +16,8 @@ from rgsn.graph import with_reverses
 from rgsn.infer import infer
 from rgsn.train.evaluation import Evaluator
 from rgsn.train.resume import Saver, read_state
+from rgsn.train.self_training import pseudo_labels
 from rgsn.train.side import attach_side
-from rgsn.train.teaching import pseudo_labels
 from tests import archives
 from tests.graphs import dataset_of
 from tests.shops import copy_shop, shop_frames, with_frames
@@ -144,7 +144,7 @@ def test_the_recipe_learns_the_example_and_takes_it_in_another_order(device):
 
 @pytest.mark.parametrize("many", [False, True])
 def test_the_command_line_s_recipe_is_the_library_s(many, monkeypatch, capsys):
-    monkeypatch.setattr("rgsn.train.plus.MANY_LABELS", 1 if many else 10**6)
+    monkeypatch.setattr("rgsn.paths.recipe.MANY_LABELS", 1 if many else 10**6)
     chosen = ["dataset=tables", f"dataset.path={copy_shop()}", "model=rgsn-plus"]
     assert configure(chosen).settings == rgsn.plus_settings(rgsn.from_tables("shop"))
     assert configure([*chosen, "model.width=7"]).model.width == 7

@@ -9,7 +9,8 @@ from torch.testing import assert_close
 
 import rgsn
 from rgsn.settings import OptimizerSettings, SamplerSettings
-from rgsn.train import host, loop
+from rgsn.train import loop
+from rgsn.train.gpu import host
 from tests.graphs import COUNTS, random_dataset, small_settings
 from tests.processes import Process
 from tests.train.card import Card

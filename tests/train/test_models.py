@@ -16,7 +16,7 @@ from rgsn.nn import Network
 from rgsn.settings import Metapath2vecSettings, OptimizerSettings
 from rgsn.train.metapath2vec import metapath2vec, skip_gram_loss
 from rgsn.train.optimizer import Optimizer
-from rgsn.train.probe import svm_scores
+from rgsn.train.svm import svm_scores
 from tests import archives
 from tests.graphs import network_on, random_dataset, small_settings
 

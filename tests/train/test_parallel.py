@@ -16,11 +16,12 @@ from torch.testing import assert_close
 
 import rgsn
 from rgsn.settings import OptimizerSettings, SamplerSettings
-from rgsn.train import capture, parallel
 from rgsn.train.build import build_sampler
+from rgsn.train.distributed import parallel
+from rgsn.train.distributed.group import process_group
+from rgsn.train.gpu import capture
 from rgsn.train.optimizer import Optimizer
 from rgsn.train.step import Step
-from rgsn.train.team import join_team
 from tests.graphs import COUNTS, network_on, random_dataset, small_settings
 from tests.processes import LIMIT, ROOT, Process, command, exit_codes, results, until, wandb_runs
 from tests.train.recorder import imitate_capture
@@ -65,18 +66,18 @@ def averaged_step(network, optimizer, batches, labels, clip):
 
 
 def compare_with_one_process(case):
-    team, patch, options = join_team(), pytest.MonkeyPatch(), OPTIMIZERS[case]
+    group, patch, options = process_group(), pytest.MonkeyPatch(), OPTIMIZERS[case]
     sampler = SamplerSettings("full") if case == "whole graph" else None
     settings = small_settings(dropout=0.0 if "captured" in case else 0.5, sampler=sampler)
     dataset = random_dataset()
-    torch.manual_seed(team.rank)  # the first's weights must prevail
+    torch.manual_seed(group.rank)  # the first's weights must prevail
     network, graph = network_on(dataset, settings)
     labels, sampler = dataset.training_labels(), build_sampler(dataset, graph, settings)
     if "captured" in case:
         recordings = imitate_capture(patch)
         patch.setattr(parallel, "runner_of", lambda work, _, sampler, __: padded(work, sampler))
     step = Step(network, labels, Optimizer(network, options, 100))
-    run = parallel.ParallelStep(step, sampler, settings.train, team)
+    run = parallel.ParallelStep(step, sampler, settings.train, group)
     plain, generator = copy.deepcopy(network), torch.Generator().manual_seed(1)
     rates = {"lr": 0.004, "eps": 1e-6, "weight_decay": 0.01}
     adam = torch.optim.Adam(plain.parameters(), **rates, decoupled_weight_decay=options.decoupled)
@@ -89,7 +90,7 @@ def compare_with_one_process(case):
             averaged_step(plain, adam, list(map(sampler.sample, together)), labels, options.clip)
     step.optimizer.catch_up()
     assert_close(network.state_dict(), plain.state_dict(), atol=1e-9, rtol=0)
-    assert_close(network.state_dict(), team.share(network.state_dict()), atol=0, rtol=0)
+    assert_close(network.state_dict(), group.broadcast(network.state_dict()), atol=0, rtol=0)
     if "captured" in case:
         assert isinstance(run.gradients, capture.PaddedStep)
         assert len(recordings) == 2
@@ -121,7 +122,7 @@ def fit_awkward_graphs():
     for options in AWKWARD.values():
         dataset = random_dataset(dtype=torch.float32, **options)
         state = rgsn.fit(dataset, small_settings(ft=True, dropout=0.5)).network.state_dict()
-        assert_close(state, join_team().share(state), atol=0, rtol=0)
+        assert_close(state, process_group().share(state), atol=0, rtol=0)
 
 
 def test_all_processes_end_with_the_same_weights_on_awkward_graphs():

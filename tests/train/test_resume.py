@@ -21,10 +21,10 @@ import rgsn
 from rgsn.cli.config import CONF, configure
 from rgsn.cli.main import main
 from rgsn.errors import DataError, DivergenceError
+from rgsn.runs.folder import claimed
 from rgsn.settings import TrainSettings, WandbSettings
 from rgsn.train import resume
 from rgsn.train.evaluation import Evaluator
-from rgsn.train.folder import claimed
 from rgsn.train.step import Step
 from tests import archives
 from tests.graphs import random_dataset, small_settings

@@ -15,7 +15,7 @@ from rgsn.errors import DataError
 from rgsn.graph import DeviceGraph
 from rgsn.infer import infer
 from rgsn.records import Record
-from rgsn.train import provenance
+from rgsn.runs import provenance
 from rgsn.train.metrics import score
 from tests.graphs import random_dataset, small_settings
 
@@ -40,7 +40,7 @@ def test_a_run_leaves_its_record_checkpoint_and_log(finished, dataset, tmp_path)
     text = (finished.folder / "record.json").read_text()
     record = json.loads(text)
     assert (record["format"], record["config"]["train"]["epochs"], len(record["history"])) == (
-        1,
+        2,
         2,
         2,
     )
@@ -132,7 +132,7 @@ def test_a_run_that_fails_while_saving_is_not_finished(dataset, monkeypatch):
 
 def test_peak_memory_is_not_inherited_from_the_launching_process():
     ballast = torch.ones(2**28)
-    program = "from rgsn.train.provenance import _host_peak; print(_host_peak())"
+    program = "from rgsn.runs.provenance import _host_peak; print(_host_peak())"
     assert 0 < int(subprocess.check_output([sys.executable, "-c", program])) < ballast.nbytes
 
 

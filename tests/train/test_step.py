@@ -12,7 +12,7 @@ from torch.testing import assert_close
 from rgsn import ops
 from rgsn.settings import SamplerSettings
 from rgsn.train.build import build_sampler
-from rgsn.train.capture import PaddedStep, make_runner
+from rgsn.train.gpu.capture import PaddedStep, make_runner
 from rgsn.train.optimizer import Optimizer
 from rgsn.train.step import Step
 from tests.graphs import RGCN, network_on, random_dataset, small_settings

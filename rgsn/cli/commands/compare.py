@@ -20,9 +20,10 @@ from typing import cast
 
 from omegaconf import OmegaConf
 
-from rgsn.cli import axes, jobs
+from rgsn.cli import jobs
 from rgsn.cli.config import Config, configure, table_names
 from rgsn.cli.publish import publish
+from rgsn.cli.sweeps import axes
 from rgsn.errors import RgsnError, SettingError
 from rgsn.records import Record
 from rgsn.report import cells, effects

@@ -10,7 +10,7 @@ from pathlib import Path
 from rgsn.cli.options import parse
 from rgsn.files import write_text
 from rgsn.grenn import case_study
-from rgsn.rewrite.diagram import FORMATS
+from rgsn.rewrite.drawing.diagram import FORMATS
 from rgsn.settings import check_choice
 
 

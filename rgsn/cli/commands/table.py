@@ -15,18 +15,19 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from rgsn.cli import failures, jobs, sweeps
+from rgsn.cli import failures, jobs
 from rgsn.cli.config import Config, chosen_datasets, configure, load_table, split_own, table_names
-from rgsn.cli.outcomes import Job
 from rgsn.cli.publish import publish
+from rgsn.cli.sweeps import dispatch
+from rgsn.cli.sweeps.outcomes import Job
 from rgsn.errors import SettingError
 from rgsn.records import Record
 from rgsn.report import results
 from rgsn.report.page import markdown
 from rgsn.report.render import render
 from rgsn.report.spec import Row, TableSpec
+from rgsn.runs.folder import lock
 from rgsn.settings import check_choice
-from rgsn.train.folder import lock
 
 MOST_SEEDS = 10_000
 
@@ -94,7 +95,7 @@ def make(plan: Plan) -> None:
     jobs.load(plan.shared)  # without the data every run would fail alike
     runs = [(row, seed) for row in spec.rows for seed in range(plan.seeds)]
     listed = [_job(plan, row, seed) for row, seed in runs]
-    outcomes = sweeps.run(listed, plan.overrides)
+    outcomes = dispatch.run(listed, plan.overrides)
     finished = {row.name: list[Record]() for row in spec.rows}
     for (row, _), outcome in zip(runs, outcomes, strict=True):
         if outcome.state == "finished":
@@ -104,7 +105,7 @@ def make(plan: Plan) -> None:
             results.store(folder, finished)
             _render(plan, folder)
     labels = [job.label for job in listed]
-    sweeps.raise_failures(list(zip(labels, outcomes, strict=True)), merge_refusals=True)
+    dispatch.raise_failures(list(zip(labels, outcomes, strict=True)), merge_refusals=True)
 
 
 def _job(plan: Plan, row: Row, seed: int) -> Job:

@@ -21,10 +21,11 @@ from hydra._internal.utils import get_args_parser
 from hydra.types import RunMode
 from omegaconf import DictConfig
 
-from rgsn.cli import config, jobs, sweeps
+from rgsn.cli import config, jobs
+from rgsn.cli.sweeps import dispatch
 from rgsn.errors import SettingError
+from rgsn.runs.folder import BusyError
 from rgsn.settings import under_torchrun
-from rgsn.train.folder import BusyError
 
 
 def main(arguments: list[str]) -> None:
@@ -41,10 +42,10 @@ def main(arguments: list[str]) -> None:
 
 
 def _sweep(overrides: list[str]) -> None:
-    listed, refused, first = sweeps.expand(overrides)
-    outcomes = sweeps.run(listed, first, folders=True)
+    listed, refused, first = dispatch.expand(overrides)
+    outcomes = dispatch.run(listed, first, folders=True)
     labels = [job.label for job in listed]
-    sweeps.raise_failures([*refused, *zip(labels, outcomes, strict=True)])
+    dispatch.raise_failures([*refused, *zip(labels, outcomes, strict=True)])
 
 
 def _hand_to_hydra(arguments: list[str]) -> None:

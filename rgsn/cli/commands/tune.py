@@ -23,8 +23,10 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 from optuna.trial import FrozenTrial, Trial, TrialState
 
-from rgsn.cli import axes, jobs, space
-from rgsn.cli.search import FAILURE, Search
+from rgsn.cli import jobs
+from rgsn.cli.sweeps import axes
+from rgsn.cli.tuning import space
+from rgsn.cli.tuning.search import FAILURE, Search
 from rgsn.errors import RgsnError, SettingError
 from rgsn.files import write_text
 from rgsn.report.metric import Metric
@@ -62,8 +64,8 @@ def main(arguments: list[str]) -> None:
     check_name("The data set's name", data.name)
 
     # These bring in torch, which a wrong option is spared.
-    from rgsn.cli.trial import Objective
-    from rgsn.train.provenance import source_hash
+    from rgsn.cli.tuning.trial import Objective
+    from rgsn.runs.provenance import source_hash
 
     # A model or a plug-in that is searched brings settings and code of its own.
     parts = [o for o in sweep.swept if o != "seed" and ("." not in o or o in axes.PLUGGABLE)]

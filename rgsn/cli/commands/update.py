@@ -27,7 +27,7 @@ def main(arguments: list[str]) -> None:
     if options.dataset.path is None:
         raise SettingError("Give dataset.path=…, the graph.yaml of the changed tables.")
     from rgsn.data.tables.write import write_table
-    from rgsn.trained.live import Live
+    from rgsn.predictor.live import Live
 
     out, predictor = trained.output(options.out), options.as_trained()
     state = Path(options.state).expanduser() if options.state else options.folder() / "live.pt"

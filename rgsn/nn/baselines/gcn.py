@@ -20,5 +20,5 @@ class GcnLayer(nn.Module):
         (name,), narrows = block.sizes, self.out_width < self.linear.in_features
         h = ops.linear(x[name], self.linear.weight) if narrows else x[name]
         for _ in range(self.hops):
-            (h,) = ops.pool(h, list(block.edges.values()), mean=False)
+            (h,) = ops.spmm(h, list(block.edges.values()), mean=False)
         return {name: h + self.linear.bias if narrows else self.linear(h)}

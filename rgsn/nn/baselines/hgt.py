@@ -119,7 +119,7 @@ class HgtLayer(nn.Module):
         loops = Adjacency.of_grid(everyone[:, None])
         for index, relation in enumerate([*self.schema.relations, (name, "", name)]):
             if relation[2] == name:
-                edges, targets = block.edges.get(relation, loops).listed()
+                edges, targets = block.edges.get(relation, loops).edge_list()
                 steps = years[name][targets] - years[relation[0]][edges.sources] + TIME_STEPS // 2
                 timed = edges._replace(sources=steps.clamp(0, TIME_STEPS - 1).int())
                 incoming.append(Incoming(index, relation[0], edges, timed, targets))

@@ -77,4 +77,4 @@ class MagnnLayer(nn.Module):
             rows = torch.view_as_complex(x[source].unflatten(1, (-1, 2)))
             rotated.insert(0, torch.view_as_real(rows * turn).flatten(1))
         first_rows = instances.new_tensor([0, *map(len, rotated[:-1])]).cumsum(0, dtype=torch.int32)
-        return ops.pool(torch.cat(rotated), [Adjacency.of_grid(instances + first_rows)])[0]
+        return ops.spmm(torch.cat(rotated), [Adjacency.of_grid(instances + first_rows)])[0]

@@ -25,7 +25,7 @@ class LeakyDropout(nn.PReLU):
         self.drop = drop
 
     def forward(self, x: Tensor) -> Tensor:
-        return ops.rectify(x, self.drop if self.training else 0.0, self.weight)
+        return ops.relu_dropout(x, self.drop if self.training else 0.0, self.weight)
 
 
 class DenseLayer(nn.Module):

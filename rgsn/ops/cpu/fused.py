@@ -173,7 +173,7 @@ class ReadRows(Function):
         ctx.mask = seed() if drop else 0, float(drop)
         out, moments = empty(x, count, width), empty(x, count, 2)
         bias = x.new_empty(0) if bias is None else bias
-        rowwise.read_rows(*inputs, *ctx.mask, bias, eps, out, moments, x.new_ones(1, width))
+        rowwise.gather_rows(*inputs, *ctx.mask, bias, eps, out, moments, x.new_ones(1, width))
         ctx.save_for_backward(*inputs, moments)
         return out
 

@@ -190,7 +190,7 @@ def _read(x: Array, rows: Array, shift: Array, row: int, into: Array, at: int) -
 
 
 @kernel
-def read_rows(
+def gather_rows(
     x: Array,
     rows: Array,
     shift: Array,

@@ -1,4 +1,4 @@
-"""Kernels behind `ops.draw`, `ops.take`, `ops.among` and `ops.distinct`."""
+"""Kernels behind `ops.sample_positions`, `ops.take_edges`, `ops.induced_edges` and `ops.unique`."""
 
 import numpy as np
 import torch

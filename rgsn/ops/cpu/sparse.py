@@ -1,4 +1,4 @@
-"""Kernels behind `ops.pool` and `ops.edgewise`. An empty array is an absent argument."""
+"""Kernels behind `ops.spmm` and `ops.edgewise`. An empty array is an absent argument."""
 
 from typing import Any
 

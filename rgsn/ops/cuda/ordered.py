@@ -1,9 +1,9 @@
-"""`pool`'s gradient without atomic additions, whose order a GPU does not repeat."""
+"""`spmm`'s gradient without atomic additions, whose order a GPU does not repeat."""
 
 import torch
 from torch import Tensor
 
-from rgsn.ops.sparse import Adjacency, pool
+from rgsn.ops.sparse import Adjacency, spmm
 
 
 def pool_gradient(
@@ -17,7 +17,7 @@ def pool_gradient(
     scores_grad: Tensor,
 ) -> None:
     """Sorts the edges by source, and pools the targets' gradients back along them."""
-    edges, targets = edges.listed()
+    edges, targets = edges.edge_list()
     sources, order = edges.sources.sort(stable=True)  # padding comes first, and is no one's
     targets, (top, scale) = targets[order], softmax.unbind(1)
     shares = scale[targets] if edges.weights is None else scale[targets] * edges.weights[order]
@@ -26,9 +26,9 @@ def pool_gradient(
     bounds = torch.arange(len(x) + 1, dtype=sources.dtype, device=sources.device)
     offsets = torch.searchsorted(sources, bounds)
     back = [Adjacency.of_offsets(offsets, targets, shares)]
-    (pushed,) = pool(grad, back, mean=False)
+    (pushed,) = spmm(grad, back, mean=False)
     if len(x_grad):
         x_grad += pushed
     if len(scores):
-        (level,) = pool((grad * out).sum(1, keepdim=True), back, mean=False)
+        (level,) = spmm((grad * out).sum(1, keepdim=True), back, mean=False)
         scores_grad += (pushed * x).sum(1) - level[:, 0]

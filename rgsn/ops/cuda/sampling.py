@@ -1,4 +1,4 @@
-"""The kernel behind `ops.draw`. It picks exactly what the CPU's picks."""
+"""The kernel behind `ops.sample_positions`. It picks exactly what the CPU's picks."""
 
 import triton
 import triton.language as tl

@@ -1,4 +1,4 @@
-"""Kernels behind `ops.pool` and `ops.edgewise`: a program for each target, a tile at a time."""
+"""Kernels behind `ops.spmm` and `ops.edgewise`: a program for each target, a tile at a time."""
 
 from typing import Any
 

@@ -21,7 +21,7 @@ class Hop(NamedTuple):
 
 
 def count_edges(batch: Batch) -> int:
-    edges = (e.listed()[0] for block in batch.blocks for e in block.edges.values())
+    edges = (e.edge_list()[0] for block in batch.blocks for e in block.edges.values())
     return sum(int((listed.sources >= 0).sum()) for listed in edges)
 
 
@@ -48,7 +48,7 @@ def targets_first(batch: Batch, graph: DeviceGraph) -> tuple[Nodes, list[Hop]]:
 
 
 def _pairs(edges: Adjacency, source_order: Tensor | None, target_order: Tensor | None) -> Tensor:
-    edges, targets = (edges if target_order is None else edges.select(target_order)).listed()
+    edges, targets = (edges if target_order is None else edges.select(target_order)).edge_list()
     pairs = torch.stack([edges.sources.long(), targets])[:, edges.sources >= 0]
     if source_order is not None:
         pairs[0] = source_order.argsort()[pairs[0]]

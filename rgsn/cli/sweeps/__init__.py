@@ -1,0 +1,1 @@
+"""Many jobs from one command: the grid, the launchers and their workers."""

@@ -1,0 +1,1 @@
+"""The hyper-parameter search behind `rgsn tune`."""

@@ -1,0 +1,100 @@
+"""Label propagation as an input, in which no node ever meets its own label.
+
+On paths of one or two steps a node's own share is subtracted. On longer ones that share is too
+costly to find, so labelled nodes are dealt into folds, and each reads only the other folds' labels.
+"""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from scipy import sparse
+from torch import Tensor
+
+from rgsn import ops
+from rgsn.graph import metapaths
+from rgsn.graph.blocks import Block
+from rgsn.graph.dataset import Dataset
+from rgsn.graph.schema import Metapath, Relation
+from rgsn.paths.walks import carry, paths_into
+
+FOLDS = 4
+CHUNK_VALUES = 2**26  # nodes times classes that are carried at once
+ROUNDING = 1e-10  # of a node's own share: what subtracting it can leave behind
+
+
+def label_paths(dataset: Dataset, length: int) -> list[Metapath]:
+    trained = dataset.earlier.dataset if dataset.earlier else dataset
+    each = len(trained.labels) * trained.classes
+    return paths_into(trained.schema, trained.target, [trained.target], length, each)
+
+
+def label_features(dataset: Dataset, known: Tensor, length: int) -> Tensor:
+    """(targets, paths × classes): the root of each class's share of the labels that arrive.
+
+    `known` is (targets, classes), with a row of -1 for a node that sends nothing. The data set's
+    own labels are not read.
+    """
+    paths, whole = label_paths(dataset, length), Block.of(dataset.graph)
+    matrices = {r: _normalised(whole, r) for path in paths for r in path}
+    edges = {r: metapaths.adjacency_of(m)._replace(matrix=None) for r, m in matrices.items()}
+    senders = (known >= 0).any(1)
+    short = [index for index, path in enumerate(paths) if len(path) <= 2]
+    long = [index for index, path in enumerate(paths) if len(path) > 2]
+    own = {
+        index: torch.from_numpy(_diagonal([matrices[r] for r in paths[index]])) for index in short
+    }
+    folds = torch.where(senders, _folds(dataset), FOLDS)
+
+    def along(chosen: list[int], x: Tensor, keep: Callable[[int, Tensor], None]) -> None:
+        def step(x: Tensor, relation: Relation) -> Tensor:
+            return ops.spmm(x, [edges[relation]], mean=False)[0]
+
+        for index, arrived in carry([paths[index] for index in chosen], lambda _: x, step):
+            keep(chosen[index], arrived)
+
+    def arriving(x: Tensor) -> Tensor:
+        out, exact = x.new_empty(len(x), len(paths), x.shape[1]), x.double()
+
+        def less_own(index: int, arrived: Tensor) -> None:
+            share = own[index][:, None]
+            rest = arrived - share * exact
+            out[:, index] = rest.masked_fill_(rest <= ROUNDING * share, 0)
+
+        along(short, exact, less_own)
+        for fold in folds.unique() if long else []:
+            rows = (folds == fold).nonzero()[:, 0]
+
+            def of_fold(index: int, arrived: Tensor, rows: Tensor = rows) -> None:
+                out[rows, index] = arrived[rows]
+
+            along(long, x.index_fill(0, rows, 0), of_fold)
+        return out
+
+    totals = arriving(senders[:, None].float()).clamp_(min=1e-30)
+    result = torch.empty(len(known), len(paths), known.shape[1], dtype=torch.float16)
+    columns = max(CHUNK_VALUES // max(dataset.counts.values()), 1)
+    for given, kept in zip(known.split(columns, 1), result.split(columns, 2), strict=True):
+        kept.copy_(arriving(given.float().clamp(min=0)).div_(totals).sqrt_())
+    return result.flatten(1)
+
+
+def _normalised(whole: Block, relation: Relation) -> sparse.csr_array:
+    """D^-½ A D^-½, so that a hub's label counts for less at each of its neighbours."""
+    matrix = metapaths.matrix_of(whole, (relation,))
+    into, out_of = (sparse.diags_array(matrix.sum(axis=k).clip(min=1) ** -0.5) for k in (1, 0))
+    return sparse.csr_array(into @ matrix @ out_of, dtype=np.float32)
+
+
+def _diagonal(steps: Sequence[sparse.csr_array]) -> NDArray:
+    if len(steps) == 1:
+        return steps[0].diagonal().astype(np.float64)
+    return steps[1].astype(np.float64).multiply(steps[0].T).sum(axis=1)
+
+
+def _folds(dataset: Dataset) -> Tensor:
+    """A node keeps its fold in a newer version of the graph."""
+    if dataset.earlier:
+        return _folds(dataset.earlier.dataset)[dataset.earlier.places]
+    return torch.randint(FOLDS, (len(dataset.labels),), generator=torch.Generator().manual_seed(0))

@@ -1,0 +1,87 @@
+"""`model=rgsn-plus`: one rule for its settings, from a data set's size and its validation split."""
+
+import math
+from weakref import WeakKeyDictionary
+
+import torch
+from torch import Tensor
+
+from rgsn.graph import Dataset
+from rgsn.paths.features import path_features
+from rgsn.paths.labels import label_features
+from rgsn.settings import (
+    ModelSettings,
+    OptimizerSettings,
+    SamplerSettings,
+    Settings,
+    TrainSettings,
+    Tricks,
+)
+from rgsn.train.side import as_rows
+
+MANY_LABELS = 10_000  # from here on, noise in the steps matters more than overfitting
+LABELLED_SHARE = 0.2
+BATCH = 1024
+STEPS = 500  # of a stage with many labels, in at least FEWEST_EPOCHS
+FEWEST_EPOCHS = 6
+PRIOR = 1.0  # the L2 penalty, times the number of labels
+PROBED = 2000  # nodes of each split, at most
+
+_decided: WeakKeyDictionary[Dataset, bool] = WeakKeyDictionary()
+
+
+def plus_settings(dataset: Dataset) -> Settings:
+    """In training, validation data also chooses the epoch and the stage."""
+    labelled, classes = len(dataset.splits["train"]), dataset.classes
+    many = labelled >= MANY_LABELS
+    model = ModelSettings(
+        name="rgsn-plus",
+        family="fused",
+        within="mean",
+        own="none",
+        depth=1,
+        input_width=None,
+        width=min(max(2 ** round(math.log2(3 * classes)), 128 if many else 64), 512),
+        activation="elu",
+        dropout=0.1 if many else 0.5,
+    )
+    labels = _labels_help(dataset)
+    tricks = Tricks(norm=False, ft=False, paths=True, labels=labels, stages=1 if many else 2)
+    if many:
+        epochs = max(round(STEPS * BATCH / labelled), FEWEST_EPOCHS)
+        optimizer = OptimizerSettings(lr=0.01, eps=1e-8, one_cycle=True)
+        train = TrainSettings(epochs=epochs, early_stopping=False)
+    else:
+        # The loss of a multi-label task is a mean over its classes too.
+        penalty = PRIOR / labelled / (classes if dataset.multi_label else 1)
+        optimizer = OptimizerSettings(lr=0.01, eps=1e-8, weight_decay=penalty, decoupled=False)
+        train = TrainSettings(epochs=200, patience=30, patience_steps=30, select_by="loss")
+    sampler = SamplerSettings(name="rows", batch_size=BATCH)
+    return Settings(model, tricks, sampler=sampler, optimizer=optimizer, train=train)
+
+
+def _labels_help(dataset: Dataset) -> bool:
+    """Beside good features a few propagated labels are noise, so then they must beat those."""
+    share = len(dataset.splits["train"]) / len(dataset.labels)
+    if not dataset.features or share >= LABELLED_SHARE:
+        return True
+    if dataset not in _decided:
+        length, width = Tricks.path_length, Tricks.path_width
+        known = as_rows(dataset.training_labels(), dataset.classes)
+        features = list(path_features(dataset, length, width).values())
+        labels = [label_features(dataset, known, length)]
+        _decided[dataset] = _ridge_error(dataset, labels) < _ridge_error(dataset, features)
+    return _decided[dataset]
+
+
+def _ridge_error(dataset: Dataset, inputs: list[Tensor]) -> float:
+    """On the validation split, of a ridge regression on the training split."""
+    parts = dataset.splits["train"], dataset.splits["valid"]
+    train, valid = (ids[:: math.ceil(len(ids) / PROBED)] for ids in parts)
+    x, held = (torch.cat([rows[ids] for rows in inputs], dim=1).double() for ids in (train, valid))
+    y, wanted = (as_rows(dataset.labels[i], dataset.classes).double() for i in (train, valid))
+    x, held, usual = x - x.mean(0), held - x.mean(0), y.mean(0)
+    gram = x @ x.T
+    gram += torch.eye(len(x)) * (gram.diagonal().mean() + 1e-12)
+    predicted = held @ (x.T @ torch.linalg.solve(gram, y - usual)) + usual
+    return float((predicted - wanted).square().mean())

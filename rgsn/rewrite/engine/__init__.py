@@ -1,0 +1,1 @@
+"""What runs a compiled rule: the store, joins, matching and effects."""

@@ -1,0 +1,147 @@
+"""Computes expressions over match tables, as gathers and segment reductions in torch."""
+
+from collections.abc import Callable, Mapping
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from rgsn.graph.arrays import gather
+from rgsn.rewrite.engine.store import Store
+from rgsn.rewrite.engine.tables import Table, Unlisted
+from rgsn.rewrite.errors import RuleError
+from rgsn.rewrite.language import functions
+from rgsn.rewrite.language.structure import (
+    CALL,
+    GROUP,
+    LINK,
+    Aggregate,
+    Argument,
+    Call,
+    Constant,
+    Expression,
+    Has,
+    Node,
+    Read,
+    Statement,
+    Variable,
+)
+from rgsn.rewrite.language.typegraph import SCALARS, Attribute
+
+Path = tuple[Table, ...]  # from an outer level down to the one whose matches get values
+FEWEST_FOR_PRODUCT = 2**16  # matches, from which a sparse matrix repays its making
+
+
+class Evaluator:
+    """For one application of a rule."""
+
+    def __init__(self, store: Store, arguments: Mapping[str, Tensor]) -> None:
+        self.store, self.arguments = store, arguments
+        self._computed: dict[tuple[Expression, Table], Tensor] = {}
+
+    def rows(
+        self, statement: Statement, path: Path, kind: Attribute | None = None, what: str = ""
+    ) -> Tensor:
+        """A row for each match of the last table, which must be of this `kind`."""
+        try:
+            values = self._value(statement.expression, path)
+            return (kind or Attribute.of(values)).rows(values, len(path[-1]), what)
+        except (RuleError, RuntimeError, TypeError) as error:
+            cause = None if isinstance(error, RuleError) else error
+            raise RuleError(f"{statement.place}: {error}") from cause
+
+    def test(self, guard: Statement, table: Table) -> NDArray[np.bool_]:
+        return self.rows(guard, (table,), SCALARS["bool"], "A guard").numpy()
+
+    def _value(self, expression: Expression, path: Path) -> Tensor:
+        if not (expression.named or isinstance(expression, Aggregate)):
+            return self._compute(expression, path)
+        key = expression, path[-1]
+        if key not in self._computed:
+            self._computed[key] = self._compute(expression, path)
+        return self._computed[key]
+
+    def _compute(self, expression: Expression, path: Path) -> Tensor:
+        table = path[-1]
+        match expression:
+            case Call(function):
+                return function(*[self._value(operand, path) for operand in expression.operands])
+            case Read(variable, slot):
+                column, ids = self.store.values[slot], table.rows[variable]
+                return self._kept(expression, table, lambda: column.take(ids))
+            case Aggregate():
+                return self._aggregate(expression, path)
+            case Constant(value):
+                return value[None] if value.dim() else value
+            case Argument(name):
+                return gather(self.arguments[name], table.rows[CALL])
+            case Has(variable, slot):
+                return self.store.present[slot].take(table.rows[variable])
+            case Node(variable):
+                return torch.from_numpy(table.rows[variable])
+        raise AssertionError(expression)
+
+    def _aggregate(self, aggregate: Aggregate, path: Path) -> Tensor:
+        table = path[-1]
+        if aggregate.over in table.nested:
+            inner, groups = table.nested[aggregate.over]
+            values = self._reduced(aggregate, (*path, inner))
+            return values if groups is None else gather(values, groups)
+        if aggregate.over is not table.level:  # this table's groups are its parent's rows
+            return gather(self._value(aggregate, path[:-1]), table.rows[GROUP])
+        values = self._reduced(aggregate, path)
+        return values if aggregate.name == "softmax" else gather(values, table.rows[GROUP])
+
+    def _reduced(self, aggregate: Aggregate, path: Path) -> Tensor:
+        table, (operand,) = path[-1], aggregate.operands
+        counts = torch.from_numpy(table.counts)
+        if aggregate.name == "count":
+            return counts
+
+        def reduce() -> Tensor:
+            if aggregate.name not in ("sum", "mean"):
+                return _reduce(aggregate.name, self._value(operand, path), table)
+            total = self._sum(operand, path)
+            return total if aggregate.name == "sum" else functions.average(total, counts)
+
+        inside = all(span.within(aggregate.over) for span in aggregate.spans)
+        return self._kept(aggregate, table, reduce) if aggregate.pure and inside else reduce()
+
+    def _sum(self, operand: Expression, path: Path) -> Tensor:
+        table = path[-1]
+        if isinstance(table, Unlisted) and operand.pure and not operand.spans:
+            near, far = table.near, table.far
+            if operand.variables <= far.rows.keys():
+                return _add_up(self._sum(operand, (far,)), LINK, near)
+            if operand.variables <= near.rows.keys():
+                values, times = self._value(operand, (near,)), torch.from_numpy(table.partners)
+                return _reduce("sum", functions.ARITHMETIC["*"](values, times), near)
+        if isinstance(operand, Read):
+            return _add_up(self.store.values[operand.slot].values, operand.variable, table)
+        return _reduce("sum", self._value(operand, path), table)
+
+    def _kept(self, expression: Expression, table: Table, compute: Callable[[], Tensor]) -> Tensor:
+        """Scalars outlive the application, until an attribute that they read is written."""
+        columns = [self.store.values[slot] for slot in expression.slots]
+        versions = [column.version for column in columns]
+        stamp, values = table.memo.get(expression, (None, None))
+        if stamp != versions:
+            values = compute()
+            if values.dim() == 1 and not any(column.buffer.requires_grad for column in columns):
+                table.memo[expression] = versions, values
+        return values
+
+
+def _reduce(name: str, values: Tensor, table: Table) -> Tensor:
+    groups, counts = torch.from_numpy(table.rows[GROUP]), torch.from_numpy(table.counts)
+    return functions.reduce(name, values, groups, counts)
+
+
+def _add_up(values: Tensor, variable: Variable, table: Table) -> Tensor:
+    """Each group's sum of `values` at its matches' `variable`."""
+    plain = values.dtype == torch.float64 and values.dim() == 2 and not values.requires_grad
+    if not plain or len(table) < FEWEST_FOR_PRODUCT:
+        return _reduce("sum", gather(values, table.rows[variable]), table)
+    matrix = table.incidence(variable)  # spares a vector for each match
+    return torch.from_numpy(matrix @ values[: matrix.shape[1]].numpy())

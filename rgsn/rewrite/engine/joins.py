@@ -1,0 +1,124 @@
+"""Tables of node ids, and the joins between them."""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from rgsn.graph.arrays import Ids, bound_of, encode_both, group, ranges, stable_order
+from rgsn.rewrite.errors import BudgetError
+from rgsn.rewrite.language.structure import LINK, Variable
+
+Rows = dict[Variable, Ids]  # at least one column
+
+
+def length(rows: Rows) -> int:
+    return len(next(iter(rows.values())))
+
+
+def take(rows: Rows, chosen: Ids) -> Rows:
+    return {variable: ids[chosen] for variable, ids in rows.items()}
+
+
+def without_repeats(rows: Rows) -> Rows:
+    _, first = group(list(rows.values()))
+    return rows if len(first) == length(rows) else take(rows, first)
+
+
+class Budget(NamedTuple):
+    place: str
+    rows: int
+
+    def check(self, size: int, variables: Collection[Variable]) -> None:
+        if size > self.rows:
+            names = ", ".join(variable.name for variable in variables if variable.type)
+            raise BudgetError(
+                f"{self.place}: matching {names} takes a join of {size:,} rows, and "
+                f"the budget is {self.rows:,}. Narrow the pattern, or raise the row budget."
+            )
+
+
+class Join:
+    """On the shared variables; with none, every row meets every row. Knows its size up front."""
+
+    def __init__(self, one: Rows, other: Rows) -> None:
+        self.left, self.right = (one, other) if length(one) >= length(other) else (other, one)
+        self.shared = [variable for variable in self.left if variable in self.right]
+        keys = [
+            [side[variable] for variable in self.shared] or [np.zeros(length(side), np.int64)]
+            for side in (self.left, self.right)
+        ]
+        self._left_codes, self._right_codes, self.links = encode_both(*keys)
+        # Edges that were made together list their nodes in one order.
+        self._aligned = _is_same_ascending(self._left_codes, self._right_codes)
+        self.size = length(self.left)
+        if not self._aligned:
+            self._counts = np.bincount(self._right_codes, minlength=self.links)
+            self.size = int(np.bincount(self._left_codes, minlength=self.links) @ self._counts)
+        self.growth = self.size / max(length(self.left), 1)
+
+    def rows(self, wanted: Collection[Variable]) -> Rows:
+        rows = {v: ids for v, ids in self.left.items() if v in wanted}
+        joined = {v: ids for v, ids in self.right.items() if v in wanted and v not in rows}
+        if self._aligned:
+            return rows | joined
+        if bound_of(counts := self._counts) <= 2:  # at most one partner each: no sorting
+            partner = np.full(len(counts), -1)
+            partner[self._right_codes] = np.arange(len(self._right_codes))
+            right = partner[self._left_codes]
+            if self.size < len(right):
+                left = (right >= 0).nonzero()[0]
+                rows, right = take(rows, left), right[left]
+        else:
+            starts, partners = (
+                (counts.cumsum() - counts)[self._left_codes],
+                counts[self._left_codes],
+            )
+            right = stable_order(self._right_codes)[ranges(starts, partners)]
+            rows = {variable: ids.repeat(partners) for variable, ids in rows.items()}
+        return rows | take(joined, right)
+
+    def sides(self, wanted: Collection[Variable]) -> list[Rows]:
+        """Rows that agree on `LINK` are partners."""
+        return [
+            {v: ids for v, ids in side.items() if v in wanted} | {LINK: codes}
+            for side, codes in ((self.left, self._left_codes), (self.right, self._right_codes))
+        ]
+
+    def as_product(self, wanted: Collection[Variable]) -> "Product | None":
+        """If each side is wanted for one variable, which the other lacks."""
+        ends = [[v for v in side if v in wanted] for side in (self.left, self.right)]
+        if any(len(end) != 1 or end[0] in self.shared for end in ends) or self.growth <= 1:
+            return None
+        (near,), (far,), middles = *ends, self.links
+        return Product(
+            near,
+            far,
+            _matrix(self.left[near], self._left_codes, (bound_of(self.left[near]), middles)),
+            _matrix(self._right_codes, self.right[far], (middles, bound_of(self.right[far]))),
+        )
+
+
+class Product:
+    """The distinct pairs of a join. Through a hub they are far fewer than its rows."""
+
+    def __init__(
+        self, near: Variable, far: Variable, first: sparse.csr_array, second: sparse.csr_array
+    ) -> None:
+        self.near, self.far, self.first, self.second = near, far, first, second
+        reach = first @ np.diff(second.indptr).astype(np.int64)
+        ends = np.count_nonzero(np.bincount(second.indices))
+        self.size = int(np.minimum(reach, ends).sum())  # at most
+
+    def rows(self) -> Rows:
+        pairs = (self.first @ self.second).tocoo()
+        return {self.near: pairs.row.astype(np.int64), self.far: pairs.col.astype(np.int64)}
+
+
+def _is_same_ascending(one: Ids, other: Ids) -> bool:
+    return np.array_equal(one, other) and bool((one[1:] > one[:-1]).all())
+
+
+def _matrix(rows: Ids, columns: Ids, shape: tuple[int, int]) -> sparse.csr_array:
+    return sparse.csr_array((np.ones(len(rows), bool), (rows, columns)), shape=shape)

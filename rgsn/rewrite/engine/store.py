@@ -1,0 +1,96 @@
+"""A graph's columns, and the unchecked changes that rules and `Graph` make to them."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from rgsn.graph import Relation
+from rgsn.graph.arrays import Ids
+from rgsn.rewrite.engine.columns import Column, Journal
+from rgsn.rewrite.language.typegraph import SCALARS, TypeGraph
+
+Slot = tuple[str, str]  # node type, attribute
+TRUE, FALSE = torch.tensor(True), torch.tensor(False)
+
+
+class EdgeColumns(NamedTuple):
+    sources: Column
+    targets: Column
+    alive: Column
+
+
+class Store:
+    """A node's id is its row. A deleted node or edge keeps its row, so ids never change."""
+
+    def __init__(self, types: TypeGraph) -> None:
+        self.types, self.journal = types, Journal()
+        flag, whole, journal = SCALARS["bool"], SCALARS["int"], self.journal
+        slots = {(t, name): kind for t in types.nodes for name, kind in types.nodes[t].items()}
+        self.alive = {node_type: Column(flag, journal) for node_type in types.nodes}
+        self.values = {slot: Column(kind, journal) for slot, kind in slots.items()}
+        self.present = {slot: Column(flag, journal) for slot in slots}
+        self.edges = {
+            relation: EdgeColumns(*(Column(kind, journal) for kind in (whole, whole, flag)))
+            for relation in types.edges
+        }
+
+    def columns(self) -> list[Column]:
+        parts = self.alive, self.values, self.present
+        ends = [column for columns in self.edges.values() for column in columns]
+        return [column for part in parts for column in part.values()] + ends
+
+    def nodes(self, node_type: str) -> Ids:
+        return self.alive[node_type].array.nonzero()[0]
+
+    def edge_rows(self, relation: Relation, end: int, ids: Ids) -> Ids:
+        """The edges whose source (`end` 0) or target (1) is one of the ascending `ids`."""
+        edges = self.edges[relation]
+        rows = edges[end].indexed().rows(ids)
+        alive: NDArray[np.bool_] = edges.alive.array[rows]
+        return rows if alive.all() else rows[alive]
+
+    def add_nodes(self, node_type: str, count: int, values: Mapping[str, Tensor]) -> Ids:
+        first = self.alive[node_type].length
+        self.alive[node_type].append(TRUE.expand(count))
+        for name, kind in self.types.nodes[node_type].items():
+            blank = torch.zeros((), dtype=kind.dtype).expand(count, *kind.shape)
+            self.values[node_type, name].append(values.get(name, blank))
+            self.present[node_type, name].append((TRUE if name in values else FALSE).expand(count))
+        return np.arange(first, first + count)
+
+    def add_edges(self, relation: Relation, sources: Ids, targets: Ids) -> None:
+        parts = torch.from_numpy(sources), torch.from_numpy(targets), TRUE.expand(len(sources))
+        for column, part in zip(self.edges[relation], parts, strict=True):
+            column.append(part)
+
+    def assign(self, slot: Slot, ids: Ids, values: Tensor) -> None:
+        self.values[slot].write(ids, values)
+        # Left alone where it can be: match tables are cached by its version.
+        present = self.present[slot].array
+        if not (present.all() or present[ids].all()):
+            self.present[slot].write(ids, TRUE.expand(len(ids)))
+
+    def unassign(self, slot: Slot, ids: Ids) -> None:
+        values = self.values[slot]
+        values.write(ids, torch.zeros_like(values.take(ids)))
+        self.present[slot].write(ids, FALSE.expand(len(ids)))
+
+    def remove_edges(self, relation: Relation, rows: Ids) -> tuple[Ids, Ids]:
+        """Returns their ends."""
+        edges = self.edges[relation]
+        edges.alive.write(rows, FALSE.expand(len(rows)))
+        return edges.sources.array[rows], edges.targets.array[rows]
+
+    def remove_nodes(self, node_type: str, ids: Ids) -> list[tuple[Relation, Ids, Ids]]:
+        """Their edges go too, and are returned."""
+        self.alive[node_type].write(ids, FALSE.expand(len(ids)))
+        return [
+            (relation, *self.remove_edges(relation, self.edge_rows(relation, end, ids)))
+            for relation in self.edges
+            for end in (0, 1)
+            if relation[2 * end] == node_type
+        ]

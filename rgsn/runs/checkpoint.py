@@ -1,0 +1,110 @@
+"""A trained network on disk: tensors and plain data only, so opening one runs no code."""
+
+import os
+import warnings
+from contextlib import suppress
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import torch
+
+from rgsn.errors import SettingError
+from rgsn.graph import Dataset, Schema, store
+from rgsn.nn import Layout, Network, RelationWeights, plugins
+from rgsn.settings import PLUGGABLE, ModelSettings, Settings, config_of
+from rgsn.runs.provenance import plugin_digests
+
+FORMAT = 2
+
+
+class Checkpoint(NamedTuple):
+    network: Network
+    weights: RelationWeights  # over the whole graph that it was trained on
+
+
+class Trained(NamedTuple):
+    checkpoint: Checkpoint
+    settings: Settings
+    graph: Path | None  # the data set that it was trained on; format 1 kept none
+
+
+def save_checkpoint(
+    path: Path, network: Network, weights: RelationWeights, dataset: Dataset, settings: Settings
+) -> None:
+    """The graph goes beside it, so that the folder is all that predicting needs."""
+    graph = path.with_name(f"graph-{dataset.fingerprint[:16]}.pt")
+    _share_or_save(graph, dataset)
+    values = {"layout": asdict(network.layout), "state": network.state_dict(), "weights": weights}
+    context = {"settings": config_of(settings), "plugins": plugin_digests(settings.model)}
+    store.save_plain(path, FORMAT, values | context | {"graph": graph.name})
+
+
+def _share_or_save(graph: Path, dataset: Dataset) -> None:
+    """Runs on one data set share one file, by hard links."""
+    graph.parent.mkdir(parents=True, exist_ok=True)
+    if graph.exists() and store.is_intact(graph):
+        return
+    for other in graph.parent.parent.glob(f"*/{graph.name}"):
+        with suppress(OSError):  # not every file system has links
+            if store.is_intact(other):
+                os.link(other, graph)
+                return
+    store.save_dataset(graph, dataset)
+
+
+def load_checkpoint(
+    path: Path | str, device: torch.device | str = "cpu", **aggregators: str | None
+) -> Checkpoint:
+    """The network comes in evaluation mode. Name any plug-in again, as `within` or `across`."""
+    return load_trained(Path(path), device, **aggregators).checkpoint
+
+
+def load_trained(path: Path, device: torch.device | str, **aggregators: str | None) -> Trained:
+    with store.opening(path, FORMAT, "a checkpoint") as stored:
+        if stored["format"] == 1:
+            parts = {part: stored[part] for part in ("model", "tricks")}
+            stored |= {"settings": parts, "plugins": {}, "graph": None}
+        settings = _settings_of(stored["settings"])
+        settings.model = _with_plugins(settings.model, stored["plugins"], aggregators)
+        layout = Layout(**stored["layout"] | {"schema": Schema(**stored["layout"]["schema"])})
+        network = network_with(stored["state"], layout, settings).to(device)
+        weights = [{n: w.to(device) for n, w in layer.items()} for layer in stored["weights"]]
+        graph = stored["graph"] and path.with_name(stored["graph"])
+        return Trained(Checkpoint(network, weights), settings, graph)
+
+
+def network_with(state: dict[str, Any], layout: Layout, settings: Settings) -> Network:
+    with torch.device("meta"):
+        network = Network(layout, settings.model, settings.tricks)
+    network.load_state_dict(state, assign=True)
+    return network.eval()
+
+
+def _settings_of(config: dict[str, Any]) -> Settings:
+    """An option that was added since has its default."""
+    defaults = Settings()
+    sections = {name: part for name, part in config.items() if isinstance(part, dict)}
+    parts = {name: replace(getattr(defaults, name), **part) for name, part in sections.items()}
+    return Settings(**config | parts)
+
+
+def _with_plugins(
+    model: ModelSettings, digests: dict[str, str], given: dict[str, str | None]
+) -> ModelSettings:
+    """Only a plug-in that the caller names is run, never one that the file names."""
+    chosen: dict[str, Any] = {}
+    for part in PLUGGABLE:
+        stored, name = getattr(model, part), given.get(part)
+        if not plugins.is_plugin(stored) and name not in (None, stored):
+            raise SettingError(f"This run was trained with model.{part}={stored}, not {name}.")
+        if plugins.is_plugin(stored):
+            if not name or name.rpartition(":")[2] != stored.rpartition(":")[2]:
+                raise SettingError(
+                    f"This run uses the plug-in {stored}, and a checkpoint runs no code. "
+                    f"Say where it is, as in model.{part}=my/{stored}."
+                )
+            if plugins.digest(name) != digests[part]:
+                warnings.warn(f"{name} may have been edited since this run.", stacklevel=2)
+            chosen[part] = name
+    return replace(model, **chosen)

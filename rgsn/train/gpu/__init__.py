@@ -1,0 +1,1 @@
+"""What training needs on a GPU alone: CUDA graphs, and inputs that stay in host memory."""
