@@ -102,6 +102,11 @@ def _read(
     return x if gain is None else F.layer_norm(x, gain.shape, gain, bias, eps)
 
 
+def layer_norm(x: Tensor, norm: nn.LayerNorm | None) -> Tensor:
+    """`norm(x)`, or `x` itself if `norm` is None."""
+    return gather_rows(x, norm=norm)
+
+
 def dropout(x: Tensor, drop: float) -> Tensor:
     return gather_rows(x, drop=drop)
 
