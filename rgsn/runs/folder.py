@@ -1,14 +1,15 @@
 """A run's folder: who may write to it, and what it keeps of unfinished training."""
 
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from filelock import BaseFileLock, FileLock, Timeout
 
-from rgsn.errors import DivergenceError, RgsnError
+from rgsn.errors import DataError, DivergenceError, RgsnError
 from rgsn.files import blamed_on, remove_drafts
+from rgsn.identity import GraphKey, by_graph, id_of_path
 from rgsn.records import Record
 
 RECORD, CHECKPOINT, LOG = "record.json", "checkpoint.pt", "log.txt"
@@ -31,6 +32,44 @@ def finished_record(folder: Path, with_checkpoint: bool) -> Record | None:
             if (folder / name).stat().st_mtime_ns <= (folder / RECORD).stat().st_mtime_ns:
                 (folder / name).unlink()
     return Record.read(folder / RECORD)
+
+
+def find_run(
+    folder: Path, tables: Path | str | None = None, fingerprint: Callable[[], str] = str
+) -> Path:
+    """`folder` if it holds a checkpoint, or else the run in it that was last trained or reused.
+
+    Args:
+        folder: a run's folder, or a folder of runs.
+        tables: the graph to predict on. If the runs are of several graphs, only its own count.
+        fingerprint: gives that graph's, in case no run was trained on tables in that place.
+    """
+    folder = folder.parent if folder.name == CHECKPOINT else folder
+    for pattern in (CHECKPOINT, f"*/{CHECKPOINT}", f"*/*/{CHECKPOINT}"):
+        if found := sorted(folder.glob(pattern), key=lambda path: path.stat().st_mtime_ns):
+            runs = [path.parent for path in found]
+            return _of_graph(runs, tables, fingerprint) if tables and runs[1:] else runs[-1]
+    if (folder / RECORD).exists():
+        raise DataError(f"{folder} kept no weights. Train it again with checkpoint=true.")
+    raise DataError(f"{folder} is not a run's folder, and holds none.")
+
+
+def _of_graph(runs: list[Path], tables: Path | str, fingerprint: Callable[[], str]) -> Path:
+    """The last of `runs` that is of the graph at `tables`, or of the only graph that they have."""
+    records = {run: Record.read(run / RECORD) for run in runs if (run / RECORD).exists()}
+    keys, wanted = {run: GraphKey.of(record) for run, record in records.items()}, id_of_path(tables)
+    if own := [run for run, key in keys.items() if key.id == wanted]:
+        return own[-1]
+    if len(by_graph(records.values())) <= 1:
+        return runs[-1]
+    contents = fingerprint()
+    if copies := [run for run, key in keys.items() if key.fingerprint == contents]:
+        return copies[-1]
+    latest = {key.id: f"\n  run={run}" for run, key in keys.items()}
+    raise DataError(
+        f"These runs are of {len(latest)} graphs, and none was trained on {tables}. "
+        f"Name the one to use. The latest on each:{''.join(latest.values())}"
+    )
 
 
 def lock(runs: Path, name: str) -> BaseFileLock:

@@ -1,4 +1,4 @@
-"""Tables for users, in the format that the file's name asks for."""
+"""Writing tables for users, in the format that the file's name asks for."""
 
 from pathlib import Path
 
@@ -9,15 +9,15 @@ import pyarrow.csv
 import pyarrow.parquet
 
 from rgsn.errors import SettingError
-from rgsn.files import atomic_write
+from rgsn.outputs import output_file
+from rgsn.spreadsheet import FORMULA, as_text
 
 SEPARATORS = {".csv": ",", ".tsv": "\t", ".csv.gz": ",", ".tsv.gz": "\t"}
 FORMATS = (*SEPARATORS, ".parquet")
-# What a spreadsheet would run. Ids such as -5, +4930 and @name are left as they are.
-FORMULA = r"^(\s*(=|[-+@](?s:.*)[(|!]))"
 
 
 def format_of(path: Path) -> str:
+    """Which of `FORMATS` the name ends in. Any other ending is refused."""
     suffix = "".join(path.suffixes[-2 if path.suffix.lower() == ".gz" else -1 :]).lower()
     if suffix not in FORMATS:
         raise SettingError(f"{path} must end in one of {', '.join(FORMATS)}.")
@@ -25,23 +25,32 @@ def format_of(path: Path) -> str:
 
 
 def write_table(frame: pd.DataFrame, path: Path) -> None:
-    """In CSV and TSV, text that a spreadsheet would run as a formula gets a `'` in front."""
+    """Writes `frame` as an output, which replaces no file of the user's.
+
+    In CSV and TSV, text that a spreadsheet would run as a formula gets a `'` in front.
+    """
     suffix, table = format_of(path), pa.Table.from_pandas(frame, preserve_index=False)
-    with atomic_write(path) as file:
+    with output_file(path) as file:
         if suffix == ".parquet":
             pyarrow.parquet.write_table(table, file)
             return
-        table = pa.table([_defused(column) for column in table.columns], table.column_names)
-        options = pyarrow.csv.WriteOptions(delimiter=SEPARATORS[suffix], quoting_header="none")
+        names = [as_text(name) for name in table.column_names]
+        table = pa.table([_as_text(column) for column in table.columns], names)
+        quoting = "none" if all(name.isidentifier() for name in names) else "needed"
+        options = pyarrow.csv.WriteOptions(delimiter=SEPARATORS[suffix], quoting_header=quoting)
         text = pa.BufferOutputStream()
         with pa.output_stream(text, "gzip" if suffix.endswith(".gz") else None) as stream:
             pyarrow.csv.write_csv(table, stream, options)
         file.write(text.getvalue())
 
 
-def _defused(column: pa.ChunkedArray) -> pa.ChunkedArray:
+def _as_text(column: pa.ChunkedArray) -> pa.ChunkedArray | pa.Array:
+    """Only the cells that start like a formula pass through Python."""
     if pa.types.is_dictionary(column.type):
         column = column.cast(column.type.value_type)
-    if pa.types.is_string(column.type) or pa.types.is_large_string(column.type):
-        return pc.replace_substring_regex(column, FORMULA, r"'\1", max_replacements=1)
-    return column
+    if not (pa.types.is_string(column.type) or pa.types.is_large_string(column.type)):
+        return column
+    cells = column.combine_chunks()
+    suspect = pc.match_substring_regex(cells, FORMULA).fill_null(False)
+    guarded = pa.array(map(as_text, cells.filter(suspect).to_pylist()), cells.type)
+    return pc.replace_with_mask(cells, suspect, guarded)
