@@ -1,46 +1,64 @@
 """Columns to features. What is fitted is plain data, which is saved and applied to newer tables."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import torch
 from numpy.typing import NDArray
 from scipy import sparse
 
+from rgsn.data.scaling import PARAMETERS, Matrix, fit_numbers, join_columns, scale_numbers
+from rgsn.data.scaling import Encoder as Encoder
 from rgsn.data.tables import values
 from rgsn.data.tables.read import Table, parents_of
-from rgsn.graph import Features, SparseRows
+from rgsn.graph import Features
 
-Encoder = dict[str, Any]  # `kind`, `column`, and what that kind fits
-Matrix: TypeAlias = NDArray | sparse.csr_array
 Items = tuple[pa.ChunkedArray, NDArray, int]  # the items, each one's row, the number of rows
 
-DENSE_SHARE = 1 / 4  # of values that are not zero, from which features are kept as a matrix
 UNSPACED = r"([\p{Han}\p{Hiragana}\p{Katakana}])"  # scripts in which a character counts as a word
+CYCLES = {"year": 365 * 86_400, "week": 7 * 86_400, "day": 86_400}  # in seconds
 
 
 class Kind(NamedTuple):
-    read: Callable[[Table, str, str | None], Any]
+    """How one kind of column becomes features."""
+
+    read: Callable[..., Any]  # from the table, the column, and the options named in `options`
     fit: Callable[[Any, int], dict[str, Any]]  # from the cells and the largest vocabulary
     apply: Callable[[Any, Encoder], Matrix]
+    options: tuple[str, ...] = ()
 
 
-def _fit_numbers(x: NDArray, _: int) -> dict[str, Any]:
-    """asinh tames heavy tails. A column that is mostly zero keeps its zeros, so it stays sparse."""
-    known = x[~np.isnan(x)]
-    centre = float(np.median(known)) if len(known) else 0.0
-    away = np.abs(known[known != centre] - centre)
-    spread = float(np.median(away)) if len(away) else 1.0
-    scale = float(np.sqrt(np.mean(np.arcsinh(away / spread) ** 2))) if len(away) else 1.0
-    return {"centre": centre, "spread": spread, "scale": scale, "gaps": len(known) < len(x)}
+def _apply_numbers(x: NDArray, fitted: Encoder) -> NDArray:
+    scaled = scale_numbers(x, *(fitted[name] for name in PARAMETERS))
+    return np.column_stack([scaled, np.isnan(x)]) if fitted["gaps"] else scaled[:, None]
 
 
-def _apply_numbers(x: NDArray, fitted: Encoder) -> Matrix:
-    scaled = np.arcsinh((x - fitted["centre"]) / fitted["spread"]) / fitted["scale"]
-    return _with_gaps(scaled[:, None].astype(np.float32), fitted)
+def _phases(seconds: NDArray, cycle: str) -> NDArray:
+    """How far each time is through its calendar year, its week or its day, from 0 to 1."""
+    seconds = np.nan_to_num(seconds)
+    if cycle != "year":
+        return seconds / CYCLES[cycle] % 1
+    years = np.floor(seconds).astype("datetime64[s]").astype("datetime64[Y]")
+    start, end = ((years + step).astype("datetime64[s]").astype(np.int64) for step in (0, 1))
+    return (seconds - start) / (end - start)
+
+
+def _fit_dates(seconds: NDArray, _: int) -> dict[str, Any]:
+    """A cycle is used if the dates cover it once and vary within it; plain dates have no hours."""
+    known = seconds[~np.isnan(seconds)]
+    # Without the extremes, which are often placeholders such as 9999-12-31.
+    span = np.ptp(np.quantile(known, [0.01, 0.99], method="nearest")) if len(known) else 0
+    covered = [cycle for cycle, length in CYCLES.items() if span >= 0.8 * length]
+    return fit_numbers(seconds) | {"cycles": [c for c in covered if np.ptp(_phases(known, c)) > 0]}
+
+
+def _apply_dates(seconds: NDArray, fitted: Encoder) -> Matrix:
+    """The scaled time, then the sine and cosine of each cycle, which are 0 in a gap."""
+    angles = [2 * np.pi * _phases(seconds, cycle) for cycle in fitted["cycles"]]
+    waves = [wave(angle) * ~np.isnan(seconds) for angle in angles for wave in (np.sin, np.cos)]
+    return np.column_stack([_apply_numbers(seconds, fitted), *waves]).astype(np.float32)
 
 
 def _fit_vectors(x: NDArray, _: int) -> dict[str, Any]:
@@ -60,28 +78,24 @@ def _apply_vectors(x: NDArray, fitted: Encoder) -> Matrix:
         x = np.full((len(x), len(centre)), np.nan, np.float32)
     if x.shape[1] != len(centre):
         raise ValueError(f"the vectors have {x.shape[1]} numbers; in training {len(centre)}")
-    return _with_gaps((x - centre) / np.float32(fitted["scale"]), fitted)
+    scaled, gaps = (x - centre) / np.float32(fitted["scale"]), np.isnan(x[:, :1]).any(axis=1)
+    scaled[gaps] = 0
+    return np.column_stack([scaled, gaps]) if fitted["gaps"] else scaled
 
 
-def _with_gaps(x: NDArray, fitted: Encoder) -> NDArray:
-    """A gap reads as the centre. If training had gaps, one more feature marks them."""
-    gaps = np.isnan(x[:, :1]).any(axis=1)
-    x[gaps] = 0
-    return np.column_stack([x, gaps]) if fitted["gaps"] else x
-
-
-def _plain(text: pa.ChunkedArray) -> pa.ChunkedArray:
+def _folded(text: pa.ChunkedArray) -> pa.ChunkedArray:
+    """In lower case, with one spelling of each character."""
     return pc.utf8_lower(pc.utf8_normalize(text, "NFKC"))
 
 
-def _read_categories(table: Table, column: str, _: object) -> Items:
+def _read_categories(table: Table, column: str) -> Items:
     items, rows = table.items(column, None)
-    return pc.utf8_rtrim(_plain(items), "."), rows, len(table)
+    return pc.utf8_rtrim(_folded(items), "."), rows, len(table)
 
 
-def _read_words(table: Table, column: str, _: object) -> Items:
+def _read_words(table: Table, column: str) -> Items:
     text, rows = table.items(column, None)
-    text = _plain(text)
+    text = _folded(text)
     if not pc.all(pc.string_is_ascii(text)).as_py():
         text = pc.replace_substring_regex(text, UNSPACED, r" \1 ")
     lists = pc.split_pattern_regex(text, r"[^\pL\pM\pN]+")
@@ -99,7 +113,7 @@ def _fit_vocabulary(cells: Items, most: int) -> dict[str, Any]:
 
 
 def _counts(cells: Items, vocabulary: list[str]) -> sparse.csr_array:
-    """The last column counts all that is not in the vocabulary."""
+    """How often each row holds each value. The last column counts all other values."""
     items, rows, size = cells
     columns = pc.index_in(items, pa.array(vocabulary, items.type)).fill_null(len(vocabulary))
     ones = np.ones(len(rows), np.float32)
@@ -122,10 +136,9 @@ def _apply_words(cells: Items, fitted: Encoder) -> Matrix:
 
 
 KINDS = {
-    "numeric": Kind(values.numbers, _fit_numbers, _apply_numbers),
-    "vector": Kind(
-        lambda table, name, _: values.vectors(table, name), _fit_vectors, _apply_vectors
-    ),
+    "numeric": Kind(values.numbers, lambda x, _: fit_numbers(x), _apply_numbers, ("decimal",)),
+    "date": Kind(values.times, _fit_dates, _apply_dates, ("format",)),
+    "vector": Kind(values.vectors, _fit_vectors, _apply_vectors),
     "categorical": Kind(
         _read_categories, _fit_vocabulary, lambda x, e: _counts(x, e["vocabulary"])
     ),
@@ -136,18 +149,21 @@ KINDS = {
 def encode(
     table: Table, encoders: Sequence[Encoder], decimal: str | None = None, fit: int | None = None
 ) -> tuple[Features, list[Encoder]]:
-    """With `fit`, the largest vocabulary, each encoder's kind and column are all it starts with."""
+    """Turns a table's columns into features, and returns those with the fitted encoders.
+
+    Args:
+        table: holds each encoder's column.
+        encoders: fitted ones or, with `fit`, just the `kind` and `column` of each.
+        decimal: the decimal mark, where the cells leave it open.
+        fit: the size of the largest vocabulary. If given, the encoders are fitted to this table.
+    """
     blocks, fitted = [], []
     for encoder in encoders:
-        kind = KINDS[encoder["kind"]]
-        cells = kind.read(table, encoder["column"], decimal)
+        kind, options = KINDS[encoder["kind"]], encoder | {"decimal": decimal}
+        cells = kind.read(table, encoder["column"], *map(options.get, kind.options))
         fitted.append(encoder | kind.fit(cells, fit) if fit else encoder)
         try:
             blocks.append(kind.apply(cells, fitted[-1]))
         except ValueError as error:
             table.refuse(0, encoder["column"], str(error))
-    filled = sum(np.count_nonzero(b) if isinstance(b, np.ndarray) else b.nnz for b in blocks)
-    if filled >= DENSE_SHARE * len(table) * sum(block.shape[1] for block in blocks):
-        dense = [block if isinstance(block, np.ndarray) else block.toarray() for block in blocks]
-        return torch.from_numpy(np.ascontiguousarray(np.hstack(dense))), fitted
-    return SparseRows.of(sparse.hstack([sparse.csc_array(block) for block in blocks])), fitted
+    return join_columns(blocks), fitted
