@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from rgsn.data import from_dgl as from_dgl
     from rgsn.data import from_tables as from_tables
     from rgsn.data import load_dataset as load_dataset
-    from rgsn.graph import Dataset as Dataset
+    from rgsn.dataset import Dataset as Dataset
     from rgsn.paths.recipe import plus_settings as plus_settings
     from rgsn.predictor.live import Live as Live
     from rgsn.predictor.predictor import Predictor as Predictor
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from rgsn.train.loop import fit as fit
 
 HOMES = {
-    "Dataset": "graph",
+    "Dataset": "dataset",
     "Live": "predictor.live",
     "Predictor": "predictor.predictor",
     "Settings": "settings",

@@ -6,8 +6,10 @@ import numpy as np
 import torch
 from scipy import sparse
 
-from rgsn.graph import Dataset, SparseRows, heterograph, with_reverses
+from rgsn.dataset import Dataset
+from rgsn.graph import SparseRows, heterograph, with_reverses
 from rgsn.settings import ModelSettings, SamplerSettings, Settings, TrainSettings, Tricks
+from rgsn.tasks import Classification
 from rgsn.train.build import build_graph, build_network
 
 WIDTH = 6
@@ -27,7 +29,12 @@ def dataset_of(counts, edges, features, target="paper", labels=None, classes=3):
     ids = torch.randperm(count, generator=torch.Generator().manual_seed(0))
     parts = ids.tensor_split([count // 2, 3 * count // 4])
     splits = dict(zip(("train", "valid", "test"), parts, strict=True))
-    return Dataset("toy", heterograph(counts, edges), features, target, classes, labels, splits)
+    task = Classification(target, labels, splits, classes)
+    return Dataset("toy", heterograph(counts, edges), features, task=task)
+
+
+def with_task(dataset, **changes):
+    return replace(dataset, task=replace(dataset.task, **changes))
 
 
 def random_dataset(

@@ -8,9 +8,8 @@ from pathlib import Path
 
 from filelock import FileLock
 
+from rgsn.dataset import Dataset, open_dataset, save_dataset
 from rgsn.files import digest_files, write_text
-from rgsn.graph import Dataset
-from rgsn.graph.store import open_dataset, save_dataset
 
 # The latest data set stays in memory, for the other jobs of a sweep.
 _latest: dict[tuple[str, str], Dataset] = {}
@@ -19,7 +18,7 @@ CLOCK_TICK = 3 * 10**9  # nanoseconds within which two edits may get one time st
 
 def cached(name: str, inputs: list[Path], folder: Path, build: Callable[[], Dataset]) -> Dataset:
     """`build()`, or its earlier result if neither `inputs` nor the code that builds has changed."""
-    packages = [Path(__file__).parents[1] / name for name in ("data", "graph", "rewrite")]
+    packages = [Path(__file__).parents[1] / name for name in ("data", "graph", "tasks", "rewrite")]
     code = sorted(path for package in packages for path in package.rglob("*.py"))
     key, path = _key([*inputs, *code], folder / f".{name}.key"), folder / f"{name}.pt"
     if (name, key) not in _latest:

@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +14,9 @@ from torch import Tensor
 from rgsn.data.cache import cached
 from rgsn.data.raw import RawGraph
 from rgsn.data.splits import complete_splits
+from rgsn.dataset import Dataset
 from rgsn.errors import DataError
-from rgsn.graph import Dataset, Features, Relation
+from rgsn.graph import Features, Relation
 from rgsn.graph.dataset import labelled
 from rgsn.graph.schema import REVERSE
 from rgsn.settings import Paths
@@ -94,7 +94,7 @@ def from_dgl(
     )
     if features and not raw.features:
         _check_no_features_are_missed(data, features, label)
-    return replace(raw.to_dataset(name, "user"), class_names=list(class_names))
+    return raw._replace(class_names=class_names).to_dataset(name, "user")
 
 
 def _raw_graph(graph: DGLGraph, key: str | None, target: str) -> RawGraph:

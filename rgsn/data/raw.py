@@ -1,12 +1,15 @@
 """A data set as its publisher gives it: before reverse relations are added."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from rgsn.graph import Dataset, Features, Relation, heterograph, with_reverses
+from rgsn.dataset import Dataset
+from rgsn.graph import Features, Relation, heterograph, with_reverses
+from rgsn.tasks import Classification, MultiLabel
 
 
 class RawGraph(NamedTuple):
@@ -19,6 +22,7 @@ class RawGraph(NamedTuple):
     splits: dict[str, NDArray]
     years: NDArray | None = None  # of the target nodes
     one_way: frozenset[Relation] = frozenset()  # relations that get no reverse
+    class_names: Sequence[str] = ()
 
     def census(self) -> dict[str, int]:
         """The counts by which a copy is recognised. Copies differ in their bytes."""
@@ -40,15 +44,13 @@ class RawGraph(NamedTuple):
                 wanted = np.sort(targets.astype(np.int64) << 32 | sources)
                 given[relation] = torch.zeros(len(keys), dtype=torch.bool)
                 given[relation][torch.searchsorted(keys, torch.from_numpy(wanted))] = True
-        return Dataset(
-            name,
-            graph,
-            self.features,
+        several = self.labels.ndim == 2
+        task = (MultiLabel if several else Classification)(
             self.target,
-            self.classes,
-            torch.tensor(self.labels).to(torch.int8 if self.labels.ndim == 2 else torch.int64),
+            torch.tensor(self.labels).to(torch.int8 if several else torch.int64),
             {split: torch.tensor(ids).long() for split, ids in self.splits.items()},
-            origin,
-            given,
-            None if self.years is None else torch.tensor(self.years).long(),
+            self.classes,
+            list(self.class_names),
         )
+        years = None if self.years is None else torch.tensor(self.years).long()
+        return Dataset(name, graph, self.features, origin, given, years, task=task)

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from rgsn.graph.attributed import AttributedGraph
 from rgsn.graph.blocks import Batch, Block
-from rgsn.graph.dataset import Dataset
 from rgsn.graph.features import Features
 from rgsn.graph.schema import Relation, Schema
 from rgsn.ops import spmm
@@ -26,7 +26,7 @@ class DeviceGraph:
     host: "DeviceGraph | None" = None  # if the features stay in host memory: the graph there
 
     @staticmethod
-    def of(dataset: Dataset, device: torch.device | str = "cpu") -> "DeviceGraph":
+    def of(dataset: AttributedGraph, device: torch.device | str = "cpu") -> "DeviceGraph":
         return DeviceGraph(dataset.schema, Block.of(dataset.graph), dataset.features).to(device)
 
     def to(self, device: torch.device | str) -> "DeviceGraph":

@@ -12,9 +12,9 @@ from torch import Tensor
 
 from rgsn.errors import SettingError
 from rgsn.graph import metapaths
+from rgsn.graph.attributed import AttributedGraph
 from rgsn.graph.blocks import Block
 from rgsn.graph.build import heterograph
-from rgsn.graph.dataset import Dataset
 from rgsn.graph.device import DeviceGraph
 from rgsn.graph.features import Features, check_dense, dense
 from rgsn.graph.schema import REVERSE, Metapath, Relation, Schema
@@ -25,6 +25,9 @@ MOST_INSTANCES = 10**7  # that are ever listed
 
 
 class Options(NamedTuple):
+    """What a view depends on besides the graph."""
+
+    target: str
     metapaths: tuple[str, ...] = ()
     hops: int = 1
     full_batch: bool = False
@@ -32,53 +35,55 @@ class Options(NamedTuple):
     path_width: int = 256
 
 
-View = Callable[[Dataset, Options], DeviceGraph]
+View = Callable[[AttributedGraph, Options], DeviceGraph]
 
 
-def heterogeneous(dataset: Dataset, options: Options) -> DeviceGraph:
+def heterogeneous(dataset: AttributedGraph, options: Options) -> DeviceGraph:
     """Every type and relation."""
     return DeviceGraph.of(dataset)
 
 
-def edgeless(dataset: Dataset, options: Options) -> DeviceGraph:
-    return _among_targets(dataset, {})
+def edgeless(dataset: AttributedGraph, options: Options) -> DeviceGraph:
+    return _among_targets(dataset, options, {})
 
 
-def homogeneous(dataset: Dataset, options: Options) -> DeviceGraph:
+def homogeneous(dataset: AttributedGraph, options: Options) -> DeviceGraph:
     """The target type with one relation: its own edges or, if it has none, its meta-paths' ends."""
     links = metapaths.adjacency_of(_links(dataset, options))
-    return _among_targets(dataset, {"links": links._replace(weights=None)})
+    return _among_targets(dataset, options, {"links": links._replace(weights=None)})
 
 
-def gcn_normalized(dataset: Dataset, options: Options) -> DeviceGraph:
+def gcn_normalized(dataset: AttributedGraph, options: Options) -> DeviceGraph:
     """`homogeneous` with self-loops, weighted as D^-½ A D^-½."""
     links = _with_loops(_links(dataset, options))
     scales = sparse.diags_array(np.diff(links.indptr).astype(np.float32) ** -0.5)
-    return _among_targets(dataset, {"links": metapaths.adjacency_of(scales @ links @ scales)})
-
-
-def metapath_counts(dataset: Dataset, options: Options) -> DeviceGraph:
-    """A relation for each of the target type's meta-paths, weighted by its instances."""
-    matrices = _path_matrices(dataset, options.metapaths)
     return _among_targets(
-        dataset, {name: metapaths.adjacency_of(m) for name, m in matrices.items()}
+        dataset, options, {"links": metapaths.adjacency_of(scales @ links @ scales)}
     )
 
 
-def metapath_pairs(dataset: Dataset, options: Options) -> DeviceGraph:
+def metapath_counts(dataset: AttributedGraph, options: Options) -> DeviceGraph:
+    """A relation for each of the target type's meta-paths, weighted by its instances."""
+    matrices = _path_matrices(dataset, options)
+    return _among_targets(
+        dataset, options, {name: metapaths.adjacency_of(m) for name, m in matrices.items()}
+    )
+
+
+def metapath_pairs(dataset: AttributedGraph, options: Options) -> DeviceGraph:
     """Like `metapath_counts`, but each pair of ends is one edge, and each node has a loop."""
-    matrices = _path_matrices(dataset, options.metapaths)
+    matrices = _path_matrices(dataset, options)
     edges = {name: metapaths.adjacency_of(_with_loops(m)) for name, m in matrices.items()}
-    return _among_targets(dataset, edges)
+    return _among_targets(dataset, options, edges)
 
 
-def metapath_instances(dataset: Dataset, options: Options) -> DeviceGraph:
+def metapath_instances(dataset: AttributedGraph, options: Options) -> DeviceGraph:
     """Meta-paths whose inner nodes count too. Only the target type keeps its features.
 
     For full batches an edge is an instance. Otherwise the block holds the plain relations, from
     which a sampler draws instances.
     """
-    paths = metapaths.choose(dataset.schema, dataset.target, options.metapaths)
+    paths = metapaths.choose(dataset.schema, options.target, options.metapaths)
     relations = tuple((path[0][0], name, path[-1][2]) for name, path in paths.items())
     schema = Schema(dataset.schema.node_types, relations, tuple(paths.values()))
     whole = Block.of(dataset.graph)
@@ -89,32 +94,32 @@ def metapath_instances(dataset: Dataset, options: Options) -> DeviceGraph:
         }
         edges = {relation: pair[0] for relation, pair in listed.items()}
         whole = Block(whole.sizes, edges, instances={r: pair[1] for r, pair in listed.items()})
-    return DeviceGraph(schema, whole, _target_features(dataset))
+    return DeviceGraph(schema, whole, _target_features(dataset, options))
 
 
-def sign_features(dataset: Dataset, options: Options) -> DeviceGraph:
+def sign_features(dataset: AttributedGraph, options: Options) -> DeviceGraph:
     """SIGN's input: the features, and their means over 1, 2… hops of the merged graph."""
     graph = DeviceGraph.of(dataset)
-    x = _filled(dataset, graph, options.hops + 1)
-    width = x[dataset.target].shape[1]
-    hops = torch.zeros(dataset.counts[dataset.target], (options.hops + 1) * width).to(
-        x[dataset.target]
+    x = _filled(dataset, options, graph, options.hops + 1)
+    width = x[options.target].shape[1]
+    hops = torch.zeros(dataset.counts[options.target], (options.hops + 1) * width).to(
+        x[options.target]
     )
     for hop, columns in enumerate(hops.split(width, dim=1)):
-        columns.copy_(x[dataset.target])
+        columns.copy_(x[options.target])
         x = {
             name: graph.neighbour_means(into, x, 1e-30)
             if (into := graph.schema.into(name))
             else x[name] * 0
             for name in (x if hop < options.hops else [])
         }
-    return replace(edgeless(dataset, options), features={dataset.target: hops})
+    return replace(edgeless(dataset, options), features={options.target: hops})
 
 
-def fused(dataset: Dataset, options: Options) -> DeviceGraph:
+def fused(dataset: AttributedGraph, options: Options) -> DeviceGraph:
     """Each meta-path's features are a node type, with one edge to each target from its own row."""
-    target, count = dataset.target, dataset.counts[dataset.target]
-    found = path_features(dataset, options.path_length, options.path_width)
+    target, count = options.target, dataset.counts[options.target]
+    found = path_features(dataset, options.target, options.path_length, options.path_width)
     types = {name: target if name == ITSELF else name for name in found}
     own_row = Adjacency.of_grid(torch.arange(count)[:, None])
     edges = {(types[name], name, target): own_row for name in found}
@@ -123,51 +128,55 @@ def fused(dataset: Dataset, options: Options) -> DeviceGraph:
     return DeviceGraph(Schema(tuple(features), tuple(edges)), whole, features)
 
 
-def directed(dataset: Dataset, options: Options) -> DeviceGraph:
+def directed(dataset: AttributedGraph, options: Options) -> DeviceGraph:
     """HGT's input: every relation and its reverse apart; features filled in, with log₁₀ degree."""
     graph = DeviceGraph.of(dataset)
     split = Block.of(directed_graph(dataset))
     schema, features = Schema(graph.schema.node_types, tuple(split.edges)), dict[str, Features]()
-    for name, rows in _filled(dataset, graph).items():
+    for name, rows in _filled(dataset, options, graph).items():
         degrees = sum((split.edges[r].degrees for r in schema.into(name)), torch.zeros(len(rows)))
         features[name] = torch.cat([rows, degrees.clamp(min=1).log10()[:, None].to(rows)], dim=1)
-    years = {} if dataset.years is None else {dataset.target: dataset.years}
+    years = {} if dataset.years is None else {options.target: dataset.years}
     return DeviceGraph(schema, split._replace(years=years), features)
 
 
-def directed_graph(dataset: Dataset) -> DGLGraph:
+def directed_graph(dataset: AttributedGraph) -> DGLGraph:
     """The published edges and a reverse of each relation, citations included."""
     edges = dataset.given_edges()
     reverses = {(t, REVERSE + name, s): ends[::-1] for (s, name, t), ends in edges.items()}
     return heterograph(dataset.counts, edges | reverses)
 
 
-def _target_features(dataset: Dataset) -> dict[str, Features]:
-    return {name: rows for name, rows in dataset.features.items() if name == dataset.target}
+def _target_features(dataset: AttributedGraph, options: Options) -> dict[str, Features]:
+    return {name: rows for name, rows in dataset.features.items() if name == options.target}
 
 
-def _among_targets(dataset: Dataset, relations: dict[str, Adjacency]) -> DeviceGraph:
-    target = dataset.target
+def _among_targets(
+    dataset: AttributedGraph, options: Options, relations: dict[str, Adjacency]
+) -> DeviceGraph:
+    target = options.target
     edges = {(target, name, target): adjacency for name, adjacency in relations.items()}
     whole = Block({target: dataset.counts[target]}, edges)
-    return DeviceGraph(Schema((target,), tuple(edges)), whole, _target_features(dataset))
+    return DeviceGraph(Schema((target,), tuple(edges)), whole, _target_features(dataset, options))
 
 
-def _path_matrices(dataset: Dataset, texts: tuple[str, ...]) -> dict[str, sparse.csr_array]:
-    whole, target = Block.of(dataset.graph), dataset.target
+def _path_matrices(dataset: AttributedGraph, options: Options) -> dict[str, sparse.csr_array]:
+    whole, target = Block.of(dataset.graph), options.target
     return {
         name: metapaths.matrix_of(whole, path)
-        for name, path in metapaths.choose(dataset.schema, target, texts).items()
+        for name, path in metapaths.choose(dataset.schema, target, options.metapaths).items()
         if path[0][0] == path[-1][2] == target
     }
 
 
-def _links(dataset: Dataset, options: Options) -> sparse.csr_array:
-    target = dataset.target
+def _links(dataset: AttributedGraph, options: Options) -> sparse.csr_array:
+    target = options.target
     own = tuple(
         f"{target}/{name}" for source, name, _ in dataset.schema.into(target) if source == target
     )
-    first, *others = _path_matrices(dataset, options.metapaths or own).values()
+    first, *others = _path_matrices(
+        dataset, options._replace(metapaths=options.metapaths or own)
+    ).values()
     links = sparse.csr_array(sum(others, first).astype(bool), dtype=np.float32)
     return links - sparse.diags_array(links.diagonal())
 
@@ -187,15 +196,17 @@ def _all_instances(whole: Block, relation: Relation, path: Metapath) -> tuple[Ad
     return instances.all_into(torch.arange(whole.sizes[relation[2]]))
 
 
-def _filled(dataset: Dataset, graph: DeviceGraph, copies: int = 1) -> dict[str, Tensor]:
+def _filled(
+    dataset: AttributedGraph, options: Options, graph: DeviceGraph, copies: int = 1
+) -> dict[str, Tensor]:
     """Features of one width for every type: its own, its neighbours' mean, or zeros.
 
     The width is the target's, or else another type's. A graph without any gets its log degrees.
     """
     given = dataset.features or _degrees(graph)
-    like = given.get(dataset.target, max(given.values(), key=lambda rows: rows.shape[1]))
+    like = given.get(options.target, max(given.values(), key=lambda rows: rows.shape[1]))
     width = like.shape[1]
-    check_dense(width * max(sum(dataset.counts.values()), copies * dataset.counts[dataset.target]))
+    check_dense(width * max(sum(dataset.counts.values()), copies * dataset.counts[options.target]))
     x = {name: dense(rows) for name, rows in given.items() if rows.shape[1] == width}
     x |= graph.spread(x)
     first = next(iter(x.values()))

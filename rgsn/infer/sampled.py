@@ -20,7 +20,7 @@ def infer_sampled(
     repeats: int,
     seed: int,
 ) -> Inference:
-    """A node's log-probabilities and embedding are means over every batch that gives it some."""
+    """A node's outputs and embedding are means over every batch that gives it some."""
     generator = torch.Generator().manual_seed(seed)
     requests = [
         r for _ in range(repeats) for r in shuffled(nodes, batch_size, generator, graph.device)
@@ -33,11 +33,10 @@ def infer_sampled(
         for request in tqdm(requests, "evaluating", leave=False, disable=None, delay=1):
             batch = sampler.sample(request)
             logits, hidden = network.propagate(network.read(batch), batch.blocks, None, batch.seeds)
-            scores = logits if network.layout.multi_label else logits.log_softmax(1)
-            values = torch.cat([logits.new_ones(len(logits), 1), scores, hidden], 1)
+            values = torch.cat([logits.new_ones(len(logits), 1), logits, hidden], 1)
             if totals is None:
                 totals = values.new_zeros(len(nodes) + 1, values.shape[1])
             totals.index_add_(0, row_of[batch.seeds], values)
     assert totals is not None
-    means, classes = totals[:-1, 1:] / totals[:-1, :1], network.layout.classes
+    means, classes = totals[:-1, 1:] / totals[:-1, :1], network.layout.outputs
     return Inference(means[:, :classes], means[:, classes:], [])

@@ -29,9 +29,8 @@ class Layout:
     projected_widths: dict[str, int]
     input_width: int
     target: str
-    classes: int
+    outputs: int
     appended: tuple[int, int] | None = None  # the shape of frozen embeddings of the target type
-    multi_label: bool = False  # whether each class has a yes or no of its own
     side_width: int = 0
     side_labels: int | None = None  # the number of target nodes, if labels are propagated
 
@@ -58,14 +57,14 @@ class Network(nn.Module):
             width += layout.appended[1]
         self.layers = nn.ModuleList()
         for last in [False] * (model.depth - 1) + [True]:
-            out_width = layout.classes if last and not model.head else model.width
+            out_width = layout.outputs if last and not model.head else model.width
             layer = family.layer(Slot(layout.schema, width, out_width, last, tricks.norm), model)
             self.layers.append(layer)
             width = cast(int, layer.out_width)
-        self.head = Linear(width, layout.classes) if model.head else None
+        self.head = Linear(width, layout.outputs) if model.head else None
         self.side = None
         if layout.side_width:
-            known = (layout.side_labels, layout.classes) if layout.side_labels else None
+            known = (layout.side_labels, layout.outputs) if layout.side_labels else None
             self.side = Side(layout.side_width, width, known)
         if family.gain:
             self._initialise(family.gain)

@@ -14,8 +14,8 @@ from torch import Tensor
 
 from rgsn import ops
 from rgsn.graph import metapaths
+from rgsn.graph.attributed import AttributedGraph
 from rgsn.graph.blocks import Block
-from rgsn.graph.dataset import Dataset
 from rgsn.graph.schema import Metapath, Relation
 from rgsn.paths.walks import carry, paths_into
 
@@ -24,19 +24,18 @@ CHUNK_VALUES = 2**26  # nodes times classes that are carried at once
 ROUNDING = 1e-10  # of a node's own share: what subtracting it can leave behind
 
 
-def label_paths(dataset: Dataset, length: int) -> list[Metapath]:
+def label_paths(dataset: AttributedGraph, target: str, classes: int, length: int) -> list[Metapath]:
     trained = dataset.earlier.dataset if dataset.earlier else dataset
-    each = len(trained.labels) * trained.classes
-    return paths_into(trained.schema, trained.target, [trained.target], length, each)
+    each = trained.counts[target] * classes
+    return paths_into(trained.schema, target, [target], length, each)
 
 
-def label_features(dataset: Dataset, known: Tensor, length: int) -> Tensor:
+def label_features(dataset: AttributedGraph, target: str, known: Tensor, length: int) -> Tensor:
     """(targets, paths × classes): the root of each class's share of the labels that arrive.
 
-    `known` is (targets, classes), with a row of -1 for a node that sends nothing. The data set's
-    own labels are not read.
+    `known` is (targets, classes), with a row of -1 for a node that sends nothing.
     """
-    paths, whole = label_paths(dataset, length), Block.of(dataset.graph)
+    paths, whole = label_paths(dataset, target, known.shape[1], length), Block.of(dataset.graph)
     matrices = {r: _normalised(whole, r) for path in paths for r in path}
     edges = {r: metapaths.adjacency_of(m)._replace(matrix=None) for r, m in matrices.items()}
     senders = (known >= 0).any(1)
@@ -45,7 +44,7 @@ def label_features(dataset: Dataset, known: Tensor, length: int) -> Tensor:
     own = {
         index: torch.from_numpy(_diagonal([matrices[r] for r in paths[index]])) for index in short
     }
-    folds = torch.where(senders, _folds(dataset), FOLDS)
+    folds = torch.where(senders, _folds(dataset, target), FOLDS)
 
     def along(chosen: list[int], x: Tensor, keep: Callable[[int, Tensor], None]) -> None:
         def step(x: Tensor, relation: Relation) -> Tensor:
@@ -93,8 +92,10 @@ def _diagonal(steps: Sequence[sparse.csr_array]) -> NDArray:
     return steps[1].astype(np.float64).multiply(steps[0].T).sum(axis=1)
 
 
-def _folds(dataset: Dataset) -> Tensor:
+def _folds(dataset: AttributedGraph, target: str) -> Tensor:
     """A node keeps its fold in a newer version of the graph."""
     if dataset.earlier:
-        return _folds(dataset.earlier.dataset)[dataset.earlier.places]
-    return torch.randint(FOLDS, (len(dataset.labels),), generator=torch.Generator().manual_seed(0))
+        return _folds(dataset.earlier.dataset, target)[dataset.earlier.places]
+    return torch.randint(
+        FOLDS, (dataset.counts[target],), generator=torch.Generator().manual_seed(0)
+    )

@@ -6,7 +6,7 @@ from weakref import WeakKeyDictionary
 import torch
 from torch import Tensor
 
-from rgsn.graph import Dataset
+from rgsn.dataset import Dataset
 from rgsn.paths.features import path_features
 from rgsn.paths.labels import label_features
 from rgsn.settings import (
@@ -17,7 +17,7 @@ from rgsn.settings import (
     TrainSettings,
     Tricks,
 )
-from rgsn.train.side import as_rows
+from rgsn.tasks import MultiLabel
 
 MANY_LABELS = 10_000  # from here on, noise in the steps matters more than overfitting
 LABELLED_SHARE = 0.2
@@ -32,7 +32,7 @@ _decided: WeakKeyDictionary[Dataset, bool] = WeakKeyDictionary()
 
 def plus_settings(dataset: Dataset) -> Settings:
     """In training, validation data also chooses the epoch and the stage."""
-    labelled, classes = len(dataset.splits["train"]), dataset.classes
+    labelled, classes = len(dataset.splits["train"]), dataset.task.outputs
     many = labelled >= MANY_LABELS
     model = ModelSettings(
         name="rgsn-plus",
@@ -53,7 +53,7 @@ def plus_settings(dataset: Dataset) -> Settings:
         train = TrainSettings(epochs=epochs, early_stopping=False)
     else:
         # The loss of a multi-label task is a mean over its classes too.
-        penalty = PRIOR / labelled / (classes if dataset.multi_label else 1)
+        penalty = PRIOR / labelled / (classes if isinstance(dataset.task, MultiLabel) else 1)
         optimizer = OptimizerSettings(lr=0.01, eps=1e-8, weight_decay=penalty, decoupled=False)
         train = TrainSettings(epochs=200, patience=30, patience_steps=30, select_by="loss")
     sampler = SamplerSettings(name="rows", batch_size=BATCH)
@@ -67,9 +67,9 @@ def _labels_help(dataset: Dataset) -> bool:
         return True
     if dataset not in _decided:
         length, width = Tricks.path_length, Tricks.path_width
-        known = as_rows(dataset.training_labels(), dataset.classes)
-        features = list(path_features(dataset, length, width).values())
-        labels = [label_features(dataset, known, length)]
+        known = dataset.task.label_rows(dataset.task.training_labels())
+        features = list(path_features(dataset, dataset.target, length, width).values())
+        labels = [label_features(dataset, dataset.target, known, length)]
         _decided[dataset] = _ridge_error(dataset, labels) < _ridge_error(dataset, features)
     return _decided[dataset]
 
@@ -79,7 +79,7 @@ def _ridge_error(dataset: Dataset, inputs: list[Tensor]) -> float:
     parts = dataset.splits["train"], dataset.splits["valid"]
     train, valid = (ids[:: math.ceil(len(ids) / PROBED)] for ids in parts)
     x, held = (torch.cat([rows[ids] for rows in inputs], dim=1).double() for ids in (train, valid))
-    y, wanted = (as_rows(dataset.labels[i], dataset.classes).double() for i in (train, valid))
+    y, wanted = (dataset.task.label_rows(dataset.labels[i]).double() for i in (train, valid))
     x, held, usual = x - x.mean(0), held - x.mean(0), y.mean(0)
     gram = x @ x.T
     gram += torch.eye(len(x)) * (gram.diagonal().mean() + 1e-12)

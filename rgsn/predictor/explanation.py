@@ -8,13 +8,13 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from rgsn.dataset import Dataset
 from rgsn.errors import SettingError
-from rgsn.graph import Dataset, Relation
+from rgsn.graph import Relation
 from rgsn.graph.schema import REVERSE
 from rgsn.infer.occlusion import MOST_NEIGHBOURS, Omission
 from rgsn.paths.features import ITSELF
-from rgsn.predictor.frames import class_names, ids_of
-from rgsn.settings import check_choice
+from rgsn.predictor.frames import ids_of
 
 SHOWN = 8  # relations, and neighbours
 
@@ -37,17 +37,10 @@ class Explanation:
         omissions: list[Omission],
         without: Tensor,
         degrees: dict[Relation, int],
-        multi_label: bool,
         label: object = None,
     ) -> "Explanation":
-        names = [str(name) for name in class_names(dataset).to_pylist()]
-        if label is not None:
-            check_choice("label", str(label), names)
-        chosen = int(logits.argmax()) if label is None else names.index(str(label))
-        scores = torch.cat([logits[None], without]).double().cpu()
-        odds = scores[:, chosen]
-        if not multi_label:
-            odds = odds - scores.index_fill(1, torch.tensor(chosen), -torch.inf).logsumexp(1)
+        outputs = torch.cat([logits[None], without]).cpu()
+        name, odds = dataset.task.evidence(outputs, None if label is None else str(label))
         ids = functools.cache(functools.partial(ids_of, dataset))
         relations, neighbours = [], []
         for (what, neighbour), rest in zip(omissions, odds[1:], strict=True):
@@ -62,7 +55,7 @@ class Explanation:
                 )
         return Explanation(
             f"{dataset.target} {node}",
-            names[chosen],
+            name,
             float(odds[0].sigmoid()),
             _ranked(relations, "relation", "neighbours"),
             _ranked(neighbours, "relation", "type", "id"),

@@ -10,12 +10,10 @@ import pyarrow.compute as pc
 import torch
 from torch import Tensor
 
+from rgsn.dataset import Dataset
 from rgsn.errors import DataError
-from rgsn.graph import Dataset
 from rgsn.settings import check_range
-from rgsn.train.metrics import chosen_labels
-
-CHUNK_VALUES = 2**20
+from rgsn.tasks import Task
 
 
 def ids_of(dataset: Dataset, node_type: str) -> pa.Array:
@@ -47,30 +45,8 @@ def numbers_of(dataset: Dataset, node_type: str, ids: object) -> Tensor:
     return torch.tensor(found.to_numpy()).long()
 
 
-def class_names(dataset: Dataset) -> pa.Array:
-    return pa.array(dataset.class_names or range(dataset.classes))
-
-
-def predictions(
-    dataset: Dataset, ids: pa.Array, logits: Tensor, multi_label: bool, top: int | None
-) -> pd.DataFrame:
-    """A row for each node and predicted label, or for each of its `top` likeliest."""
+def predictions(task: Task, ids: pa.Array, outputs: Tensor, top: int | None) -> pd.DataFrame:
+    """The task's columns for these `outputs`, after a column of their nodes' `ids`."""
     check_range("top", 1 if top is None else top, 1)
-    parts, size = [], max(CHUNK_VALUES // logits.shape[1], 1)
-    for index, chunk in enumerate(logits.cpu().split(size)):
-        kept, classes, chances = _likeliest(chunk, multi_label, top)
-        parts.append((index * size + kept.nonzero()[:, 0], classes[kept], chances[kept]))
-    rows, labels, values = (torch.cat(part).numpy() for part in zip(*parts, strict=True))
-    columns = {"id": ids.take(rows), "label": class_names(dataset).take(labels)}
-    return pa.table(columns | {"probability": values}).to_pandas()
-
-
-def _likeliest(logits: Tensor, multi_label: bool, top: int | None) -> tuple[Tensor, Tensor, Tensor]:
-    """Which of each node's likeliest classes to list; those classes; their probabilities."""
-    counts = torch.full((len(logits),), min(top or 1, logits.shape[1]))
-    if multi_label and top is None:
-        counts = chosen_labels(logits).sum(1)
-    most = int(counts.max()) if len(counts) else 1
-    best, classes = logits.max(1, keepdim=True) if most == 1 else logits.topk(most, dim=1)
-    chances = best.double().sigmoid() if multi_label else logits.softmax(1).gather(1, classes)
-    return torch.arange(most) < counts[:, None], classes, chances.double()
+    rows, columns = task.predictions(outputs.cpu(), top)
+    return pd.DataFrame({"id": ids.take(rows.numpy()).to_pandas()} | columns)

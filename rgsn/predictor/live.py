@@ -13,8 +13,9 @@ from torch import Tensor
 from rgsn.data.names import Names, forgetting_on_error
 from rgsn.data.tables.encoders import encode
 from rgsn.data.tables.read import Table
+from rgsn.dataset import Dataset
 from rgsn.errors import DataError, SettingError
-from rgsn.graph import Block, Dataset, Features, Relation, store
+from rgsn.graph import Block, Features, Relation, store
 from rgsn.graph.editable import Pairs
 from rgsn.graph.schema import REVERSE
 from rgsn.infer.incremental import Change, Incremental
@@ -171,9 +172,9 @@ class Live:
         return Update(self._frame(changed, None), recomputed, full_pass, self.engine.drift())
 
     def _frame(self, numbers: Tensor, top: int | None) -> pd.DataFrame:
-        known, multi_label = self.names[self.network.target].names, self.network.layout.multi_label
+        known = self.names[self.network.target].names
         ids = frames.as_ids([known[number] for number in numbers.tolist()], self.dataset)
-        return frames.predictions(self.dataset, ids, self.engine.logits(numbers), multi_label, top)
+        return frames.predictions(self.dataset.task, ids, self.engine.logits(numbers), top)
 
     def _names(self, name: str) -> Names:
         if name not in self.names:

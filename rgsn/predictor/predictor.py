@@ -10,9 +10,9 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from rgsn.dataset import Dataset, open_dataset
 from rgsn.errors import DataError
-from rgsn.graph import Dataset, DeviceGraph
-from rgsn.graph.store import open_dataset
+from rgsn.graph import DeviceGraph
 from rgsn.infer import Inference, infer, infer_sampled
 from rgsn.infer.occlusion import occlude
 from rgsn.nn import Network, RelationWeights
@@ -62,9 +62,10 @@ class Predictor:
         """From a run's folder or `save`'s. Name any plug-in again, as `within` or `across`."""
         path = find_run(Path(folder).expanduser()) / CHECKPOINT
         checkpoint, settings, graph = load_trained(path, choose_device(device), **aggregators)
-        if graph is None or not graph.exists():
-            what = "its graph" if graph is None else graph.name
-            raise DataError(f"{path.parent} lacks {what}. Copy the whole folder, or train again.")
+        if not graph.exists():
+            raise DataError(
+                f"{path.parent} lacks {graph.name}. Copy the whole folder, or train again."
+            )
         dataset = open_dataset(graph)
         attach_side(checkpoint.network, dataset)
         return Predictor(*checkpoint, dataset, settings)
@@ -95,9 +96,9 @@ class Predictor:
 
     def predict(self, nodes: object = None, top: int | None = None) -> pd.DataFrame:
         """`id`, `label`, `probability`: a row for each predicted label, or the `top` likeliest."""
-        numbers, multi_label = self._numbers(nodes), self.network.layout.multi_label
+        numbers = self._numbers(nodes)
         ids = frames.ids_of(self.dataset, self.network.target).take(numbers.numpy())
-        return frames.predictions(self.dataset, ids, self._infer(numbers).logits, multi_label, top)
+        return frames.predictions(self.dataset.task, ids, self._infer(numbers).logits, top)
 
     def embed(self, nodes: object = None) -> pd.DataFrame:
         """`id`, then the last hidden layer as `e0`, `e1` and so on."""
@@ -113,10 +114,7 @@ class Predictor:
         edges = self.graph.whole.restrict([target]).edges
         real = self.network.model.family != "fused"  # whose one edge for each path is no neighbour
         degrees = {relation: int(edges[relation].degrees[number]) * real for relation in edges}
-        multi_label = self.network.layout.multi_label
-        return Explanation.of(
-            self.dataset, str(node), logits, omissions, without, degrees, multi_label, label
-        )
+        return Explanation.of(self.dataset, str(node), logits, omissions, without, degrees, label)
 
     def live(self) -> "Live":
         """Predictions that follow changes to the graph, recomputing only what they affect."""

@@ -10,9 +10,10 @@ from dgl import DGLGraph
 from torch import Tensor
 
 from rgsn.data.own import Description, like_dgl, like_tables
+from rgsn.dataset import Dataset
 from rgsn.errors import DataError
-from rgsn.graph import Block, Dataset, DeviceGraph
-from rgsn.graph.dataset import Earlier
+from rgsn.graph import Block, DeviceGraph
+from rgsn.graph.attributed import Earlier
 from rgsn.graph.features import dense
 from rgsn.infer.newcomers import input_vectors, start_from_neighbours, typical_rows
 from rgsn.nn import Network
@@ -47,7 +48,8 @@ def read_newer(newer: Newer, trained_on: Dataset, features: str = "feat") -> Dat
     like = trained_on.features
     kept = {n: dense(x) if isinstance(like[n], Tensor) else x for n, x in newer.features.items()}
     earlier = Earlier(trained_on, _places(trained_on, newer, newer.target))
-    return replace(newer, features=kept, class_names=trained_on.class_names, earlier=earlier)
+    task = trained_on.task.unlabelled(newer.counts[newer.target])
+    return replace(newer, features=kept, task=task, earlier=earlier)
 
 
 def _outline(dataset: Dataset) -> list[str]:

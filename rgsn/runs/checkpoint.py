@@ -9,13 +9,14 @@ from typing import Any, NamedTuple
 
 import torch
 
+from rgsn.dataset import Dataset, save_dataset
 from rgsn.errors import SettingError
-from rgsn.graph import Dataset, Schema, store
+from rgsn.graph import Schema, store
 from rgsn.nn import Layout, Network, RelationWeights, plugins
-from rgsn.settings import PLUGGABLE, ModelSettings, Settings, config_of
 from rgsn.runs.provenance import plugin_digests
+from rgsn.settings import PLUGGABLE, ModelSettings, Settings, config_of
 
-FORMAT = 2
+FORMAT = 3
 
 
 class Checkpoint(NamedTuple):
@@ -26,7 +27,7 @@ class Checkpoint(NamedTuple):
 class Trained(NamedTuple):
     checkpoint: Checkpoint
     settings: Settings
-    graph: Path | None  # the data set that it was trained on; format 1 kept none
+    graph: Path  # the data set that it was trained on
 
 
 def save_checkpoint(
@@ -50,7 +51,7 @@ def _share_or_save(graph: Path, dataset: Dataset) -> None:
             if store.is_intact(other):
                 os.link(other, graph)
                 return
-    store.save_dataset(graph, dataset)
+    save_dataset(graph, dataset)
 
 
 def load_checkpoint(
@@ -62,15 +63,15 @@ def load_checkpoint(
 
 def load_trained(path: Path, device: torch.device | str, **aggregators: str | None) -> Trained:
     with store.opening(path, FORMAT, "a checkpoint") as stored:
-        if stored["format"] == 1:
-            parts = {part: stored[part] for part in ("model", "tricks")}
-            stored |= {"settings": parts, "plugins": {}, "graph": None}
+        if stored["format"] == 2:
+            stored["layout"]["outputs"] = stored["layout"].pop("classes")
+            del stored["layout"]["multi_label"]
         settings = _settings_of(stored["settings"])
         settings.model = _with_plugins(settings.model, stored["plugins"], aggregators)
         layout = Layout(**stored["layout"] | {"schema": Schema(**stored["layout"]["schema"])})
         network = network_with(stored["state"], layout, settings).to(device)
         weights = [{n: w.to(device) for n, w in layer.items()} for layer in stored["weights"]]
-        graph = stored["graph"] and path.with_name(stored["graph"])
+        graph = path.with_name(stored["graph"])
         return Trained(Checkpoint(network, weights), settings, graph)
 
 

@@ -11,11 +11,11 @@ from torch import Tensor
 
 from rgsn import ops
 from rgsn.errors import SettingError
-from rgsn.graph import Batch, Block, Dataset, DeviceGraph
+from rgsn.graph import AttributedGraph, Batch, Block, DeviceGraph
 from rgsn.sampling.base import Request, Sampler, requests_for, shuffled
 
 # METIS takes minutes on a large graph, and its result is the same for every seed.
-_partitions: WeakKeyDictionary[Dataset, dict[int, Tensor]] = WeakKeyDictionary()
+_partitions: WeakKeyDictionary[AttributedGraph, dict[int, Tensor]] = WeakKeyDictionary()
 
 
 def induced(whole: Block, nodes: Mapping[str, Tensor]) -> Block:
@@ -34,8 +34,10 @@ def induced(whole: Block, nodes: Mapping[str, Tensor]) -> Block:
 class SubgraphSampler(Sampler):
     """Chooses nodes of the graph with its types merged, which DGL numbers type after type."""
 
-    def __init__(self, dataset: Dataset, graph: DeviceGraph, depth: int) -> None:
-        self.graph, self.target, self.depth = graph, dataset.target, depth
+    def __init__(
+        self, dataset: AttributedGraph, graph: DeviceGraph, target: str, depth: int
+    ) -> None:
+        self.graph, self.target, self.depth = graph, target, depth
         self.counts = dataset.counts
 
     def choose(self, request: Request) -> Tensor:
@@ -54,9 +56,15 @@ class ClusterSampler(SubgraphSampler):
     """ClusterGCN (Chiang et al., 2019): `batch_size` of METIS's parts together."""
 
     def __init__(
-        self, dataset: Dataset, graph: DeviceGraph, depth: int, parts: int, batch_size: int
+        self,
+        dataset: AttributedGraph,
+        graph: DeviceGraph,
+        target: str,
+        depth: int,
+        parts: int,
+        batch_size: int,
     ) -> None:
-        super().__init__(dataset, graph, depth)
+        super().__init__(dataset, graph, target, depth)
         if parts > (nodes := sum(self.counts.values())):
             raise SettingError(f"sampler.parts={parts} is more than the graph's {nodes:,} nodes.")
         known = _partitions.setdefault(dataset, {})
@@ -80,9 +88,16 @@ class WalkSampler(SubgraphSampler):
     """GraphSAINT (Zeng et al., 2020) without its reweighting: walks from roots of any type."""
 
     def __init__(
-        self, dataset: Dataset, graph: DeviceGraph, depth: int, roots: int, hops: int, steps: int
+        self,
+        dataset: AttributedGraph,
+        graph: DeviceGraph,
+        target: str,
+        depth: int,
+        roots: int,
+        hops: int,
+        steps: int,
     ) -> None:
-        super().__init__(dataset, graph, depth)
+        super().__init__(dataset, graph, target, depth)
         self.merged, self.roots, self.hops, self.steps = _merged(dataset), roots, hops, steps
 
     def epoch(self, generator: torch.Generator) -> list[Request]:
@@ -109,7 +124,7 @@ def walk(graph: dgl.DGLGraph, request: Request, **options: object) -> Tensor:
         dgl.utils.set_num_threads(threads)
 
 
-def _merged(dataset: Dataset) -> dgl.DGLGraph:
+def _merged(dataset: AttributedGraph) -> dgl.DGLGraph:
     return dgl.graph(
         dgl.to_homogeneous(dataset.graph, store_type=False).edges(),
         num_nodes=sum(dataset.counts.values()),

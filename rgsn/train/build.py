@@ -11,8 +11,9 @@ import torch
 from torch import Tensor
 
 from rgsn import sampling
+from rgsn.dataset import Dataset
 from rgsn.errors import SettingError
-from rgsn.graph import Dataset, DeviceGraph, views
+from rgsn.graph import DeviceGraph, views
 from rgsn.graph.features import dense
 from rgsn.nn import Layout, Network
 from rgsn.nn.families import family_of
@@ -22,7 +23,7 @@ from rgsn.train.gpu import host
 from rgsn.train.metapath2vec import metapath2vec
 from rgsn.train.optimizer import Optimizer
 from rgsn.train.resume import TRAINING, Saver
-from rgsn.train.side import as_rows, attach_side, side_width
+from rgsn.train.side import attach_side, side_width
 from rgsn.train.step import Step
 
 # Each data set's latest view, for the next seed.
@@ -47,7 +48,9 @@ def build_graph(
     """The graph as the model of `settings` sees it."""
     settings = settings or Settings()
     model, view = settings.model, family_of(settings.model).view
-    options = views.Options(tuple(model.metapaths), model.hops, settings.sampler.name == "full")
+    options = views.Options(
+        dataset.target, tuple(model.metapaths), model.hops, settings.sampler.name == "full"
+    )
     if view is views.fused:
         tricks = settings.tricks
         length = tricks.path_length if tricks.paths else 0
@@ -78,9 +81,8 @@ def layout_of(dataset: Dataset, graph: DeviceGraph, settings: Settings) -> Layou
         {} if ready else widths,
         width,
         dataset.target,
-        dataset.classes,
+        dataset.task.outputs,
         (counts[dataset.target], walks.width) if walks.enabled else None,
-        dataset.multi_label,
         side_width(dataset, settings.model, settings.tricks),
         counts[dataset.target] if settings.tricks.labels else None,
     )
@@ -91,15 +93,16 @@ def build_network(
 ) -> Network:
     """Also prepares what is learned or filled in before training, unless that has begun."""
     saver, home = saver or Saver(), graph.host or graph
+    layout = layout_of(dataset, home, settings)
     with home.device:
-        network = Network(layout_of(dataset, home, settings), settings.model, settings.tricks)
+        network = Network(layout, settings.model, settings.tricks)
     if not saver.holds(TRAINING):
         if settings.tricks.ft and not graph.schema.paths:
             network.inputs.fill_tables(home)
         if network.appended is not None:
             network.appended.copy_(metapath2vec(dataset, settings.metapath2vec, home.device, saver))
     if network.side is not None and network.side.known is not None:
-        network.side.known.copy_(as_rows(dataset.training_labels(), dataset.classes))
+        network.side.known.copy_(dataset.task.label_rows(dataset.task.training_labels()))
     attach_side(network, dataset)
     if graph.host:
         host.move_all_but_tables(network, graph.device)
@@ -121,9 +124,11 @@ def build_sampler(
             graph, target, train, fanouts, size, options.per_relation
         ),
         "instances": lambda: sampling.InstanceSampler(graph, target, train, fanouts, size),
-        "cluster": lambda: sampling.ClusterSampler(dataset, graph, depth, options.parts, size),
+        "cluster": lambda: sampling.ClusterSampler(
+            dataset, graph, target, depth, options.parts, size
+        ),
         "walk": lambda: sampling.WalkSampler(
-            dataset, graph, depth, size, options.hops, options.steps
+            dataset, graph, target, depth, size, options.hops, options.steps
         ),
         "budget": lambda: sampling.BudgetSampler(
             graph, target, depth, size, options.steps, options.hops, options.budget
@@ -141,7 +146,7 @@ def build_step(
 ) -> tuple[Step, sampling.Sampler]:
     """By default for a new network, on the training labels."""
     network = build_network(dataset, graph, settings) if network is None else network
-    labels = dataset.training_labels() if taught is None else taught
+    labels = dataset.task.training_labels() if taught is None else taught
     seeds = None if taught is None else (taught >= 0).any(1).nonzero()[:, 0]
     sampler = build_sampler(dataset, graph, settings, seeds)
     batches, group = len(sampler.epoch(torch.Generator())), process_group()
@@ -153,7 +158,7 @@ def build_step(
         )
     total_steps = settings.train.epochs * math.ceil(batches / group.size)
     optimizer = Optimizer(network, settings.optimizer, total_steps)
-    return Step(network, labels.to(graph.device), optimizer), sampler
+    return Step(network, dataset.task, labels.to(graph.device), optimizer), sampler
 
 
 def check_compatible(settings: Settings) -> None:

@@ -3,12 +3,12 @@
 import torch
 from torch import Tensor
 
-from rgsn.graph import Dataset, DeviceGraph
+from rgsn.dataset import Dataset
+from rgsn.graph import DeviceGraph
 from rgsn.infer import Inference, infer, infer_batched, infer_sampled
 from rgsn.nn import Network, RelationWeights
 from rgsn.sampling import Sampler
 from rgsn.settings import Settings
-from rgsn.train.metrics import roc_auc, score
 from rgsn.train.svm import svm_scores
 
 MOST_SAMPLED = 4096  # validation nodes that choose the epoch, where each batch must be sampled
@@ -18,7 +18,7 @@ class Evaluator:
     def __init__(
         self, dataset: Dataset, graph: DeviceGraph, sampler: Sampler, settings: Settings
     ) -> None:
-        self.graph, self.sampler, self.labels = graph, sampler, dataset.labels
+        self.graph, self.sampler, self.task = graph, sampler, dataset.task
         self.options, self.seed = settings.evaluation, settings.seed
         self.valid, self.test = dataset.splits["valid"], dataset.splits["test"].sort().values
         self.weights: RelationWeights = []  # over the whole graph, at the latest validation
@@ -26,12 +26,14 @@ class Evaluator:
     def validate(self, network: Network) -> dict[str, float]:
         valid = self.valid
         if self.options.protocol == "batched":
-            return self._score("valid", self._batched_logits(network)[: len(valid)], valid)
+            return self.task.score_split(
+                "valid", self._batched_logits(network)[: len(valid)], valid
+            )
         if self.options.protocol == "sampled":
             order = torch.randperm(len(valid), generator=torch.Generator().manual_seed(self.seed))
             valid = valid[order[:MOST_SAMPLED]]
         logits, _, self.weights = self._infer(network, valid, 1)
-        return self._score("valid", logits, valid)
+        return self.task.score_split("valid", logits, valid)
 
     def conclude(self, network: Network) -> tuple[dict[str, float], RelationWeights]:
         """The one place that reads test labels."""
@@ -39,16 +41,15 @@ class Evaluator:
         batched = self.options.protocol == "batched"
         logits = self._batched_logits(network) if batched else inference.logits
         valid, test = logits.split([len(self.valid), len(self.test)])
-        metrics = self._score("valid", valid, self.valid) | self._score("test", test, self.test)
-        for split, scores, nodes in [("valid", valid, self.valid), ("test", test, self.test)]:
-            if (area := roc_auc(scores.cpu(), self.labels[nodes])) is not None:
-                metrics[f"{split}_roc_auc"] = area
+        metrics = self.task.score_split("valid", valid, self.valid) | self.task.score_split(
+            "test", test, self.test
+        )
         if self.options.svm:
-            metrics |= svm_scores(inference.embeddings[len(valid) :], self.labels[self.test])
+            metrics |= svm_scores(inference.embeddings[len(valid) :], self.task.labels[self.test])
         return metrics, inference.weights
 
     def all_logits(self, network: Network) -> Tensor:
-        return self._infer(network, torch.arange(len(self.labels)), 1).logits
+        return self._infer(network, torch.arange(len(self.task.labels)), 1).logits
 
     def _infer(self, network: Network, nodes: Tensor, repeats: int) -> Inference:
         size = self.options.batch_size
@@ -60,10 +61,6 @@ class Evaluator:
         """Of the validation and then the test nodes, which that protocol shuffles together."""
         nodes = torch.cat([self.valid, self.test])
         return infer_batched(network, self.graph, nodes, self.options.batch_size, self.seed)
-
-    def _score(self, split: str, logits: Tensor, nodes: Tensor) -> dict[str, float]:
-        scores = score(logits, self.labels[nodes].to(logits.device))
-        return {f"{split}_{name}": value for name, value in scores.items()}
 
 
 def named_weights(network: Network, weights: RelationWeights) -> dict[str, float]:

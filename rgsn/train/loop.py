@@ -11,9 +11,9 @@ from torch import Tensor
 from tqdm.auto import tqdm
 
 from rgsn import ops
+from rgsn.dataset import Dataset
 from rgsn.errors import DivergenceError
-from rgsn.graph import Dataset, DeviceGraph
-from rgsn.graph.dataset import labelled
+from rgsn.graph import DeviceGraph
 from rgsn.nn import Network, RelationWeights
 from rgsn.sampling import Request
 from rgsn.settings import Settings
@@ -32,7 +32,6 @@ from rgsn.train.gpu.capture import make_runner
 from rgsn.train.gpu.host import copy_to_host, on_host, stays_on_host
 from rgsn.train.randomness import fixed_order, seeded
 from rgsn.train.resume import TRAINING, Saver, State
-from rgsn.train.self_training import pseudo_labels
 from rgsn.train.side import attach_side
 from rgsn.train.stopping import EarlyStopping
 
@@ -124,7 +123,7 @@ class Training:
             if progress.stage == tricks.stages:
                 break
             logits = self.evaluator.all_logits(on_host(self.network))
-            taught = pseudo_labels(logits, self.dataset.training_labels(), tricks.stage_share)
+            taught = self.dataset.task.pseudo_labels(logits, tricks.stage_share)
             progress.taught = self.group.broadcast(taught)
             progress.stage, progress.stage_start = progress.stage + 1, len(progress.history)
             self._begin_stage()
@@ -142,7 +141,7 @@ class Training:
             self.dataset, self.graph, self.settings, self.network, taught
         )
         self.optimizer = step.optimizer
-        self.training_nodes = int(labelled(step.labels.cpu().numpy()).sum())
+        self.training_nodes = int(self.dataset.task.is_labelled(step.labels).sum())
         self.run_step: Callable[[list[Request]], Tensor]
         if self.group.size > 1:
             self.run_step = ParallelStep(step, self.sampler, self.train, self.group)

@@ -8,8 +8,9 @@ from torch import Tensor
 from tqdm.auto import tqdm
 
 from rgsn import ops
+from rgsn.dataset import Dataset
 from rgsn.errors import SettingError
-from rgsn.graph import Dataset, Schema, metapaths, views
+from rgsn.graph import Schema, metapaths, views
 from rgsn.graph.device import CPU
 from rgsn.ops import Adjacency
 from rgsn.sampling.base import shuffled

@@ -1,10 +1,9 @@
 """Giving a network its side inputs: meta-path features, and propagated labels."""
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
-from rgsn.graph import Dataset
+from rgsn.dataset import Dataset
 from rgsn.nn import Network
 from rgsn.paths.features import ITSELF, path_features
 from rgsn.paths.labels import label_features, label_paths
@@ -12,8 +11,9 @@ from rgsn.settings import ModelSettings, Tricks
 
 
 def side_width(dataset: Dataset, model: ModelSettings, tricks: Tricks) -> int:
-    paths = len(label_paths(dataset, tricks.path_length)) if tricks.labels else 0
-    return paths * dataset.classes + sum(x.shape[1] for x in _paths(dataset, model, tricks))
+    classes = dataset.task.outputs
+    paths = len(label_paths(dataset, dataset.target, classes, tricks.path_length)) * tricks.labels
+    return paths * classes + sum(x.shape[1] for x in _paths(dataset, model, tricks))
 
 
 def attach_side(network: Network, dataset: Dataset) -> None:
@@ -24,21 +24,15 @@ def attach_side(network: Network, dataset: Dataset) -> None:
     features = _paths(dataset, network.model, network.tricks)
     parts = [(rows / len(features) ** 0.5).half() for rows in features]
     if side.known is not None:
-        parts.append(label_features(dataset, side.known.cpu(), network.tricks.path_length))
+        parts.append(
+            label_features(dataset, dataset.target, side.known.cpu(), network.tricks.path_length)
+        )
     values = parts[0] if len(parts) == 1 else torch.cat(parts, dim=1)
     side.values = values.to(side.linear.weight.device)
-
-
-def as_rows(labels: Tensor, classes: int) -> Tensor:
-    """A row of probabilities for each node, or of -1 where its label is unknown."""
-    if labels.dim() == 2:
-        return labels.half()
-    rows = F.pad(torch.eye(classes, dtype=torch.float16), (0, 0, 0, 1), value=-1)
-    return rows[labels]
 
 
 def _paths(dataset: Dataset, model: ModelSettings, tricks: Tricks) -> list[Tensor]:
     if not tricks.paths or model.family == "fused":  # which reads them as its relations
         return []
-    found = path_features(dataset, tricks.path_length, tricks.path_width)
+    found = path_features(dataset, dataset.target, tricks.path_length, tricks.path_width)
     return [rows for name, rows in found.items() if name != ITSELF]

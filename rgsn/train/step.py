@@ -7,6 +7,7 @@ from torch import Tensor
 from rgsn import ops
 from rgsn.graph import Batch
 from rgsn.nn import Network, RelationalLayer
+from rgsn.tasks import Task
 from rgsn.train.loss import batch_loss
 from rgsn.train.optimizer import Gradients, Optimizer, gradient_of
 
@@ -14,8 +15,8 @@ from rgsn.train.optimizer import Gradients, Optimizer, gradient_of
 class Step:
     """Nothing here waits for the device or changes shape, so a GPU can capture it."""
 
-    def __init__(self, network: Network, labels: Tensor, optimizer: Optimizer) -> None:
-        self.network, self.labels, self.optimizer = network, labels, optimizer
+    def __init__(self, network: Network, task: Task, labels: Tensor, optimizer: Optimizer) -> None:
+        self.network, self.task, self.labels, self.optimizer = network, task, labels, optimizer
         self.tricks = network.tricks
 
     @property
@@ -44,7 +45,7 @@ class Step:
         rows = self.optimizer.begin(batch.nodes)
 
         def backward(shift: Tensor | None, share: float) -> Tensor:
-            loss = loss_of(self.network, self.labels, batch, rows, shift) * share
+            loss = loss_of(self.network, self.task, self.labels, batch, rows, shift) * share
             loss.backward()
             return loss.detach()
 

@@ -5,10 +5,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
 from rgsn.errors import DataError
+from rgsn.tasks.scores import f1_scores
 
 HELD_OUT = (0.8, 0.6, 0.4, 0.2)
 SEEDS = range(182_318, 182_328)
@@ -24,13 +24,14 @@ def svm_scores(embeddings: Tensor, labels: Tensor) -> dict[str, float]:
     from sklearn.multiclass import OneVsRestClassifier
     from sklearn.svm import LinearSVC
 
-    x, y = embeddings.double().cpu().numpy(), labels.clamp(min=0).cpu().numpy()
+    true = labels.cpu() if labels.dim() == 1 else labels.cpu() == 1
+    x, y = embeddings.double().cpu().numpy(), true.numpy()
 
-    def split_scores(held_out: float, seed: int) -> list[float]:
+    def split_scores(held_out: float, seed: int) -> tuple[float, float]:
         train, test = train_test_split(np.arange(len(y)), test_size=held_out, random_state=seed)
         svm = LinearSVC(dual=False) if y.ndim == 1 else OneVsRestClassifier(LinearSVC(dual=False))
         predicted = svm.fit(x[train], y[train]).predict(x[test])
-        return _f1_scores(y[test], predicted)
+        return f1_scores(torch.from_numpy(predicted).to(true.dtype), true[test])
 
     scores = {}
     with warnings.catch_warnings(), ThreadPoolExecutor(torch.get_num_threads()) as threads:
@@ -48,12 +49,3 @@ def svm_scores(embeddings: Tensor, labels: Tensor) -> dict[str, float]:
             for average, mean in zip(("macro", "micro"), means, strict=True):
                 scores[f"svm_{average}_f1_{round(100 * (1 - held_out))}"] = float(mean)
     return scores
-
-
-def _f1_scores(true: NDArray, predicted: NDArray) -> list[float]:
-    """Macro and micro, as scikit-learn's, whose checks take longer than a small fit."""
-    if true.ndim == 1:
-        classes = np.union1d(true, predicted)
-        true, predicted = true[:, None] == classes, predicted[:, None] == classes
-    hits, mentions = 2 * (true * predicted).sum(0), true.sum(0) + predicted.sum(0)
-    return [(hits / mentions.clip(1)).mean(), hits.sum() / max(mentions.sum(), 1)]

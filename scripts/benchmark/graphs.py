@@ -10,8 +10,10 @@ import torch
 from rgsn.cli import jobs
 from rgsn.cli.config import configure
 from rgsn.data.standins import RECIPES
-from rgsn.graph import SPLITS, Dataset, Relation, heterograph, with_reverses
+from rgsn.dataset import Dataset
+from rgsn.graph import Relation, heterograph, with_reverses
 from rgsn.settings import Settings
+from rgsn.tasks import SPLITS, Classification
 
 MAG = RECIPES["synthetic-mag"]
 RGCN = "model.within=mean model.across=sum tricks.norm=false tricks.ft=false"
@@ -34,9 +36,8 @@ def random_graph(
     parts = np.split(rng.permutation(papers), [int(papers * 0.855), int(papers * 0.943)])
     splits = dict(zip(SPLITS, map(torch.from_numpy, parts), strict=True))
     labels, years = (torch.from_numpy(rng.integers(n, size=papers)) for n in (MAG.classes, 10))
-    return Dataset(
-        "random", graph, {"paper": features}, "paper", MAG.classes, labels, splits, years=years
-    )
+    task = Classification("paper", labels, splits, MAG.classes)
+    return Dataset("random", graph, {"paper": features}, years=years, task=task)
 
 
 def like_mag(times: float, width: int = 128, hub: bool = False) -> Dataset:

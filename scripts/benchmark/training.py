@@ -101,7 +101,10 @@ def time_peer(works: list[str], job: Job, peer: str, device: torch.device) -> Ti
     (dataset, settings), library = job.load(), libraries.library_of(peer)
     if library.layer_for(settings) is None:
         return {}
-    graph, labels = build_graph(dataset, settings, device), dataset.training_labels().to(device)
+    graph, labels = (
+        build_graph(dataset, settings, device),
+        dataset.task.training_labels().to(device),
+    )
     sampler = build_sampler(dataset, graph, settings)
     requests = sampler.epoch(torch.Generator())
     ours = [

@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 import torch
 
+from rgsn.dataset import Dataset
 from rgsn.errors import DataError
-from rgsn.graph import Dataset, heterograph, with_reverses
-from tests.graphs import random_dataset
+from rgsn.graph import heterograph, with_reverses
+from tests.graphs import random_dataset, with_task
 
 CITES = ("paper", "cites", "paper")
 
@@ -25,11 +26,20 @@ def test_mutual_citations_and_loops_are_not_doubled():
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda d: {"splits": d.splits | {"test": d.splits["train"][:1]}}, "more than once"),
-        (lambda d: {"splits": d.splits | {"valid": d.splits["valid"][:0]}}, "valid split is empty"),
-        (lambda d: {"splits": d.splits | {"valid": torch.tensor([40])}}, "valid split, row 1"),
-        (lambda d: {"labels": d.labels - 1}, "train split's labels"),
-        (lambda d: {"labels": d.labels[1:]}, "40 paper nodes, but 39 labels"),
+        (
+            lambda d: {"task": replace(d.task, splits=d.splits | {"test": d.splits["train"][:1]})},
+            "more than once",
+        ),
+        (
+            lambda d: {"task": replace(d.task, splits=d.splits | {"valid": d.splits["valid"][:0]})},
+            "valid split is empty",
+        ),
+        (
+            lambda d: {"task": replace(d.task, splits=d.splits | {"valid": torch.tensor([40])})},
+            "valid split, row 1",
+        ),
+        (lambda d: {"task": replace(d.task, labels=d.labels - 1)}, "train split's labels"),
+        (lambda d: {"task": replace(d.task, labels=d.labels[1:])}, "40 paper nodes, but 39 labels"),
         (lambda d: {"features": {"paper": d.features["paper"][1:]}}, "39 feature rows"),
         (lambda d: {"features": {"paper": d.features["paper"].log()}}, "blank or infinite"),
     ],
@@ -47,8 +57,8 @@ def test_the_fingerprint_follows_the_content_alone():
     others = [
         replace(dataset, graph=random_dataset(seed=1).graph),
         replace(dataset, features=dataset.features | {"paper": dataset.features["paper"] + 1e-9}),
-        replace(dataset, labels=dataset.labels.roll(1)),
-        replace(dataset, splits=swapped),
+        with_task(dataset, labels=dataset.labels.roll(1)),
+        with_task(dataset, splits=swapped),
     ]
     assert same.fingerprint == dataset.fingerprint
     assert len({dataset.fingerprint, *(other.fingerprint for other in others)}) == 5

@@ -1,4 +1,3 @@
-from dataclasses import replace
 from functools import reduce
 
 import numpy as np
@@ -14,8 +13,7 @@ from rgsn.graph import Schema, SparseRows, metapaths
 from rgsn.paths import labels, walks
 from rgsn.paths.condense import Condenser
 from rgsn.paths.features import ITSELF, path_features
-from rgsn.train.side import as_rows
-from tests.graphs import random_dataset
+from tests.graphs import random_dataset, with_task
 
 
 def matrix(dataset, relation):
@@ -31,7 +29,7 @@ def path_matrix(dataset, path, normalise):
 @given(st.integers(0, 99))
 def test_features_point_as_the_dense_products_do(seed):
     dataset = random_dataset(seed, widths={"paper": 6, "field": 3})
-    found = path_features(dataset, 3, 16)
+    found = path_features(dataset, "paper", 3, 16)
     assert len(found) == 1 + 2 + 4 + 8
     for name, rows in found.items():
         path = () if name == ITSELF else metapaths.parse(dataset.schema, name)
@@ -42,15 +40,18 @@ def test_features_point_as_the_dense_products_do(seed):
         assert_close(
             torch.nn.functional.normalize(rows[:, : x.shape[1]]), expected, atol=1e-3, rtol=0
         )
-    assert path_features(dataset, 3, 16) is found
+    assert path_features(dataset, "paper", 3, 16) is found
 
 
 @given(st.integers(0, 99))
 def test_labels_are_the_dense_products_without_each_node_s_own_or_its_fold_s(seed):
     dataset = random_dataset(seed)
-    known, paths = as_rows(dataset.training_labels(), 3), labels.label_paths(dataset, 3)
-    found = labels.label_features(dataset, known, 3).view(40, len(paths), 3)
-    senders, folds = known[:, 0] >= 0, labels._folds(dataset)
+    known, paths = (
+        dataset.task.label_rows(dataset.task.training_labels()),
+        labels.label_paths(dataset, "paper", 3, 3),
+    )
+    found = labels.label_features(dataset, "paper", known, 3).view(40, len(paths), 3)
+    senders, folds = known[:, 0] >= 0, labels._folds(dataset, "paper")
 
     def symmetric(a):
         return a / (a.sum(1, keepdim=True).clamp(min=1) * a.sum(0).clamp(min=1)).sqrt()
@@ -66,11 +67,11 @@ def test_labels_are_the_dense_products_without_each_node_s_own_or_its_fold_s(see
 
 def test_the_data_set_s_own_labels_are_not_read_and_chunks_change_nothing(monkeypatch):
     dataset = random_dataset()
-    known = as_rows(dataset.training_labels(), 3)
-    expected = labels.label_features(dataset, known, 4)
+    known = dataset.task.label_rows(dataset.task.training_labels())
+    expected = labels.label_features(dataset, "paper", known, 4)
     monkeypatch.setattr(labels, "CHUNK_VALUES", 1)
-    other = replace(dataset, labels=dataset.labels.flip(0))
-    assert_close(labels.label_features(other, known, 4), expected)
+    other = with_task(dataset, labels=dataset.labels.flip(0))
+    assert_close(labels.label_features(other, "paper", known, 4), expected)
 
 
 def test_paths_are_capped_by_whole_lengths_and_by_memory():

@@ -93,14 +93,24 @@ def test_a_meta_path_through_a_hub_is_refused_before_it_is_built():
     edges = with_reverses({("paper", "about", "field"): (papers, papers * 0)})
     dataset = dataset_of({"paper": len(papers), "field": 1}, edges, {})
     with pytest.raises(SettingError, match="10,000,000,000 pairs"):
-        views.metapath_counts(dataset, views.Options())
+        views.metapath_counts(
+            dataset,
+            views.Options(
+                "paper",
+            ),
+        )
     with pytest.raises(SettingError, match="10,000,000,000 instances"):
-        views.metapath_instances(dataset, views.Options(full_batch=True))
+        views.metapath_instances(dataset, views.Options("paper", full_batch=True))
 
 
 def test_sign_s_hops_are_means_over_the_merged_graph():
     dataset = random_dataset()
-    graph = views.heterogeneous(dataset, views.Options())
+    graph = views.heterogeneous(
+        dataset,
+        views.Options(
+            "paper",
+        ),
+    )
     x = dataset.features | graph.spread(dataset.features)
     merged = dgl.to_homogeneous(dataset.graph)
     h, papers, hops = (
@@ -112,13 +122,19 @@ def test_sign_s_hops_are_means_over_the_merged_graph():
         hops.append(h[papers])
         h = dgl.ops.copy_u_mean(merged, h)
     assert_close(
-        views.sign_features(dataset, views.Options(hops=3)).features["paper"], torch.cat(hops, 1)
+        views.sign_features(dataset, views.Options("paper", hops=3)).features["paper"],
+        torch.cat(hops, 1),
     )
 
 
 def test_hgt_s_graph_keeps_citations_and_their_reverses_apart():
     raw = archives.MAG
-    graph = views.directed(raw.to_dataset("mag", "stand-in"), views.Options())
+    graph = views.directed(
+        raw.to_dataset("mag", "stand-in"),
+        views.Options(
+            "paper",
+        ),
+    )
     citing, cited = map(torch.tensor, raw.edges["paper", "cites", "paper"])
     degrees = {name: edges.degrees for (_, name, _), edges in graph.whole.edges.items()}
     assert len(degrees) == 8
@@ -132,4 +148,9 @@ def test_wide_features_are_not_spread_past_the_limit(view, monkeypatch):
     dataset = random_dataset(widths={"paper": -100}, dtype=torch.float32)
     monkeypatch.setattr("rgsn.graph.features.MOST_DENSE_VALUES", 40 * 100)  # the papers' alone
     with pytest.raises(SettingError, match="dense matrix"):
-        view(dataset, views.Options())
+        view(
+            dataset,
+            views.Options(
+                "paper",
+            ),
+        )

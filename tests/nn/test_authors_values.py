@@ -62,19 +62,19 @@ def build(case, device):
     network = build_network(dataset, graph, settings).double()
     stored = VALUES["cases"][case]["parameters"]
     network.load_state_dict(by_our_names(stored, graph.schema, network.inputs.table_types))
-    return network, graph, labels.to(device), settings
+    return network, graph, dataset.task, labels.to(device), settings
 
 
 @pytest.mark.parametrize("edge_cost", [0, 1e9], ids=["cheapest order", "transform first"])
 @pytest.mark.parametrize("case", CASES)
 def test_outputs_and_gradients(case, edge_cost, kernel_device, monkeypatch):
     monkeypatch.setattr(layer_module, "EDGE_COST", edge_cost)
-    (network, graph, labels, _), expected = build(case, kernel_device), VALUES["cases"][case]
+    (network, graph, task, labels, _), expected = build(case, kernel_device), VALUES["cases"][case]
     batch = graph.full_batch("paper", 2)
     for logits in (network(batch), infer(network, graph).logits):
         assert_close(logits.log_softmax(1), double(expected["paper_log_probabilities"]), **CLOSE)
 
-    loss = batch_loss(network, labels, batch, {}, None)
+    loss = batch_loss(network, task, labels, batch, {}, None)
     assert_close(loss, double(expected["loss"]), **CLOSE)
     grads = torch.autograd.grad(loss, list(network.parameters()), materialize_grads=True)
     ours = dict(zip(network.state_dict(), grads, strict=True))
@@ -85,7 +85,7 @@ def test_outputs_and_gradients(case, edge_cost, kernel_device, monkeypatch):
 
 @pytest.mark.parametrize("case", CASES)
 def test_five_optimiser_steps(case, device):
-    network, graph, labels, settings = build(case, device)
-    step = Step(network, labels, Optimizer(network, settings.optimizer, 5))
+    network, graph, task, labels, settings = build(case, device)
+    step = Step(network, task, labels, Optimizer(network, settings.optimizer, 5))
     losses = torch.stack([step(graph.full_batch("paper", 2)) for _ in range(5)])
     assert_close(losses, double(VALUES["cases"][case]["trajectory"]), **CLOSE)

@@ -66,12 +66,25 @@ def test_gcn_and_sgc(widths, hops):
         expected = through(
             dgl.nn.GraphConv(*widths), {"weight": weight.T, "bias": bias}, graph, x["paper"]
         )
-    block = views.gcn_normalized(DATASET, views.Options()).whole
+    block = views.gcn_normalized(
+        DATASET,
+        views.Options(
+            "paper",
+        ),
+    ).whole
     assert_same(layer(block, x)["paper"], expected, layer, x, 1e-5)  # Â is in single precision
 
 
 def test_graphsage():
-    view, x = views.homogeneous(DATASET, views.Options()), inputs(6)
+    view, x = (
+        views.homogeneous(
+            DATASET,
+            views.Options(
+                "paper",
+            ),
+        ),
+        inputs(6),
+    )
     layer = randomised(RelationalLayer(view.schema, 6, 4, Mean, Sum, norm=False))
     own = layer.updates[0].own
     parameters = {
@@ -98,7 +111,15 @@ def dgl_gat(layer, graph, x):
 
 def test_gat():
     layer, x = randomised(GatLayer(6, 8, 2, 0.0)), inputs(6)
-    ours = layer(views.gcn_normalized(DATASET, views.Options()).whole, x)["paper"]
+    ours = layer(
+        views.gcn_normalized(
+            DATASET,
+            views.Options(
+                "paper",
+            ),
+        ).whole,
+        x,
+    )["paper"]
     assert_same(ours, dgl_gat(layer, CITATIONS, x["paper"]), layer, x)
 
 
@@ -108,7 +129,7 @@ def semantic_by_the_book(semantic, paths):
 
 
 def test_han():
-    view, x = views.metapath_pairs(DATASET, views.Options(PATHS)), inputs(6)
+    view, x = views.metapath_pairs(DATASET, views.Options("paper", PATHS)), inputs(6)
     layer = randomised(HanLayer(view.schema, 6, 8, 2, 0.0, 0.0))
     graphs = [
         dgl.metapath_reachable_graph(DATASET.graph, list(metapaths.parse(DATASET.schema, p)))
@@ -124,7 +145,15 @@ def test_han():
 
 
 def test_gsn_has_one_matrix():
-    view, x = views.homogeneous(DATASET, views.Options()), inputs(6)
+    view, x = (
+        views.homogeneous(
+            DATASET,
+            views.Options(
+                "paper",
+            ),
+        ),
+        inputs(6),
+    )
     layer, rows = randomised(RelationalLayer(view.schema, 6, 4, SimAttention, Sum, own="tied")), []
     update, h = layer.updates[0], x["paper"]
     for node, z in enumerate(update.own(h)):
@@ -140,7 +169,7 @@ def test_gsn_has_one_matrix():
     [("none", "separate", 4), ("messages", "none", 9), ("output", "separate", 6)],
 )
 def test_m_gsn_counts_every_instance(within, unit, own, width):
-    view, x = views.metapath_counts(DATASET, views.Options(PATHS)), inputs(6)
+    view, x = views.metapath_counts(DATASET, views.Options("paper", PATHS)), inputs(6)
     layer, messages = (
         randomised(RelationalLayer(view.schema, 6, width, within, Sim, False, own, unit)),
         [],
@@ -160,7 +189,7 @@ def test_m_gsn_counts_every_instance(within, unit, own, width):
 def test_magnn():
     texts = ("paper/paper", "paper/author/institution/author/paper")
     view, x = (
-        views.metapath_instances(DATASET, views.Options(texts, full_batch=True)),
+        views.metapath_instances(DATASET, views.Options("paper", texts, full_batch=True)),
         inputs(4, DATASET.counts),
     )
     layer, paths = randomised(MagnnLayer(view.schema, 4, 4, 3, 0.0)), []
@@ -187,7 +216,15 @@ def test_magnn():
 
 
 def hgt_on(years):
-    view, x = views.directed(DATASET, views.Options()), inputs(6, DATASET.counts)
+    view, x = (
+        views.directed(
+            DATASET,
+            views.Options(
+                "paper",
+            ),
+        ),
+        inputs(6, DATASET.counts),
+    )
     layer = randomised(HgtLayer(view.schema, 6, 2, 0.0))
     return layer, view.schema, x, layer(view.whole._replace(years=years), x)
 

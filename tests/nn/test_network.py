@@ -1,5 +1,4 @@
 import math
-from dataclasses import replace
 
 import pytest
 import torch
@@ -9,7 +8,7 @@ from torch.testing import assert_close
 
 from rgsn.graph import DeviceGraph
 from rgsn.train.build import build_network
-from tests.graphs import WIDTH, network_on, random_dataset, small_settings
+from tests.graphs import WIDTH, network_on, random_dataset, small_settings, with_task
 
 
 def dense(rows):
@@ -83,7 +82,7 @@ def test_types_may_have_features_of_different_widths_or_none(device):
 
 
 def test_the_head_gives_two_classes_graded_confidence():
-    dataset = replace(random_dataset(), classes=2, labels=torch.arange(40) % 2)
+    dataset = with_task(random_dataset(), classes=2, labels=torch.arange(40) % 2)
     graph, spreads = DeviceGraph.of(dataset), {}
     for head in (False, True):
         network = build_network(dataset, graph, small_settings(head=head)).double()

@@ -16,8 +16,7 @@ from rgsn.cli.config import CONF
 from rgsn.cli.main import main
 from rgsn.errors import DataError
 from rgsn.infer.newcomers import input_vectors
-from rgsn.train.metrics import chosen_labels, roc_auc, score
-from tests.formats import write_checkpoint_1
+from rgsn.tasks import MultiLabel
 from tests.shops import copy_shop, edit, settings_of, shop_frames, trained, with_frames
 
 MODELS = sorted(path.stem for path in CONF.glob("model/*.yaml"))
@@ -96,7 +95,8 @@ def test_several_labels_are_learned_and_listed():
 
 def test_multi_label_scores_are_scikit_learn_s():
     logits, labels = torch.randn(200, 5).round(decimals=1), torch.randint(2, (200, 5)).char()
-    found, chosen = score(logits, labels), chosen_labels(logits)
+    task = MultiLabel("", labels, {}, 5)
+    found, chosen = task.score(logits, labels), task.chosen(logits)
     assert found["accuracy"] == pytest.approx(
         metrics.jaccard_score(labels, chosen, average="samples")
     )
@@ -107,7 +107,7 @@ def test_multi_label_scores_are_scikit_learn_s():
     assert found["loss"] == pytest.approx(
         metrics.log_loss(labels.flatten(), logits.sigmoid().flatten())
     )
-    assert roc_auc(logits, labels) == pytest.approx(metrics.roc_auc_score(labels, logits))
+    assert found["roc_auc"] == pytest.approx(metrics.roc_auc_score(labels, logits))
 
 
 @pytest.mark.parametrize("kind", ["several labels", "no features"])
@@ -182,15 +182,6 @@ def test_a_table_runs_on_tables_with_several_labels():
     for table in ("table2", "table4", "table6"):
         assert main(["table", table, "dataset=tables", "dataset.path=shop", "seeds=1", *QUICK]) == 0
         assert "not run" not in Path(f"results/{table}/tables/{table}.md").read_text()
-
-
-def test_a_checkpoint_of_format_1_opens():
-    stored = write_checkpoint_1(Path("checkpoint.pt"))
-    network, weights = rgsn.load_checkpoint(stored)
-    plain = torch.load(stored, weights_only=True)
-    assert plain["format"] == 1
-    torch.testing.assert_close(dict(network.state_dict()), dict(plain["state"]))
-    torch.testing.assert_close(weights, plain["weights"])
 
 
 @pytest.mark.parametrize(

@@ -24,13 +24,18 @@ MAG = archives.MAG.to_dataset("mag", "stand-in")
 def subgraph_sampler(name, device="cpu"):
     """Deep enough that the first block holds every type. Also returns the graph it draws from."""
     if name == "budget":
-        graph = views.directed(MAG, views.Options()).to(device)
+        graph = views.directed(
+            MAG,
+            views.Options(
+                "paper",
+            ),
+        ).to(device)
         return BudgetSampler(graph, "paper", 3, 8, 3, 3, 10), views.directed_graph(MAG)
     graph = DeviceGraph.of(MAG, device)
     sampler = (
-        ClusterSampler(MAG, graph, 3, 8, 3)
+        ClusterSampler(MAG, graph, "paper", 3, 8, 3)
         if name == "cluster"
-        else WalkSampler(MAG, graph, 3, 30, 2, 3)
+        else WalkSampler(MAG, graph, "paper", 3, 30, 2, 3)
     )
     return sampler, MAG.graph
 
@@ -81,7 +86,20 @@ def test_the_budget_sampler_draws_in_proportion_to_the_square():
     # Seeds 0 and 1 give author 0 a budget of 1/2 + 1, and author 1 of 1/2.
     edges = with_reverses({("author", "writes", "paper"): ([0, 1, 0, 2, 3], [0, 0, 1, 2, 2])})
     dataset = dataset_of({"paper": 4, "author": 4}, edges, {"paper": torch.ones(4, 2)})
-    sampler = BudgetSampler(views.directed(dataset, views.Options()), "paper", 1, 3, 1, 1, 2)
+    sampler = BudgetSampler(
+        views.directed(
+            dataset,
+            views.Options(
+                "paper",
+            ),
+        ),
+        "paper",
+        1,
+        3,
+        1,
+        1,
+        2,
+    )
     batches = [
         sampler.sample(Request(torch.arange(3).int(), torch.tensor([key]))) for key in range(1500)
     ]

@@ -14,12 +14,12 @@ from rgsn.cli.config import CONF, configure
 from rgsn.cli.main import main
 from rgsn.graph import with_reverses
 from rgsn.infer import infer
+from rgsn.tasks import Classification
 from rgsn.train.evaluation import Evaluator
 from rgsn.train.resume import Saver, read_state
-from rgsn.train.self_training import pseudo_labels
 from rgsn.train.side import attach_side
 from tests import archives
-from tests.graphs import dataset_of
+from tests.graphs import dataset_of, with_task
 from tests.shops import copy_shop, shop_frames, with_frames
 
 MODELS = sorted(path.stem for path in CONF.glob("model/*.yaml"))
@@ -38,7 +38,9 @@ def dataset():
 
 def relabelled(dataset, split):
     ids = dataset.splits[split]
-    return replace(dataset, labels=dataset.labels.index_put((ids,), (dataset.labels[ids] + 1) % 4))
+    return with_task(
+        dataset, labels=dataset.labels.index_put((ids,), (dataset.labels[ids] + 1) % 4)
+    )
 
 
 @pytest.mark.parametrize("model", MODELS)
@@ -86,7 +88,8 @@ def test_flipping_a_training_label_leaves_that_node_s_logits_alone(model, stages
 
 def test_the_surest_share_of_each_class_is_taught():
     logits = torch.tensor([[9.0, 0], [3, 0], [2, 0], [0, 0.2], [0, 0.1], [0, 5]])
-    taught = pseudo_labels(logits, torch.tensor([1, -1, -1, -1, -1, 0]), 0.5)
+    task = Classification("", torch.tensor([1, 0, 0, 1, 1, 0]), {"train": torch.tensor([0, 5])}, 2)
+    taught = task.pseudo_labels(logits, 0.5)
     expected = [
         [0, 1],
         torch.tensor([6.0, 0]).softmax(0),
@@ -169,7 +172,7 @@ def test_with_few_labels_validation_decides_whether_they_are_propagated(signal):
     x = torch.randn(1000, 4) + 2 * labels[:, None] * (signal == "features")
     edges = with_reverses({("paper", "in", "group"): (torch.arange(1000), groups)})
     whole = dataset_of({"paper": 1000, "group": 20}, edges, {"paper": x}, labels=labels, classes=2)
-    few = replace(whole, splits=whole.splits | {"train": whole.splits["train"][:100]})
+    few = with_task(whole, splits=whole.splits | {"train": whole.splits["train"][:100]})
     settings = rgsn.plus_settings(few)
     assert settings.tricks.labels == (signal == "groups")
     assert rgsn.fit(few, replace(settings, device="cpu")).metrics["valid_accuracy"] > 0.9

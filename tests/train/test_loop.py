@@ -17,11 +17,11 @@ from rgsn.graph import DeviceGraph, with_reverses
 from rgsn.infer import infer
 from rgsn.nn import Network
 from rgsn.settings import SamplerSettings, Settings, TrainSettings
+from rgsn.tasks import Classification
 from rgsn.train.build import build_network
 from rgsn.train.evaluation import Evaluator
-from rgsn.train.metrics import score
 from rgsn.train.stopping import EarlyStopping
-from tests.graphs import EDGES, WIDTH, dataset_of, random_dataset, small_settings
+from tests.graphs import EDGES, WIDTH, dataset_of, random_dataset, small_settings, with_task
 
 SAMPLERS = {"neighbour": None, "full": SamplerSettings("full")}
 EVERYTHING = {"ft": True, "flag": True, "dropout": 0.5}
@@ -43,7 +43,7 @@ def test_validation_and_test_labels_change_no_weight(sampler):
         labels = dataset.labels.clone()
         for split in splits:
             labels[dataset.splits[split]] = (labels[dataset.splits[split]] + 1) % 3
-        return replace(dataset, labels=labels)
+        return with_task(dataset, labels=labels)
 
     def weights(data, epochs):
         settings.train.epochs = epochs
@@ -58,7 +58,7 @@ def test_validation_and_test_labels_change_no_weight(sampler):
 
 SAME_BITS = """
 import hashlib, torch, rgsn
-from tests.graphs import random_dataset, small_settings
+from tests.graphs import with_task, random_dataset, small_settings
 dataset = random_dataset(dtype=torch.float32, widths={"paper": 70, "field": -9})
 settings = small_settings(ft=True, flag=True, dropout=0.5, input_width=100, width=50)
 for settings.seed in (0, 0, 1):
@@ -116,7 +116,7 @@ def test_the_result_is_the_best_validation_epoch_s(device):
     assert_close(again.weights, fit.weights, atol=1e-2 if device.type == "cuda" else 0, rtol=0)
     for split in ("valid", "test"):
         ids = dataset.splits[split]
-        loss = score(again.logits.cpu()[ids], dataset.labels[ids])["loss"]
+        loss = dataset.task.score(again.logits.cpu()[ids], dataset.labels[ids])["loss"]
         assert loss == pytest.approx(
             fit.metrics[f"{split}_loss"], rel=1e-2 if device.type == "cuda" else 1e-5
         )
@@ -159,7 +159,7 @@ def test_scores_match_scikit_learn():
         torch.randint(5, (60,)),
     )
     predicted = logits.argmax(1)
-    assert score(logits, labels) == pytest.approx(
+    assert Classification("", labels, {}, 7).score(logits, labels) == pytest.approx(
         {
             "accuracy": accuracy_score(labels, predicted),
             "macro_f1": f1_score(labels, predicted, average="macro"),
@@ -252,7 +252,7 @@ state = lambda: (
     torch.are_deterministic_algorithms_enabled(), os.environ.get("OMP_NUM_THREADS"))
 before = state()
 import rgsn
-from tests.graphs import random_dataset, small_settings
+from tests.graphs import with_task, random_dataset, small_settings
 assert state() == before
 rgsn.fit(random_dataset(dtype=torch.float32), small_settings())
 assert state() == before

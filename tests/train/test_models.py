@@ -1,7 +1,5 @@
 """Every model in conf/, through the one loop."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 import torch
@@ -18,7 +16,7 @@ from rgsn.train.metapath2vec import metapath2vec, skip_gram_loss
 from rgsn.train.optimizer import Optimizer
 from rgsn.train.svm import svm_scores
 from tests import archives
-from tests.graphs import network_on, random_dataset, small_settings
+from tests.graphs import network_on, random_dataset, small_settings, with_task
 
 MODELS = sorted(path.stem for path in CONF.glob("model/*.yaml"))
 SHORT = ["dataset=mini-arxiv", "train.epochs=2", "metapath2vec.epochs=1", "sampler.steps=2"]
@@ -49,8 +47,8 @@ def test_it_trains_on_any_schema_and_its_checkpoint_opens(model, graph, device):
 def test_held_out_labels_change_no_weight(model):
     settings = configure([f"model={model}", "device=cpu", *SHORT, "train.epochs=1"]).settings
     dataset = GRAPHS["mag"]()
-    train = dataset.training_labels()
-    relabelled = replace(dataset, labels=torch.where(train >= 0, train, (dataset.labels + 1) % 4))
+    train = dataset.task.training_labels()
+    relabelled = with_task(dataset, labels=torch.where(train >= 0, train, (dataset.labels + 1) % 4))
     assert_close(
         *(rgsn.fit(d, settings).network.state_dict() for d in (dataset, relabelled)), atol=0, rtol=0
     )

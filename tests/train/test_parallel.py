@@ -72,11 +72,11 @@ def compare_with_one_process(case):
     dataset = random_dataset()
     torch.manual_seed(group.rank)  # the first's weights must prevail
     network, graph = network_on(dataset, settings)
-    labels, sampler = dataset.training_labels(), build_sampler(dataset, graph, settings)
+    labels, sampler = dataset.task.training_labels(), build_sampler(dataset, graph, settings)
     if "captured" in case:
         recordings = imitate_capture(patch)
         patch.setattr(parallel, "runner_of", lambda work, _, sampler, __: padded(work, sampler))
-    step = Step(network, labels, Optimizer(network, options, 100))
+    step = Step(network, dataset.task, labels, Optimizer(network, options, 100))
     run = parallel.ParallelStep(step, sampler, settings.train, group)
     plain, generator = copy.deepcopy(network), torch.Generator().manual_seed(1)
     rates = {"lr": 0.004, "eps": 1e-6, "weight_decay": 0.01}

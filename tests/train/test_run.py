@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from rgsn.train.metrics import score
 from torch.testing import assert_close
 
 import rgsn
@@ -16,7 +17,6 @@ from rgsn.graph import DeviceGraph
 from rgsn.infer import infer
 from rgsn.records import Record
 from rgsn.runs import provenance
-from rgsn.train.metrics import score
 from tests.graphs import random_dataset, small_settings
 
 

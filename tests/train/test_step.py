@@ -54,10 +54,10 @@ def follow(settings, device, runner_for, epochs=4, widths=None):
     settings.model.width = 32
     dataset = random_dataset(widths=widths)
     network, graph = network_on(dataset, settings, device)
-    plain, labels = copy.deepcopy(network), dataset.training_labels().to(device)
+    plain, labels = copy.deepcopy(network), dataset.task.training_labels().to(device)
     optimizer = torch.optim.AdamW(plain.parameters(), lr=0.004, eps=1e-6, weight_decay=0.01)
     sampler, generator = build_sampler(dataset, graph, settings), torch.Generator().manual_seed(1)
-    step = Step(network, labels, Optimizer(network, settings.optimizer, 100))
+    step = Step(network, dataset.task, labels, Optimizer(network, settings.optimizer, 100))
     run = runner_for(step, sampler)
     for _ in range(epochs):
         for request in sampler.epoch(generator):

@@ -49,12 +49,13 @@ def build(spec: Spec, name: str, like: Dataset | None = None) -> Dataset:
     del tables, table  # their text is as large as the graph that is built next
     counts = {node: len(text) for node, text in ids.items()}
     one_way = frozenset(entry.relation for entry in spec.edges if not entry.reverse)
-    raw = RawGraph(counts, edges, features, target, len(names), labels, splits, None, one_way)
+    raw = RawGraph(
+        counts, edges, features, target, len(names), labels, splits, None, one_way, names
+    )
     dataset = replace(
         raw.to_dataset(name, "user"),
         attributes=attributes,
         ids={node: Ids.of(text) for node, text in ids.items()},
-        class_names=names,
         encoders=encoders,
     )
     return dataset if like else with_relations(dataset, spec.relations)

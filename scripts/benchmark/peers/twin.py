@@ -58,11 +58,11 @@ class Twin(nn.Module):
         self.norm = nn.LayerNorm(width) if tricks.norm and self.model.input_norm else nn.Identity()
         self.layers = nn.ModuleList()
         for last in [False] * (self.model.depth - 1) + [True]:
-            out = layout.classes if last and not self.model.head else self.model.width
+            out = layout.outputs if last and not self.model.head else self.model.width
             slot = Slot(graph.schema, width, out, last, tricks.norm)
             self.layers.append(layer := layer_of(slot, self.model))
             width = getattr(layer, "out_width", out)
-        self.head = nn.Linear(width, layout.classes) if self.model.head else None
+        self.head = nn.Linear(width, layout.outputs) if self.model.head else None
         self.to(graph.device)
 
     def forward(self, nodes: Nodes, hops: list[Any], shift: Tensor | None = None) -> Tensor:

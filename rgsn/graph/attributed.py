@@ -1,0 +1,108 @@
+"""A heterogeneous graph with its nodes' ids and features. It has no labels."""
+
+from dataclasses import dataclass, field, fields
+from typing import Any, NamedTuple
+
+import dgl
+from torch import Tensor
+
+from rgsn.errors import DataError
+from rgsn.graph.features import Features, SparseRows
+from rgsn.graph.ids import Ids
+from rgsn.graph.schema import REVERSE, Relation, Schema
+from rgsn.ops import Adjacency
+
+
+class Earlier(NamedTuple):
+    """The version of a graph that was trained on, as a newer version refers to it."""
+
+    dataset: "AttributedGraph"
+    places: Tensor  # each target node's number in it; -1 for a new one
+
+
+@dataclass(frozen=True, eq=False)
+class AttributedGraph:
+    """A DGL heterograph and what is known of its nodes.
+
+    Treat the tensors as constants: what is derived from them is computed once.
+    """
+
+    name: str
+    graph: dgl.DGLGraph  # as models see it, reverse relations included
+    features: dict[str, Features]  # a type without an entry gets a learned table
+    origin: str = "user"  # or: published, unchecked (a copy whose counts differ), stand-in
+    # For each relation that was made symmetric: which of its edges were given in that direction.
+    given: dict[Relation, Tensor] = field(default_factory=dict)
+    years: Tensor | None = None  # int64, one for each target node
+    # Numbers that patterns may test, by node type and name; NaN where unknown. No model reads them.
+    attributes: dict[str, dict[str, Tensor]] = field(default_factory=dict)
+    ids: dict[str, Ids] = field(default_factory=dict)  # without an entry: the nodes' numbers
+    # What made each type's features from the columns of a table.
+    encoders: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
+    patterns: dict[str, Any] = field(default_factory=dict)  # that defined relations, by name
+    notes: list[str] = field(default_factory=list)  # what reading skipped, for the user to see
+    earlier: Earlier | None = None  # of a newer version to predict on; never saved
+
+    def __post_init__(self) -> None:
+        for name, features in self.features.items():
+            count, rows = self.counts[name], features.shape[0]
+            if rows != count:
+                raise DataError(f"{self.name}: {count:,} {name} nodes, but {rows:,} feature rows.")
+            values = features.entries.weights if isinstance(features, SparseRows) else features
+            extremes = values.aminmax() if values is not None and values.numel() else ()
+            if not all(value.isfinite() for value in extremes):
+                raise DataError(f"{self.name}: the {name} features hold a blank or infinite value.")
+
+    @property
+    def schema(self) -> Schema:
+        """The node types and relations."""
+        return Schema.of(self.graph)
+
+    @property
+    def counts(self) -> dict[str, int]:
+        """The number of nodes of each type."""
+        return {name: self.graph.num_nodes(name) for name in self.graph.ntypes}
+
+    def given_edges(self) -> dict[Relation, tuple[Tensor, Tensor]]:
+        """The edges as they were published, without the reverses that were added."""
+        edges = {}
+        for relation in self.schema.relations:
+            source, name, target = relation
+            forward = target, name.removeprefix(REVERSE), source
+            if not (name.startswith(REVERSE) and forward in self.schema.relations):
+                sources, targets = self.graph.edges(etype=relation)
+                kept = self.given.get(relation, slice(None))
+                edges[relation] = sources[kept], targets[kept]
+        return edges
+
+    def to_plain(self) -> dict[str, Any]:
+        """Tensors and plain containers only, which `torch.load` opens without running code.
+
+        Empty optional fields are left out, so that adding one changes no fingerprint.
+        """
+        plain = {part.name: getattr(self, part.name) for part in fields(AttributedGraph)}
+        del plain["graph"], plain["earlier"]
+        plain["ids"] = {name: tuple(ids) for name, ids in self.ids.items()}
+        plain = {name: value for name, value in plain.items() if value not in ({}, [])}
+        return plain | {
+            "given": self.given,
+            "counts": self.counts,
+            "edges": {r: self.graph.edges(etype=r) for r in self.schema.relations},
+            "features": {
+                name: (rows.entries[:4], rows.width) if isinstance(rows, SparseRows) else rows
+                for name, rows in self.features.items()
+            },
+        }
+
+    @staticmethod
+    def fields_from(plain: dict[str, Any]) -> dict[str, Any]:
+        """The constructor's arguments, from what `to_plain` gave. Other keys are passed over."""
+        names = [part.name for part in fields(AttributedGraph)]
+        return {name: plain[name] for name in names if name in plain} | {
+            "graph": dgl.heterograph(plain["edges"], plain["counts"]),
+            "ids": {name: Ids(*parts) for name, parts in plain.get("ids", {}).items()},
+            "features": {
+                name: rows if isinstance(rows, Tensor) else SparseRows(Adjacency(*rows[0]), rows[1])
+                for name, rows in plain["features"].items()
+            },
+        }

@@ -1,0 +1,37 @@
+"""Scores that several tasks use, as scikit-learn defines them, on tensors of any device."""
+
+import torch
+from torch import Tensor
+
+from rgsn.metric import Metric
+
+ROC_AUC = Metric("roc_auc")
+
+
+def f1_scores(predicted: Tensor, true: Tensor) -> tuple[float, float]:
+    """Macro and micro F1, of class numbers or of (examples, classes) matrices of truth values.
+
+    Macro F1 is the mean over the classes that occur or are predicted. With class numbers, micro
+    F1 is the accuracy.
+    """
+    if true.dim() == 2:
+        hits, mentions = (predicted & true).sum(0), predicted.sum(0) + true.sum(0)
+    else:
+        mentions = torch.cat([predicted, true]).bincount()
+        hits = true[predicted == true].bincount(minlength=len(mentions))
+    macro = (2 * hits.double() / mentions).nanmean().nan_to_num()
+    return float(macro), 2 * int(hits.sum()) / max(int(mentions.sum()), 1)
+
+
+def roc_auc(scores: Tensor, truth: Tensor) -> float:
+    """The mean area under the ROC curve, over the columns of `truth` that hold both 0s and 1s.
+
+    If none does, nothing can be ranked, and the result is chance's 0.5.
+    """
+    areas = []
+    for column, labels in zip(scores.T.cpu(), truth.T.cpu(), strict=True):
+        yes, no = column[labels == 1], column[labels == 0].sort().values
+        if len(yes) and len(no):
+            below = torch.searchsorted(no, yes) + torch.searchsorted(no, yes, right=True)
+            areas.append(int(below.sum()) / (2 * len(yes) * len(no)))
+    return sum(areas) / len(areas) if areas else 0.5
