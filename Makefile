@@ -1,11 +1,17 @@
 # SEEDS=3, DATASET=mini-mag and ARGS="name=value ..." pass through to the tables.
 
-# DGL 1.1.3 has wheels up to Python 3.11.
-PYTHON ?= python3.11
+# The first of these that is Python 3.11, 3.12 or 3.13.
+PYTHON ?= $(shell for python in python3 python3.13 python3.12 python3.11 python; do \
+	$$python -c 'import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 14))' 2>/dev/null \
+	&& echo $$python && break; done)
+# torch's build: auto, cpu, cu126, cu129, cu130 or pypi. See docs/install.md.
+TORCH ?= auto
 VENV ?= .venv
 BIN := $(VENV)/bin
-OPTIONS = $(if $(DATASET),dataset=$(DATASET)) $(if $(SEEDS),seeds=$(SEEDS)) $(ARGS)
+RESULTS :=
+OPTIONS = $(RESULTS) $(if $(DATASET),dataset=$(DATASET)) $(if $(SEEDS),seeds=$(SEEDS)) $(ARGS)
 
+INSTALL = $(BIN)/python -m rgsn.install --torch $(TORCH) --constraint constraints.txt --editable
 # One short run compiles the CPU's kernels, so that the first real command need not.
 COMPILE_KERNELS = $(BIN)/rgsn train device=cpu train.epochs=1 tricks.flag=true checkpoint=false \
 	wandb.mode=disabled paths.runs=$(VENV)/first-run paths.cache=$(VENV)/first-run >/dev/null
@@ -13,13 +19,14 @@ COMPILE_KERNELS = $(BIN)/rgsn train device=cpu train.epochs=1 tricks.flag=true c
 TABLES := table1 table2 table3 table4 table5 table6
 
 .PHONY: help setup quickstart $(TABLES) figures all beyond report dashboard sync benchmark \
-	test lint format constraints
+	doctor gpu-check test lint format constraints
 
 help: ## List these targets
 	@sed -n 's/^\([a-z0-9-]*\):.*## /\1\t/p' Makefile | expand -t 21
 
 quickstart: DATASET ?= mini-mag
 quickstart: SEEDS ?= 3
+quickstart: RESULTS := paths.results=results/quickstart
 quickstart: table4 ## Table 4 and Figure 6 on a small generated graph
 
 table1: ## Nodes of ogbn-mag
@@ -52,6 +59,12 @@ sync: $(VENV)/.installed ## Upload the offline W&B runs
 benchmark: $(VENV)/.installed-dev ## Time everything beside DGL and PyG; SUITES="steps" picks some
 	$(BIN)/python -m scripts.benchmark $(SUITES) $(ARGS)
 
+doctor: $(VENV)/.installed ## Which device will be used and why
+	$(BIN)/rgsn doctor $(ARGS)
+
+gpu-check: $(VENV)/.installed-dev ## Test, train and time on the GPU; ARGS="--device cpu" without one
+	$(BIN)/python -m scripts.gpu_check $(ARGS)
+
 test: lint ## Lint, types and tests
 	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
@@ -72,15 +85,20 @@ constraints: $(VENV)/.installed-dev
 	  $(BIN)/pip freeze --exclude-editable | sed 's/+cpu$$//'; } > constraints.txt
 
 $(BIN)/pip:
-	@$(PYTHON) -c "" || { echo "Python 3.11 is needed: make PYTHON=/path/to/python3.11"; exit 1; }
-	$(PYTHON) -m venv $(VENV)
+	$(or $(PYTHON),$(error Python 3.11 to 3.13 is needed: make PYTHON=/path/to/python)) -m venv $(VENV)
 
-$(VENV)/.installed: pyproject.toml constraints.txt | $(BIN)/pip
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable .
-	$(COMPILE_KERNELS)
-	touch $@
+# Asking for a build of torch installs again.
+INSTALL_INPUTS := pyproject.toml constraints.txt $(if $(filter-out auto,$(TORCH)),$(VENV)/.torch-$(TORCH))
 
-$(VENV)/.installed-dev: pyproject.toml constraints.txt | $(BIN)/pip
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev]"
-	$(COMPILE_KERNELS)
-	touch $@ $(VENV)/.installed
+$(VENV)/.torch-%: | $(BIN)/pip
+	@rm -f $(VENV)/.torch-* && touch $@
+
+$(VENV)/.installed: $(INSTALL_INPUTS) | $(BIN)/pip
+	$(INSTALL) .
+	@$(COMPILE_KERNELS)
+	@touch $@
+
+$(VENV)/.installed-dev: $(INSTALL_INPUTS) | $(BIN)/pip
+	$(INSTALL) ".[dev]"
+	@$(COMPILE_KERNELS)
+	@touch $@ $(VENV)/.installed

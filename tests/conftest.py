@@ -14,6 +14,7 @@ from rgsn.ops import backend
 
 if not torch.cuda.is_available():
     os.environ["TRITON_INTERPRET"] = "1"
+    os.environ["CUDA_VISIBLE_DEVICES"] = ""  # or a GPU that torch cannot use would stop each run
 
 settings.register_profile(
     "seeded",

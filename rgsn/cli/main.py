@@ -14,6 +14,7 @@ GROUPS = {
     "Use a trained run": ("predict", "embed", "explain", "update"),
     "Make tables and reports": ("table", "figures", "all", "compare", "report"),
     "Rewrite graphs": ("grenn", "recommend"),
+    "Check this machine": ("doctor",),
 }
 COMMANDS = [name for names in GROUPS.values() for name in names]
 
