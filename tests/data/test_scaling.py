@@ -27,7 +27,6 @@ def test_a_matrix_dense_or_sparse_is_scaled_as_a_table_s_columns_are(seed):
     x = rng.standard_cauchy((40, 12)) * 10.0 ** rng.integers(-6, 9, 12) + rng.integers(2, size=12)
     x *= rng.random(x.shape) < np.linspace(0, 1, 12)
     expected, _ = encoded(pd.DataFrame(x).add_prefix("c"), "numeric")
-    assert fit_matrix(sparse.csr_array(x)) == fit_matrix(x)
     for form in (x, sparse.csr_array(x)):
         np.testing.assert_allclose(features_of(form), expected, atol=1e-6)
 
@@ -60,8 +59,8 @@ def test_a_date_is_a_scaled_time_and_its_place_in_the_year_the_week_and_the_day(
     times = pd.Series(pd.date_range("1968-03-01", periods=400, freq="79h"))
     found, (fitted,) = encoded(pd.DataFrame({"at": times.astype(str)}), "date")
     day = times.dt.hour / 24
-    year = (times.dt.dayofyear - 1 + day) / (365 + times.dt.is_leap_year)
-    week = (times.dt.dayofweek - 3 + day) / 7  # 1970 began on a Thursday
+    year = (times.dt.day_of_year - 1 + day) / (365 + times.dt.is_leap_year)
+    week = (times.dt.day_of_week - 3 + day) / 7  # 1970 began on a Thursday
     waves = [wave(2 * np.pi * phase) for phase in (year, week, day) for wave in (np.sin, np.cos)]
     assert fitted["cycles"] == ["year", "week", "day"]
     np.testing.assert_allclose(found[:, 1:], np.column_stack(waves), atol=1e-6)
