@@ -5,6 +5,7 @@ dependencies:
   - python=3.11
   - make
   - pip
+  - pytorch=2.13  # conda picks its CPU or CUDA build by the machine's driver
   - pip:
       - --constraint constraints.txt
       - --editable .[dev]
