@@ -1,6 +1,8 @@
 """Running the step as CUDA graphs, so that its hundreds of kernels cost the host two launches."""
 
-from collections.abc import Callable
+import gc
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Generic, TypeVar
 
 import torch
@@ -17,7 +19,7 @@ Result = TypeVar("Result")
 WARM_UP_CALLS = 3  # compile kernels and create the optimiser's state, which capture must not see
 # Input rows over the whole job, from which compiling (about half a minute) is worth the wait.
 LONG_JOB = 10**8
-MOST_VARIANTS = 4096  # of the compiled step in one process; further ones run uncompiled
+MAX_VARIANTS = 4096  # of the compiled step in one process; further ones run uncompiled
 
 
 class Replay(Generic[Result]):
@@ -42,11 +44,24 @@ class Replay(Generic[Result]):
             torch.cuda.current_stream().wait_stream(self.stream)
             return result
         if self.graph is None:
-            self.graph = torch.cuda.CUDAGraph()
-            with torch.cuda.graph(self.graph, stream=self.stream):
+            graph = torch.cuda.CUDAGraph()
+            with _without_garbage_collection(), torch.cuda.graph(graph, stream=self.stream):
                 self.result = self.function()
+            self.graph = graph
         self.graph.replay()
         return self.result
+
+
+@contextmanager
+def _without_garbage_collection() -> Iterator[None]:
+    """A collection could free an earlier job's CUDA graph, which CUDA forbids during a capture."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 class PaddedStep(Generic[Result]):
@@ -86,14 +101,14 @@ class PaddedStep(Generic[Result]):
 
 
 def make_runner(step: Step, sampler: Sampler, train: TrainSettings) -> Callable[[Request], Tensor]:
-    """The fastest way to run `step` on its device."""
+    """Returns a function that samples a request and runs `step` on it, the fastest way."""
     return runner_of(step, step, sampler, train)
 
 
 def runner_of(
     work: Callable[..., Result], step: Step, sampler: Sampler, train: TrainSettings
 ) -> Callable[[Request], Result]:
-    """`work` is `step` itself, or a part of it."""
+    """Like `make_runner`, but runs `work`, which is `step` itself or a part of it."""
     captured = step.labels.is_cuda and train.capture and step.capturable and not train.deterministic
     sample = sampler.padded() if captured else None
     if sample is None:
@@ -108,6 +123,6 @@ def runner_of(
 
 
 def _compile(function: Callable[..., Result]) -> Callable[..., Result]:
-    """torch keeps what it compiles for the next job, but by default only for 8 kinds of job."""
-    limits = {"recompile_limit": MOST_VARIANTS, "accumulated_recompile_limit": MOST_VARIANTS}
+    """Compiles `function`, lifting torch's limit of 8 variants, which a sweep would exceed."""
+    limits = {"recompile_limit": MAX_VARIANTS, "accumulated_recompile_limit": MAX_VARIANTS}
     return torch._dynamo.config.patch(limits)(torch.compile(function, dynamic=False))

@@ -1,4 +1,4 @@
-"""Features and tables that stay in host memory, while the rest of the network is on the card."""
+"""Features and tables that stay in host memory, while the rest of the network is on the GPU."""
 
 import copy
 
@@ -9,22 +9,24 @@ from rgsn.graph import DeviceGraph
 from rgsn.nn import Network
 from rgsn.settings import Settings
 
-SHARE_OF_CARD = 0.25  # for the inputs: evaluation needs a few more matrices of their size
+# The share of a GPU's memory that the inputs may take: evaluation needs a few times as much.
+MAX_INPUT_SHARE = 0.25
 
 
 def stays_on_host(graph: DeviceGraph, settings: Settings, device: torch.device) -> bool:
+    """Whether features and tables should stay in host memory while `device` trains."""
     if device.type == "cpu":
         return False
     if settings.train.host_memory is not None:
         return settings.train.host_memory
     if settings.sampler.name in ("full", "seeds"):  # each step reads all rows anyway
         return False
-    card = torch.cuda.get_device_properties(device).total_memory
-    return input_bytes(graph, settings) > SHARE_OF_CARD * card
+    memory = torch.cuda.get_device_properties(device).total_memory
+    return input_bytes(graph, settings) > MAX_INPUT_SHARE * memory
 
 
 def input_bytes(graph: DeviceGraph, settings: Settings) -> int:
-    """Of the features, and of the tables with Adam's two moments."""
+    """Returns the size of the features, and of the embedding tables with Adam's two moments."""
     total, width = 0, settings.model.input_width or settings.model.width
     for name, count in graph.whole.sizes.items():
         rows = graph.features.get(name)
@@ -36,6 +38,7 @@ def input_bytes(graph: DeviceGraph, settings: Settings) -> int:
 
 
 def move_all_but_tables(network: Network, device: torch.device) -> None:
+    """Moves the network to `device`, except for its embedding tables."""
     inputs = network.inputs
     tables, inputs.table_list = inputs.table_list, torch.nn.ParameterList()
     network.to(device)
@@ -43,16 +46,16 @@ def move_all_but_tables(network: Network, device: torch.device) -> None:
 
 
 def on_host(network: Network) -> Network:
-    """`network` if it is in one place; else a copy on the host, which shares its tables."""
+    """Returns `network` if it is all on one device, else a CPU copy that shares its tables."""
     if network.inputs.card is None:
         return network
-    twin = copy.deepcopy(network, {id(table): table for table in network.inputs.table_list}).cpu()
-    twin.inputs.card = None
-    return twin
+    copied = copy.deepcopy(network, {id(table): table for table in network.inputs.table_list}).cpu()
+    copied.inputs.card = None
+    return copied
 
 
 def copy_to_host(state: dict[str, Tensor]) -> dict[str, Tensor]:
-    """From a GPU into pinned memory, which torch recycles and fills many times faster."""
+    """Copies tensors to the CPU; from a GPU into pinned memory, which is many times faster."""
     copies = {name: part.to("cpu", non_blocking=True, copy=True) for name, part in state.items()}
     if any(part.is_cuda for part in state.values()):
         torch.cuda.synchronize()
