@@ -1,11 +1,9 @@
-"""The tuned primitives. Each is one function, with Numba behind it on a CPU and Triton on a GPU."""
+"""Fast tensor operations. Each is one function that runs Numba on a CPU and Triton on a GPU."""
 
 from rgsn.ops.adamw import ReplayedAdamW
 from rgsn.ops.attention import additive_attention, similarity_mean
 from rgsn.ops.backend import empty
 from rgsn.ops.cpu.memory import release_memory
-from rgsn.ops.distinct import unique
-from rgsn.ops.draw import induced_edges, sample_positions, take_edges
 from rgsn.ops.edgewise import edge_dots, edge_softmax, edge_sum
 from rgsn.ops.instances import Instances
 from rgsn.ops.linear import linear
@@ -23,6 +21,7 @@ from rgsn.ops.rowwise import (
     uniform,
     weighted_sum,
 )
+from rgsn.ops.sampling import induced_edges, sample_positions, take_edges, unique
 from rgsn.ops.scaled import Rows, Scaled, materialize
 from rgsn.ops.sparse import Adjacency, spmm, spmm_means
 

@@ -13,7 +13,7 @@ BETA1, BETA2 = 0.9, 0.999
 CORRECTED_STEPS = 40_000
 
 
-class Rates(NamedTuple):
+class Constants(NamedTuple):
     """AdamW's constants, as the kernels take them."""
 
     keep: float  # what weight decay leaves of a value in one step
@@ -33,7 +33,7 @@ class ReplayedAdamW:
 
     def __init__(self, table: Tensor, lr: float, eps: float, weight_decay: float) -> None:
         self.table = table.detach()
-        self.mean, self.square = torch.zeros_like(self.table), torch.zeros_like(self.table)
+        self.exp_avg, self.exp_avg_sq = torch.zeros_like(self.table), torch.zeros_like(self.table)
         self.steps = torch.zeros(1, dtype=torch.int32, device=table.device)
         self.row_steps = torch.zeros(len(table), dtype=torch.int32, device=table.device)
         step = torch.arange(1, CORRECTED_STEPS + 1, dtype=torch.float64)
@@ -41,28 +41,29 @@ class ReplayedAdamW:
         self.corrections = torch.stack(corrections, dim=1).to(self.table)
         fading = BETA1 / math.sqrt(BETA2)
         horizon = math.ceil(math.log(torch.finfo(table.dtype).eps * (1 - fading), fading))
-        self.rates = Rates(1 - lr * weight_decay, eps, BETA1, BETA2, horizon)
+        self.constants = Constants(1 - lr * weight_decay, eps, BETA1, BETA2, horizon)
 
     @property
     def state(self) -> list[Tensor]:
-        """All that changes, apart from the table."""
-        return [self.mean, self.square, self.row_steps, self.steps]
+        """The optimiser's tensors, for saving and restoring. The table is not among them."""
+        return [self.exp_avg, self.exp_avg_sq, self.row_steps, self.steps]
 
     def read(self, rows: Tensor | None = None) -> Tensor:
-        """The current values of distinct int32 `rows` (by default all); zeros for a row of -1."""
+        """Returns the current values of distinct int32 `rows` (default: all); row -1 is zeros."""
         if rows is None:
             self.catch_up()
             return self.table.detach()
-        values = backend.kernels(self.table).empty(self.table, len(rows), self.table.shape[1])
+        values = backend.empty(self.table, len(rows), self.table.shape[1])
         self._advance(rows, values=values)
         return values
 
     def step(self, rows: Tensor | None, grad: Tensor) -> None:
-        """One AdamW step for the whole table, whose gradient is zero outside `rows`."""
+        """Takes one AdamW step for the whole table, whose gradient is zero outside `rows`."""
         self._advance(rows, grad=grad.to(self.table.device).contiguous())
         self.steps += 1
 
     def catch_up(self) -> None:
+        """Replays every row's missed steps, so that the table is up to date."""
         self._advance(None)
 
     def _advance(
@@ -76,5 +77,5 @@ class ReplayedAdamW:
             rows.to(self.table.device).contiguous(),
             absent if grad is None else grad,
             absent if values is None else values,
-            *self.rates,
+            *self.constants,
         )

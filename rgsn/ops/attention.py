@@ -8,11 +8,11 @@ from rgsn.ops.cpu.dense_attention import DenseAttention
 from rgsn.ops.edgewise import edge_dots, edge_softmax, edge_sum
 from rgsn.ops.linear import linear
 from rgsn.ops.rowwise import dropout
-from rgsn.ops.sparse import Adjacency, product
+from rgsn.ops.sparse import Adjacency, dense_spmm
 
 # The dense kernel shifts scores by the largest of all, so they must lie within exp's range of it.
-WIDEST_SCORES = 50
-CACHED_CELLS = 2**19  # of a matrix that a CPU works through at a time
+MAX_SCORE_RANGE = 50
+CHUNK_CELLS = 2**19  # of a matrix that a CPU works through at a time
 
 
 def additive_attention(
@@ -23,7 +23,7 @@ def additive_attention(
     slope: float,
     drop: float,
 ) -> Tensor:
-    """GAT's: a softmax of LeakyReLU(from_sources[s] + from_targets[t]), dropout, then a sum.
+    """GAT's attention: softmax(LeakyReLU(from_sources[s] + from_targets[t])), dropout, a sum.
 
     Args:
         values: (heads or 1, sources, width).
@@ -36,7 +36,7 @@ def additive_attention(
     """
     if edges.matrix is not None and values.is_cpu and from_targets is not None:
         lowest, highest = from_sources.detach().aminmax(dim=1)
-        if (highest - lowest).max() < WIDEST_SCORES:
+        if (highest - lowest).max() < MAX_SCORE_RANGE:
             return DenseAttention.apply(
                 values, from_sources, from_targets, edges.matrix, slope, drop
             )
@@ -49,14 +49,14 @@ def additive_attention(
 
 
 def similarity_mean(queries: Tensor, keys: Tensor, values: Tensor, edges: Adjacency) -> Tensor:
-    """The mean of `values`, an edge counting as its weight times exp⟨queries[t], keys[s]⟩.
+    """Averages `values` over neighbours, each weighted by its edge and exp⟨queries[t], keys[s]⟩.
 
-    Queries and keys are at most 1 long, so the exponent needs no guard.
+    Queries and keys must have norm at most 1, so that the exponential cannot overflow.
     """
     if edges.matrix is not None:
-        rows = max(CACHED_CELLS // len(keys), 1) if keys.is_cpu else len(queries)
+        rows = max(CHUNK_CELLS // len(keys), 1) if keys.is_cpu else len(queries)
         parts = zip(queries.split(rows), edges.matrix.split(rows), strict=True)
-        return torch.cat([product(linear(q, keys).exp_() * m, values, mean=True) for q, m in parts])
+        return torch.cat([dense_spmm(linear(q, keys).exp_() * m, values, True) for q, m in parts])
     edges, targets = edges.edge_list()
     counts = edges.sources >= 0 if edges.weights is None else edges.weights
     weights = edge_dots(queries[None], keys[None], edges).exp() * counts

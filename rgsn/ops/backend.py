@@ -8,22 +8,26 @@ from torch import Tensor
 
 
 def kernels(tensor: Tensor) -> ModuleType:
-    """Imported on first use: CPU builds of torch come without Triton."""
+    """Returns the module of kernels for this tensor's device.
+
+    It is imported on first use, because CPU builds of torch come without Triton. Every tensor
+    passed to one of its kernels must be contiguous.
+    """
     return import_module("rgsn.ops.cuda" if tensor.is_cuda else "rgsn.ops.cpu")
 
 
 def empty(like: Tensor, *shape: int) -> Tensor:
-    """On a CPU, in recycled memory."""
+    """Like `like.new_empty(shape)`. On a CPU, a large tensor reuses freed memory."""
     return kernels(like).empty(like, *shape)
 
 
 def is_traced() -> bool:
-    """Whether kernels must be called as operators, for a compiler to see."""
+    """Whether `torch.compile` is tracing, so that kernels must be called as custom operators."""
     return torch.compiler.is_compiling()
 
 
-def fuses(x: Tensor) -> bool:
-    """Whether a CPU kernel stands in for a formula in torch, which a compiler would fuse itself."""
+def use_cpu_kernel(x: Tensor) -> bool:
+    """Whether to run a fused Numba kernel on `x` instead of the same formula in torch."""
     return (
         x.is_cpu
         and x.dtype in (torch.float32, torch.float64)

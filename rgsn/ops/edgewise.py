@@ -1,4 +1,4 @@
-"""Learned numbers on edges, for attention. Only numbers are stored per edge, never vectors.
+"""Differentiable operations on per-edge values, for attention. No vector is stored per edge.
 
 Vectors are (heads, nodes, width) and edge values (heads, edges), along `Adjacency.sources`.
 """
@@ -14,17 +14,17 @@ from rgsn.ops.sparse import Adjacency
 
 
 def edge_dots(queries: Tensor, keys: Tensor, edges: Adjacency) -> Tensor:
-    """⟨queries[target], keys[source]⟩ for each edge; 0 for padding."""
+    """Returns ⟨queries[target], keys[source]⟩ for each edge (an SDDMM); 0 for padding."""
     return _Dots.apply(queries.contiguous(), keys.contiguous(), edges)
 
 
 def edge_sum(weights: Tensor, values: Tensor, edges: Adjacency) -> Tensor:
-    """Σ weight · values[source] for each target. All heads may share one head of `values`."""
+    """Returns Σ weight · values[source] for each target. `values` may have one shared head."""
     return _Sum.apply(weights.contiguous(), values.contiguous(), edges)
 
 
 def edge_softmax(scores: Tensor, targets: Tensor, count: int) -> Tensor:
-    """A softmax over the edges of each of `count` targets; `targets` gives each edge's."""
+    """Normalises `scores` over each of `count` targets' edges. `targets` has each edge's target."""
     index, per_target = targets.expand_as(scores), scores.new_zeros(len(scores), count)
     tops = per_target.scatter_reduce(1, index, scores.detach(), "amax", include_self=False)
     weights = (scores - tops.gather(1, index)).exp()
@@ -33,29 +33,29 @@ def edge_softmax(scores: Tensor, targets: Tensor, count: int) -> Tensor:
 
 
 def _dots(a: Tensor, b: Tensor, edges: Adjacency) -> Tensor:
-    kernels = backend.kernels(a)
+    kernels, csr = backend.kernels(a), edges.csr()
     out = kernels.zeros(a, len(a), len(edges.sources))
     for head in range(len(a)):
-        kernels.dots(a[head], b[head % len(b)], *edges[:3], out[head])
+        kernels.sddmm(a[head], b[head % len(b)], *csr, out[head])
     return out
 
 
 def _to_targets(weights: Tensor, x: Tensor, edges: Adjacency) -> Tensor:
-    kernels, targets = backend.kernels(x), len(edges.starts)
+    kernels, csr, targets = backend.kernels(x), edges.csr(), len(edges.starts)
     out, unused = kernels.empty(x, len(weights), targets, x.shape[2]), x.new_empty(targets, 2)
     for head in range(len(weights)):
         rows = x[head % len(x)]
-        kernels.pool(rows, x.new_empty(0), *edges[:3], weights[head], False, out[head], unused)
+        kernels.spmm(rows, x.new_empty(0), *csr, weights[head], False, out[head], unused)
     return out
 
 
 def _to_sources(weights: Tensor, rows: Tensor, edges: Adjacency, like: Tensor) -> Tensor:
     """The transpose of `_to_targets`, which is its gradient."""
-    kernels, absent = backend.kernels(rows), rows.new_empty(0)
+    kernels, csr, absent = backend.kernels(rows), edges.csr(), rows.new_empty(0)
     out, unscaled = kernels.zeros(like, *like.shape), rows.new_ones(rows.shape[1], 2)
     for head in range(len(weights)):
         x, given = like[head % len(like)], (weights[head], rows[head], rows[head], unscaled)
-        kernels.pool_gradient(x, absent, *edges[:3], *given, out[head % len(like)], absent)
+        kernels.spmm_backward(x, absent, *csr, *given, out[head % len(like)], absent)
     return out
 
 

@@ -9,7 +9,12 @@ from rgsn.ops.sparse import Adjacency
 
 
 class Instances:
-    """On the CPU. `steps` are whole relations, from the far end to the target."""
+    """Lists or samples the instances of one meta-path, on the CPU.
+
+    Args:
+        steps: the meta-path's relations, from its far end to the target type.
+        far_nodes: the number of nodes of the type at the far end.
+    """
 
     def __init__(self, steps: list[Adjacency], far_nodes: int) -> None:
         self.length, self.counts = len(steps), torch.ones(far_nodes, dtype=torch.int64)
@@ -28,7 +33,7 @@ class Instances:
         self.layout = first_nodes, first_edges, passed, torch.cat(sources)
 
     def all_into(self, targets: Tensor) -> tuple[Adjacency, Tensor]:
-        """Every instance that ends in `targets`: whose each is, and its nodes, far end first."""
+        """Returns the instances of each of `targets`, and each instance's nodes, far end first."""
         return self.draw_into(targets, torch.iinfo(torch.int64).max, NO_PAIRS, 0)
 
     def draw_into(

@@ -9,33 +9,33 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from rgsn.ops import backend
-from rgsn.ops.cpu import fused, rowwise
-from rgsn.ops.cpu.activations import Leak, Rectify
+from rgsn.ops.cpu import functions, rowwise
+from rgsn.ops.cpu.activations import PreluDropout, ReluDropout
 from rgsn.ops.scaled import Rows, Scaled, materialize
 
-SHORTEST = 1e-12
+MIN_NORM = 1e-12
 FEW_DIRECTIONS = 8
 
 
-def _inverse_length(x: Tensor) -> Tensor:
-    """0 for a zero row, which has no direction: 1/SHORTEST would flood the gradient."""
+def _inverse_norm(x: Tensor) -> Tensor:
+    """Returns 1/‖row‖, but 0 for a zero row, where 1/MIN_NORM would make the gradient huge."""
     length = torch.linalg.vector_norm(x, dim=-1, keepdim=True)
-    return (length > 0) / length.clamp(min=SHORTEST)
+    return (length > 0) / length.clamp(min=MIN_NORM)
 
 
 def l2_normalize(x: Tensor) -> Tensor:
-    """n(x): each row scaled to length 1; a zero row stays zero."""
-    if backend.fuses(x):
-        return fused.Unit.apply(x, SHORTEST)
-    return x * _inverse_length(x)
+    """Scales each row to norm 1, the paper's n(x). A zero row stays zero."""
+    if backend.use_cpu_kernel(x):
+        return functions.L2Normalize.apply(x, MIN_NORM)
+    return x * _inverse_norm(x)
 
 
 def weighted_sum(terms: list[Tensor], weights: Tensor | None = None) -> Tensor:
-    """Σ weights[k] · terms[k]; by default a plain sum."""
+    """Returns Σ weights[k] · terms[k], or without `weights` the plain sum."""
     alike = all(term.shape == terms[0].shape for term in terms)  # else torch broadcasts or objects
     plain = len(terms) > 1 if weights is None else weights.dim() == 1
-    if backend.fuses(terms[0]) and alike and plain:
-        return fused.WeightedSum.apply(weights, *terms)
+    if backend.use_cpu_kernel(terms[0]) and alike and plain:
+        return functions.WeightedSum.apply(weights, *terms)
     total = terms[0] if weights is None else terms[0] * weights[0]
     for index, term in enumerate(terms[1:], start=1):
         total = total + term if weights is None else torch.addcmul(total, term, weights[index])
@@ -43,24 +43,24 @@ def weighted_sum(terms: list[Tensor], weights: Tensor | None = None) -> Tensor:
 
 
 def cosines(x: Rows, directions: Tensor) -> Tensor:
-    """⟨directions[k], n(x[i])⟩ as a (directions, rows) matrix."""
-    if isinstance(x, Scaled) and x.present is None and backend.fuses(x.rows):
-        return fused.Cosines.apply(x.rows, directions, x.gain, x.bias, SHORTEST)
+    """Returns ⟨directions[k], x[i] / ‖x[i]‖⟩ as a (directions, rows) matrix."""
+    if isinstance(x, Scaled) and x.present is None and backend.use_cpu_kernel(x.rows):
+        return functions.Cosines.apply(x.rows, directions, x.gain, x.bias, MIN_NORM)
     x = materialize(x)
-    if backend.fuses(x):
-        return fused.Cosines.apply(x, directions, None, None, SHORTEST)
+    if backend.use_cpu_kernel(x):
+        return functions.Cosines.apply(x, directions, None, None, MIN_NORM)
     if torch.compiler.is_compiling() and len(directions) <= FEW_DIRECTIONS:
         # Unlike a matrix product, these sums fuse with the passes that make `x` and its gradient.
-        return torch.stack([(x * u).sum(-1) for u in directions.unbind()]) * _inverse_length(x).T
-    return (directions @ x.T) * _inverse_length(x).T
+        return torch.stack([(x * u).sum(-1) for u in directions.unbind()]) * _inverse_norm(x).T
+    return (directions @ x.T) * _inverse_norm(x).T
 
 
 def msg_norm(own: Tensor, message: Tensor, scale: Tensor) -> Tensor:
-    """MsgNorm: own + scale · ‖own‖ · n(message)."""
-    if backend.fuses(own):
-        return fused.AddMessage.apply(own, message, scale, SHORTEST)
+    """Applies MsgNorm (Li et al., 2020): own + scale · ‖own‖ · message / ‖message‖."""
+    if backend.use_cpu_kernel(own):
+        return functions.MsgNorm.apply(own, message, scale, MIN_NORM)
     length = torch.linalg.vector_norm(own, dim=-1, keepdim=True)
-    return own + message * (scale * length * _inverse_length(message))
+    return own + message * (scale * length * _inverse_norm(message))
 
 
 def gather_rows(
@@ -70,21 +70,27 @@ def gather_rows(
     drop: float = 0.0,
     norm: nn.LayerNorm | None = None,
 ) -> Tensor:
-    """norm(dropout(x[rows] + shift)), less the parts that are not given. Row -1 reads row 0."""
+    """Returns `norm(dropout(x[rows] + shift))`, on a CPU in one pass over memory.
+
+    Each step is skipped if its argument is not given. Row -1, which is padding, reads row 0.
+    """
     if norm is None:
-        return _read(x, rows, shift, drop, None, None, 0.0)
-    return _read(x, rows, shift, drop, norm.weight, norm.bias, norm.eps)
+        return _gather(x, rows, shift, drop, None, None, 0.0)
+    return _gather(x, rows, shift, drop, norm.weight, norm.bias, norm.eps)
 
 
 def gather_scaled(
     x: Tensor, rows: Tensor | None, shift: Tensor | None, drop: float, norm: nn.LayerNorm
 ) -> Scaled:
-    """`gather_rows`, for an `x` and a `shift` that need no gradient."""
+    """Like `gather_rows`, but leaves the norm's gain and bias for later.
+
+    Neither `x` nor `shift` may need a gradient.
+    """
     plain = torch.ones_like(norm.weight), torch.zeros_like(norm.bias)
-    return Scaled(_read(x, rows, shift, drop, *plain, norm.eps), norm.weight, norm.bias)
+    return Scaled(_gather(x, rows, shift, drop, *plain, norm.eps), norm.weight, norm.bias)
 
 
-def _read(
+def _gather(
     x: Tensor,
     rows: Tensor | None,
     shift: Tensor | None,
@@ -93,48 +99,51 @@ def _read(
     bias: Tensor | None,
     eps: float,
 ) -> Tensor:
-    if rows is not None and (x.requires_grad or not backend.fuses(x)):
+    if rows is not None and (x.requires_grad or not backend.use_cpu_kernel(x)):
         x, rows = x.index_select(0, rows.clamp(min=0)), None
-    if backend.fuses(x) and (rows is not None or shift is not None or drop or gain is not None):
-        return fused.ReadRows.apply(x, rows, shift, gain, bias, eps, drop)
+    if backend.use_cpu_kernel(x) and (
+        rows is not None or shift is not None or drop or gain is not None
+    ):
+        return functions.GatherRows.apply(x, rows, shift, gain, bias, eps, drop)
     x = x if shift is None else x + shift
     x = F.dropout(x, drop) if drop else x
     return x if gain is None else F.layer_norm(x, gain.shape, gain, bias, eps)
 
 
 def layer_norm(x: Tensor, norm: nn.LayerNorm | None) -> Tensor:
-    """`norm(x)`, or `x` itself if `norm` is None."""
+    """Returns `norm(x)`, or `x` itself if `norm` is None."""
     return gather_rows(x, norm=norm)
 
 
 def dropout(x: Tensor, drop: float) -> Tensor:
+    """Like `F.dropout` in training mode, with much faster masks on a CPU."""
     return gather_rows(x, drop=drop)
 
 
 def relu_dropout(x: Tensor, drop: float, slope: Tensor | None = None) -> Tensor:
-    """dropout(ReLU(x)), or with a `slope` of one value, dropout(PReLU(x))."""
-    if not backend.fuses(x):
+    """Returns dropout(ReLU(x)), or with a one-element `slope`, dropout(PReLU(x))."""
+    if not backend.use_cpu_kernel(x):
         return dropout(x.relu() if slope is None else F.prelu(x, slope), drop)
-    return Rectify.apply(x, drop) if slope is None else Leak.apply(x, slope, drop)
+    return ReluDropout.apply(x, drop) if slope is None else PreluDropout.apply(x, slope, drop)
 
 
-def flag_ascent(shift: Tensor, gradient: Tensor, stride: float) -> Tensor:
-    """shift + stride · sign(gradient), in the place of `shift`. Spoils `gradient`."""
-    if backend.fuses(shift):
-        rowwise.climb(shift, gradient.contiguous(), stride)
+def flag_ascent(shift: Tensor, gradient: Tensor, step_size: float) -> Tensor:
+    """Adds `step_size · sign(gradient)` to `shift` in place. May overwrite `gradient`."""
+    if backend.use_cpu_kernel(shift) and shift.is_contiguous():
+        rowwise.flag_ascent(shift, gradient.contiguous(), step_size)
         return shift
-    return shift.add_(gradient.sign_(), alpha=stride)
+    return shift.add_(gradient.sign_(), alpha=step_size)
 
 
 def cross_entropy(logits: Tensor, labels: Tensor) -> Tensor:
-    """The sum over the rows whose label is not -1."""
-    if backend.fuses(logits):
-        return fused.CrossEntropy.apply(logits, labels)
+    """Returns the cross-entropy, summed over the rows whose label is not -1."""
+    if backend.use_cpu_kernel(logits):
+        return functions.CrossEntropy.apply(logits, labels)
     return F.cross_entropy(logits, labels, ignore_index=-1, reduction="sum")
 
 
 def uniform(like: Tensor, rows: int, width: int, bound: float) -> Tensor:
-    """A (rows, width) matrix drawn from ±bound, with the type and device of `like`."""
-    if backend.fuses(like):
-        return fused.uniform(like, rows, width, bound)
+    """Returns a (rows, width) matrix, uniform in ±bound, with the dtype and device of `like`."""
+    if backend.use_cpu_kernel(like):
+        return functions.uniform(like, rows, width, bound)
     return like.new_empty(rows, width).uniform_(-bound, bound)

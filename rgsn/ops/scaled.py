@@ -8,7 +8,7 @@ from torch import Tensor
 
 @dataclass(frozen=True)
 class Scaled:
-    """Stands for `rows * gain + bias`.
+    """The matrix `rows * gain + bias`, not yet computed.
 
     `spmm` and `linear` commute with the gain and bias, and `cosines` applies them on the fly. So
     features under a LayerNorm need no gradient of their own size: most of a batch's input.
@@ -27,6 +27,7 @@ Rows = Tensor | Scaled
 
 
 def materialize(x: Rows) -> Tensor:
+    """Returns `x` as a plain tensor."""
     if isinstance(x, Tensor):
         return x
     return torch.addcmul(

@@ -1,4 +1,4 @@
-"""The one graph operation: a weighted sum, or mean, of each target's neighbours."""
+"""Sparse adjacency matrices, and weighted sums or means over each target's neighbours."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -9,13 +9,14 @@ from torch import Tensor
 
 from rgsn.ops.linear import linear
 from rgsn.ops.scaled import Rows, Scaled, materialize
-from rgsn.ops.sums import weighted_sums
+from rgsn.ops.spmm_autograd import spmm_with_gradient
 
 
 class Adjacency(NamedTuple):
-    """Target t's neighbours are `sources[starts[t]:ends[t]]`; a source of -1 is padding.
+    """A sparse matrix of in-edges, like CSR with a row for each target.
 
-    Separate starts and ends let any choice of targets share one array of sources.
+    Target t's neighbours are `sources[starts[t]:ends[t]]`, and a source of -1 is padding.
+    Separate starts and ends let any selection of targets share one array of sources.
     """
 
     starts: Tensor  # int64 (targets,)
@@ -26,21 +27,27 @@ class Adjacency(NamedTuple):
 
     @staticmethod
     def of_offsets(offsets: Tensor, sources: Tensor, weights: Tensor | None = None) -> "Adjacency":
+        """Builds one from CSR arrays: target t has `sources[offsets[t]:offsets[t + 1]]`."""
         offsets = offsets.long()
         return Adjacency(offsets[:-1], offsets[1:], sources.int(), weights)
 
     @staticmethod
     def of_grid(sources: Tensor) -> "Adjacency":
-        """From a (targets, slots) grid of sources."""
+        """Builds one from a (targets, slots) matrix of sources."""
         offsets = torch.arange(len(sources) + 1, device=sources.device) * sources.shape[1]
         return Adjacency.of_offsets(offsets, sources.flatten())
 
     @property
     def degrees(self) -> Tensor:
+        """The number of edges of each target, padding included."""
         return self.ends - self.starts
 
+    def csr(self) -> tuple[Tensor, Tensor, Tensor]:
+        """Returns `starts`, `ends` and `sources` as contiguous tensors, which kernels need."""
+        return self.starts.contiguous(), self.ends.contiguous(), self.sources.contiguous()
+
     def select(self, targets: Tensor) -> "Adjacency":
-        """The same edges for some of the targets. A target of -1 has none."""
+        """Returns the rows of these targets, without copying edges. Target -1 has none."""
         rows = targets.clamp(min=0)
         starts = self.starts.index_select(0, rows)
         ends = torch.where(targets >= 0, self.ends.index_select(0, rows), starts)
@@ -50,7 +57,7 @@ class Adjacency(NamedTuple):
         return Adjacency(starts, ends, self.sources, self.weights, matrix)
 
     def edge_list(self) -> tuple["Adjacency", Tensor]:
-        """A copy that holds just these targets' edges, in order; and each edge's target."""
+        """Returns a copy with just these targets' edges, in order, and each edge's target."""
         degrees = self.degrees
         offsets, targets = F.pad(degrees.cumsum(0), (1, 0)), torch.repeat_interleave(degrees)
         positions = (self.starts - offsets[:-1])[targets]
@@ -59,7 +66,7 @@ class Adjacency(NamedTuple):
         return Adjacency.of_offsets(offsets, self.sources[positions], weights), targets
 
     def compact(self) -> "Adjacency":
-        """`listed`'s edges. Lists that already lie end to end are not copied."""
+        """Like `edge_list()[0]`, but without a copy if the edges already lie end to end."""
         offsets = F.pad(self.ends, (1, 0))
         if not torch.equal(self.starts, offsets[:-1]):
             return self.edge_list()[0]
@@ -68,6 +75,7 @@ class Adjacency(NamedTuple):
         return Adjacency(self.starts, self.ends, self.sources[:count], weights)
 
     def to(self, device: torch.device) -> "Adjacency":
+        """Moves every tensor to `device`."""
         parts: list[Any] = [None if part is None else part.to(device) for part in self]
         return Adjacency(*parts)
 
@@ -80,7 +88,7 @@ def spmm(
     *,
     mean: bool = True,
 ) -> tuple[Tensor, ...]:
-    """For each adjacency and target t, `Σ a(s,t) x[s]` over t's neighbours s.
+    """Sparse-dense product: for each adjacency and target t, `Σ a(s,t) x[s]` over neighbours s.
 
     a(s,t) is the edge's weight (1 if it has none) times `exp(scores[row, s])`; with `mean` each
     target's a(s,t) are scaled to sum to 1. A target without neighbours gets zeros. No vector is
@@ -96,7 +104,7 @@ def spmm(
         return tuple(
             spmm(x, [edges], mean=mean)[0]
             if edges.matrix is None
-            else product(edges.matrix.to(x), x, mean)
+            else dense_spmm(edges.matrix.to(x), x, mean)
             for edges in adjacencies
         )
     return tuple(_sums(x, adjacencies, scores, score_rows, mean)[0])
@@ -105,7 +113,7 @@ def spmm(
 def spmm_means(
     x: Rows, adjacencies: Sequence[Adjacency], scores: Tensor | None, score_rows: Sequence[int]
 ) -> list[Rows]:
-    """`spmm`'s means. Those of scaled rows are scaled rows too."""
+    """Like `spmm` with `mean=True`, but `x` may be `Scaled`, and the means then are too."""
     if isinstance(x, Tensor) or any(edges.matrix is not None for edges in adjacencies):
         return list(spmm(materialize(x), adjacencies, scores, score_rows))
     assert x.present is None
@@ -122,6 +130,7 @@ def _sums(
     score_rows: Sequence[int] | None,
     mean: bool,
 ) -> tuple[list[Tensor], Sequence[Tensor]]:
+    """Returns each adjacency's sums, and its targets' softmax statistics."""
     if scores is None:
         score_rows = [-1] * len(adjacencies)
     elif not mean:
@@ -130,7 +139,7 @@ def _sums(
         score_rows = range(len(adjacencies))
     dtype = torch.promote_types(x.dtype, torch.float32)  # the kernels do not sum in half precision
     no_values = x.new_empty(0, dtype=dtype)
-    results = weighted_sums(
+    results = spmm_with_gradient(
         x.to(dtype),
         no_values if scores is None else scores.to(dtype),
         [a.starts for a in adjacencies],
@@ -143,7 +152,7 @@ def _sums(
     return [sums.to(x.dtype) for sums in results[: len(adjacencies)]], results[len(adjacencies) :]
 
 
-def product(matrix: Tensor, x: Tensor, mean: bool) -> Tensor:
+def dense_spmm(matrix: Tensor, x: Tensor, mean: bool) -> Tensor:
     """`spmm` for weights that are a dense matrix."""
     if not mean:
         return linear(matrix, x.T)

@@ -5,12 +5,12 @@ from torch.testing import assert_close
 from rgsn.ops import ReplayedAdamW
 
 
-def compare(device, dtype, reads, rows, width, tolerance, **rates):
+def compare(device, dtype, reads, rows, width, tolerance, **constants):
     """`reads` lists the rows of each step; -1 is padding."""
     dense = torch.nn.Parameter(torch.randn(rows, width, dtype=dtype, device=device))
     optimizer, replayed = (
-        torch.optim.AdamW([dense], **rates),
-        ReplayedAdamW(dense.detach().clone(), **rates),
+        torch.optim.AdamW([dense], **constants),
+        ReplayedAdamW(dense.detach().clone(), **constants),
     )
     for ids in reads:
         ids = torch.as_tensor(ids, dtype=torch.int32, device=device)
@@ -25,15 +25,15 @@ def compare(device, dtype, reads, rows, width, tolerance, **rates):
 
 
 @pytest.mark.parametrize(
-    "rates",
+    "constants",
     [
         {"lr": 0.004, "eps": 1e-6, "weight_decay": 0.01},
         {"lr": 0.01, "eps": 1e-8, "weight_decay": 0.0},
     ],
 )
-def test_follows_dense_adamw(kernel_device, rates):
+def test_follows_dense_adamw(kernel_device, constants):
     reads = [(torch.randperm(9)[:2] - 1).tolist() for _ in range(15)]
-    compare(kernel_device, torch.float64, reads, 9, 5, 1e-12, **rates)
+    compare(kernel_device, torch.float64, reads, 9, 5, 1e-12, **constants)
 
 
 @pytest.mark.parametrize(

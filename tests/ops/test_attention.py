@@ -63,7 +63,7 @@ def test_attention_dropout_falls_on_the_normalised_weights(dense):
 
 
 @pytest.mark.parametrize("dense", [False, True])
-def test_similarity_mean_and_pool_count_each_instance(kernel_device, dense):
+def test_similarity_mean_and_spmm_count_each_instance(kernel_device, dense):
     counts, edges = random_counts(5, 40, dense, kernel_device)
     rows = torch.tensor([3, 0, 1], device=kernel_device)
     q, k, v = (leaf(n, 4, device=kernel_device) for n in (3, 40, 40))

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from torch.testing import assert_close
 
 from rgsn import ops
-from rgsn.ops.cpu import fused, products
+from rgsn.ops.cpu import functions, matmul
 
 SIZES = st.sampled_from([1, 5, 6, 7, 63, 64, 65, 129, 385, 1100])
 
@@ -14,7 +14,7 @@ SIZES = st.sampled_from([1, 5, 6, 7, 63, 64, 65, 129, 385, 1100])
 @pytest.fixture(params=[True, False], ids=["kernel", "torch"], autouse=True)
 def either_product(request, monkeypatch):
     """The kernel is right on any processor, though it pays only on some."""
-    monkeypatch.setattr(products, "PAYS", request.param)
+    monkeypatch.setattr(matmul, "USE_KERNEL", request.param)
 
 
 @given(rows=SIZES, inner=SIZES, width=SIZES, biased=st.booleans(), turned=st.booleans())
@@ -32,7 +32,7 @@ def test_values_and_gradients_are_torch_s(rows, inner, width, biased, turned):
     given = x.T if turned else x, weight, bias if biased else None
     results = [
         (out, *torch.autograd.grad(out, (x, weight, bias), push, materialize_grads=True))
-        for out in (fused.Linear.apply(*given), F.linear(*given))
+        for out in (functions.Linear.apply(*given), F.linear(*given))
     ]
     assert_close(*results, atol=0, rtol=0)
 
@@ -49,9 +49,9 @@ def test_shapes_that_do_not_fit_are_torch_s_error():
 
 
 def test_the_kernel_s_bits_are_the_same_on_any_threads(threads, monkeypatch):
-    monkeypatch.setattr(products, "PAYS", True)
+    monkeypatch.setattr(matmul, "USE_KERNEL", True)
     a, b, results = torch.randn(9000, 70), torch.randn(9000, 50), []
     for count in (1, 2):
         threads(count)
-        results.append(products.product(a.T, b))
+        results.append(matmul.matmul(a.T, b))
     assert torch.equal(*results)

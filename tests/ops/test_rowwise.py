@@ -13,7 +13,7 @@ from rgsn.ops.cpu import memory
 def either_form(request, monkeypatch):
     """The formula is what a GPU runs."""
     if request.param == "formula":
-        monkeypatch.setattr(backend, "fuses", lambda x: False)
+        monkeypatch.setattr(backend, "use_cpu_kernel", lambda x: False)
 
 
 def leaf(*shape):
@@ -28,7 +28,7 @@ def assert_same(ours, expected, leaves):
     )
 
 
-def test_unit():
+def test_l2_normalize():
     x = leaf(100, 7)
     assert_same(ops.l2_normalize(x), F.normalize(x), x)
 
@@ -48,7 +48,7 @@ def test_weighted_sum(count):
 
 
 @pytest.mark.parametrize("drop", [0.0, 0.4])
-def test_rectify_is_relu_then_dropout(drop):
+def test_relu_dropout_is_relu_then_dropout(drop):
     x = leaf(100, 7)
     torch.manual_seed(1)
     expected = ops.dropout(x.relu(), drop)
@@ -58,7 +58,7 @@ def test_rectify_is_relu_then_dropout(drop):
 
 
 @pytest.mark.parametrize("drop", [0.0, 0.4])
-def test_rectify_with_a_slope_is_prelu_then_dropout(drop):
+def test_relu_dropout_with_a_slope_is_prelu_then_dropout(drop):
     x, slope = leaf(100, 7), leaf(1)
     torch.manual_seed(1)
     expected = ops.dropout(F.prelu(x, slope), drop)
@@ -66,7 +66,7 @@ def test_rectify_with_a_slope_is_prelu_then_dropout(drop):
     assert_same(ops.relu_dropout(x, drop, slope), expected, (x, slope))
 
 
-def test_climb():
+def test_flag_ascent():
     shift, gradient = torch.randn(9, 5), torch.randint(-2, 3, (9, 5)).float()
     expected = shift + 0.25 * gradient.sign()
     assert_close(ops.flag_ascent(shift, gradient, 0.25), expected)
@@ -102,7 +102,7 @@ def test_scaled_rows_act_as_their_product():
     assert_same(layer(scaled), layer(norm(x[rows])), (u, weight, bias, *norm.parameters()))
 
 
-def test_add_message():
+def test_msg_norm():
     z, g, scale = leaf(100, 7), leaf(100, 7), leaf()
     expected = z + scale * z.norm(dim=1, keepdim=True) * F.normalize(g)
     assert_same(ops.msg_norm(z, g, scale), expected, (z, g, scale))
@@ -120,7 +120,7 @@ def test_a_zero_row_gives_zero_and_no_flood_of_gradient():
 @pytest.mark.parametrize("drop", [0.0, 0.4])
 @pytest.mark.parametrize("normed", [False, True])
 @pytest.mark.parametrize("source", ["features", "table", "rows"])
-def test_read_rows_is_look_up_shift_dropout_norm(drop, normed, source):
+def test_gather_rows_is_look_up_shift_dropout_norm(drop, normed, source):
     x, shift = leaf(80, 7).requires_grad_(source != "features"), leaf(80, 7)
     rows = None if source == "rows" else torch.randint(80, (80,), dtype=torch.int32)
     norm = torch.nn.LayerNorm(7, dtype=torch.float64)

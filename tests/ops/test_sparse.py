@@ -10,7 +10,7 @@ from rgsn.ops import Adjacency, edge_dots, spmm
 from rgsn.train.randomness import fixed_order
 
 
-def dense_pool(x, edges, scores, mean):
+def dense_spmm(x, edges, scores, mean):
     rows = []
     for start, end in zip(edges.starts.tolist(), edges.ends.tolist(), strict=True):
         real = edges.sources[start:end] >= 0
@@ -74,7 +74,7 @@ def assert_matches_a_loop(relations, width, mode):
     )
     parts = zip(relations, rows, strict=True)
     expected = torch.cat(
-        [dense_pool(x, e, scores[r] if r >= 0 else None, mode != "sum") for e, r in parts]
+        [dense_spmm(x, e, scores[r] if r >= 0 else None, mode != "sum") for e, r in parts]
     )
 
     assert_close(ours, expected, atol=1e-12, rtol=0)

@@ -13,11 +13,11 @@ def test_every_kernel_compiles_for_an_h100(tmp_path):
     done = subprocess.run([sys.executable, script], env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert set(done.stdout.split()) == {
-        "draw_kernel",
-        "dots_kernel",
+        "sample_kernel",
+        "sddmm_kernel",
         "owners_kernel",
         "pieces_kernel",
-        "pool_kernel",
-        "pool_gradient_kernel",
+        "spmm_kernel",
+        "spmm_backward_kernel",
         "adamw_kernel",
     }

@@ -6,6 +6,7 @@ Python between them, and an operation that needs a value on the host cannot be r
 
 import contextlib
 import functools
+import gc
 from types import SimpleNamespace
 
 import torch
@@ -52,6 +53,7 @@ def imitate_capture(monkeypatch):
 
     @contextlib.contextmanager
     def graph(recording, stream):
+        assert not gc.isenabled(), "a collection could free an older graph during this capture"
         recordings.append(recording)
         Recording.active = recording
         with recording:
@@ -64,7 +66,7 @@ def imitate_capture(monkeypatch):
         with torch._C._DisableTorchDispatch():
             adamw(*arguments)
 
-    monkeypatch.setattr(backend, "fuses", lambda x: False)
+    monkeypatch.setattr(backend, "use_cpu_kernel", lambda x: False)
     monkeypatch.setattr(backend, "is_traced", lambda: True)
     monkeypatch.setattr(cpu, "adamw", recorded_adamw)
     monkeypatch.setattr(

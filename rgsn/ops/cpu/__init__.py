@@ -2,18 +2,18 @@
 
 from rgsn.ops.cpu.adamw import adamw
 from rgsn.ops.cpu.memory import empty, zeros
-from rgsn.ops.cpu.sampling import among, distinct, draw, take
-from rgsn.ops.cpu.sparse import dots, pool, pool_gradient
+from rgsn.ops.cpu.sampling import induced_edges, sample_positions, take_edges, unique
+from rgsn.ops.cpu.sparse import sddmm, spmm, spmm_backward
 
 __all__ = [
     "adamw",
-    "among",
-    "distinct",
-    "dots",
-    "draw",
     "empty",
-    "pool",
-    "pool_gradient",
-    "take",
+    "induced_edges",
+    "sample_positions",
+    "sddmm",
+    "spmm",
+    "spmm_backward",
+    "take_edges",
+    "unique",
     "zeros",
 ]

@@ -8,19 +8,20 @@ from torch import Tensor
 from torch.autograd import Function
 from torch.autograd.function import once_differentiable
 
-from rgsn.ops.cpu.fused import seed
 from rgsn.ops.cpu.intrinsics import dot
 from rgsn.ops.cpu.launch import Array, kernel
 from rgsn.ops.cpu.memory import empty
-from rgsn.ops.cpu.random import drop_row
+from rgsn.ops.cpu.random import drop_row, dropout_mask
 from rgsn.ops.cpu.rowwise import PARTS, rows_of
 
 
-class Rectify(Function):
+class ReluDropout(Function):
+    """dropout(ReLU(x)). The output's zeros are the mask for the backward pass."""
+
     @staticmethod
     def forward(ctx: Any, x: Tensor, drop: float) -> Tensor:
         out, ctx.drop = empty(x, *x.shape), float(drop)
-        _rectify(x.contiguous(), seed() if drop else 0, ctx.drop, out)
+        _relu(x.contiguous(), *dropout_mask(drop), out)
         ctx.save_for_backward(out)
         return out
 
@@ -28,18 +29,18 @@ class Rectify(Function):
     @once_differentiable
     def backward(ctx: Any, grad: Tensor) -> Any:
         x_grad = empty(grad, *grad.shape)
-        _rectify_gradient(grad.contiguous(), *ctx.saved_tensors, ctx.drop, x_grad)
+        _relu_backward(grad.contiguous(), *ctx.saved_tensors, ctx.drop, x_grad)
         return x_grad, None
 
 
-class Leak(Function):
-    """PReLU, with one slope."""
+class PreluDropout(Function):
+    """dropout(PReLU(x)), with one slope for all columns."""
 
     @staticmethod
     def forward(ctx: Any, x: Tensor, slope: Tensor, drop: float) -> Tensor:
         x, out = x.contiguous(), empty(x, *x.shape)
-        ctx.scalars = slope.item(), seed() if drop else 0, float(drop)
-        _leak(x, *ctx.scalars, out)
+        ctx.scalars = slope.item(), *dropout_mask(drop)
+        _prelu(x, *ctx.scalars, out)
         ctx.save_for_backward(x)
         return out
 
@@ -47,12 +48,12 @@ class Leak(Function):
     @once_differentiable
     def backward(ctx: Any, grad: Tensor) -> Any:
         x_grad, sums = empty(grad, *grad.shape), grad.new_empty(PARTS)
-        _leak_gradient(grad.contiguous(), *ctx.saved_tensors, *ctx.scalars, x_grad, sums)
+        _prelu_backward(grad.contiguous(), *ctx.saved_tensors, *ctx.scalars, x_grad, sums)
         return x_grad, sums.sum(0, keepdim=True), None
 
 
 @kernel
-def _rectify(x: Array, seed: int, drop: float, out: Array) -> None:
+def _relu(x: Array, seed: int, drop: float, out: Array) -> None:
     for row in prange(len(x)):
         for column in range(x.shape[1]):  # a NaN stays one
             out[row, column] = x.dtype.type(0) if x[row, column] < 0 else x[row, column]
@@ -61,7 +62,7 @@ def _rectify(x: Array, seed: int, drop: float, out: Array) -> None:
 
 
 @kernel
-def _rectify_gradient(grad: Array, out: Array, drop: float, x_grad: Array) -> None:
+def _relu_backward(grad: Array, out: Array, drop: float, x_grad: Array) -> None:
     real = out.dtype.type
     for row in prange(len(out)):
         for column in range(out.shape[1]):
@@ -70,7 +71,7 @@ def _rectify_gradient(grad: Array, out: Array, drop: float, x_grad: Array) -> No
 
 
 @kernel
-def _leak(x: Array, slope: float, seed: int, drop: float, out: Array) -> None:
+def _prelu(x: Array, slope: float, seed: int, drop: float, out: Array) -> None:
     real = x.dtype.type
     for row in prange(len(x)):
         for column in range(x.shape[1]):
@@ -80,7 +81,7 @@ def _leak(x: Array, slope: float, seed: int, drop: float, out: Array) -> None:
 
 
 @kernel
-def _leak_gradient(
+def _prelu_backward(
     grad: Array, x: Array, slope: float, seed: int, drop: float, x_grad: Array, sums: Array
 ) -> None:
     real, width = x.dtype.type, x.shape[1]

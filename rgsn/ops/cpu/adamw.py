@@ -12,8 +12,8 @@ LOOK_AHEAD = 3  # rows
 @kernel
 def adamw(
     table: Array,
-    mean: Array,
-    square: Array,
+    exp_avg: Array,
+    exp_avg_sq: Array,
     row_steps: Array,
     steps: Array,
     corrections: Array,
@@ -31,8 +31,8 @@ def adamw(
     for at in prange(len(rows)):
         ahead = rows[min(np.int64(at) + LOOK_AHEAD, len(rows) - 1)]
         prefetch(table, ahead)
-        prefetch(mean, ahead)
-        prefetch(square, ahead)
+        prefetch(exp_avg, ahead)
+        prefetch(exp_avg_sq, ahead)
         row = rows[at]
         if row < 0:
             if len(values):
@@ -40,35 +40,36 @@ def adamw(
             continue
         missed = now - row_steps[row]
         if missed:
-            # While the loop runs, `square` holds its own root, and the scalars carry the fading.
-            replayed, fade1, fade2 = min(missed, horizon), 1.0, 1.0
+            # In this loop `exp_avg_sq` holds its own root, and two scalars carry the decay.
+            replayed, decay1, decay2 = min(missed, horizon), 1.0, 1.0
             for column in range(width):
-                square[row, column] = np.sqrt(square[row, column])
+                exp_avg_sq[row, column] = np.sqrt(exp_avg_sq[row, column])
             for step in range(now - missed, now - missed + replayed):
-                fade1, fade2 = fade1 * beta1, fade2 * np.sqrt(beta2)
-                rate = real(corrections[min(step, last), 0] * fade1)
-                spread = real(corrections[min(step, last), 1] * fade2)
+                decay1, decay2 = decay1 * beta1, decay2 * np.sqrt(beta2)
+                rate = real(corrections[min(step, last), 0] * decay1)
+                correction = real(corrections[min(step, last), 1] * decay2)
                 for column in range(width):
-                    move = rate * mean[row, column] / (square[row, column] * spread + real(eps))
+                    m, root = exp_avg[row, column], exp_avg_sq[row, column]
+                    move = rate * m / (root * correction + real(eps))
                     table[row, column] = table[row, column] * real(keep) - move
-            fade2 *= fade2
+            decay2 *= decay2
             decay = 1.0
             if missed > replayed:
-                fade1, fade2, decay = 0.0, beta2**missed, keep ** (missed - replayed)
+                decay1, decay2, decay = 0.0, beta2**missed, keep ** (missed - replayed)
             for column in range(width):
                 table[row, column] *= real(decay)
-                mean[row, column] *= real(fade1)
-                square[row, column] *= square[row, column] * real(fade2)
+                exp_avg[row, column] *= real(decay1)
+                exp_avg_sq[row, column] *= exp_avg_sq[row, column] * real(decay2)
         row_steps[row] = now
         if len(grad):
-            rate, spread = corrections[min(now, last), 0], corrections[min(now, last), 1]
+            rate, correction = corrections[min(now, last), 0], corrections[min(now, last), 1]
             for column in range(width):
                 g = grad[at, column]
-                m = real(beta1) * mean[row, column] + real(1 - beta1) * g
-                v = real(beta2) * square[row, column] + real(1 - beta2) * g * g
-                move = rate * m / (np.sqrt(v) * spread + real(eps))
+                m = real(beta1) * exp_avg[row, column] + real(1 - beta1) * g
+                v = real(beta2) * exp_avg_sq[row, column] + real(1 - beta2) * g * g
+                move = rate * m / (np.sqrt(v) * correction + real(eps))
                 table[row, column] = table[row, column] * real(keep) - move
-                mean[row, column], square[row, column] = m, v
+                exp_avg[row, column], exp_avg_sq[row, column] = m, v
             row_steps[row] = now + 1
         if len(values):
             for column in range(width):

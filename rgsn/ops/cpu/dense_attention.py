@@ -14,13 +14,14 @@ from torch import Tensor
 from torch.autograd import Function
 from torch.autograd.function import once_differentiable
 
-from rgsn.ops.cpu.fused import seed
 from rgsn.ops.cpu.intrinsics import dot
 from rgsn.ops.cpu.launch import Array, helper, kernel
-from rgsn.ops.cpu.random import drop_row
+from rgsn.ops.cpu.random import drop_row, dropout_mask
 
 
 class DenseAttention(Function):
+    """`ops.additive_attention` over a dense (targets, sources) matrix of edges."""
+
     @staticmethod
     def forward(
         ctx: Any,
@@ -38,7 +39,7 @@ class DenseAttention(Function):
         targets = torch.stack([peak - top, slope * peak - top], dim=1).exp()
         inputs = matrix, sources, targets, values.transpose(1, 2).contiguous()
         out, scales = values.new_empty(*peak.shape, values.shape[2]), peak.new_empty(peak.shape)
-        ctx.slope, ctx.mask = slope, (seed() if drop else 0, float(drop))
+        ctx.slope, ctx.mask = slope, dropout_mask(drop)
         _attend(*inputs, *ctx.mask, out, scales)
         ctx.save_for_backward(*inputs, out, scales)
         return out
@@ -49,7 +50,7 @@ class DenseAttention(Function):
         *inputs, out, scales = ctx.saved_tensors
         columns = inputs[3]
         grads = torch.zeros_like(columns), torch.zeros_like(columns[:, 0]), torch.zeros_like(scales)
-        _attend_gradient(*inputs, *ctx.mask, out, scales, ctx.slope, grad.contiguous(), *grads)
+        _attend_backward(*inputs, *ctx.mask, out, scales, ctx.slope, grad.contiguous(), *grads)
         return grads[0].transpose(1, 2), *grads[1:], None, None, None
 
 
@@ -57,6 +58,7 @@ class DenseAttention(Function):
 def _weigh(
     matrix: Array, sources: Array, targets: Array, head: int, target: int, row: Array
 ) -> None:
+    """Writes one target's unnormalised attention weights to `row`."""
     steep, flat = targets[head, 0, target], targets[head, 1, target]
     for source in range(row.shape[1]):
         up, down = sources[head, 0, source] * steep, sources[head, 1, source] * flat
@@ -89,7 +91,7 @@ def _attend(
 
 
 @kernel
-def _attend_gradient(
+def _attend_backward(
     matrix: Array,
     sources: Array,
     targets: Array,
@@ -114,17 +116,17 @@ def _attend_gradient(
                 kept[0, source], pull[0, source] = row[0, source], 0
             if drop:
                 drop_row(kept, 0, seed, np.int64(head) * len(matrix) + target, drop)
-            level = real(0)
+            baseline = real(0)
             for column in range(width):
                 push = grad[head, target, column] * scales[head, target]
-                level += push * out[head, target, column]
+                baseline += push * out[head, target, column]
                 for source in range(count):
                     pull[0, source] += push * columns[head, column, source]
                     columns_grad[head, column, source] += push * kept[0, source]
             steep, flat = targets[head, 0, target], targets[head, 1, target]
             for source in range(count):
                 rising = sources[head, 0, source] * steep > sources[head, 1, source] * flat
-                change = kept[0, source] * pull[0, source] - row[0, source] * level
+                change = kept[0, source] * pull[0, source] - row[0, source] * baseline
                 pull[0, source] = change if rising else change * real(slope)
                 sources_grad[head, source] += pull[0, source]
             targets_grad[head, target] = dot(pull, 0, ones, 0)

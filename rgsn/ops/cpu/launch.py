@@ -12,13 +12,13 @@ from torch import Tensor
 Array = Any  # inside a kernel: a NumPy array, typed by Numba
 
 # No fastmath: with it, one seed does not always give the same bits (see `intrinsics.dot`).
-OPTIONS = {"fastmath": False, "error_model": "numpy", "cache": True}
+OPTIONS = {"fastmath": False, "error_model": "numpy"}
 
 helper = numba.njit(inline="always", **OPTIONS)
 _latest = threading.local()  # Numba keeps a number of threads for each calling thread
 
 
-def _follow_torch(threads: int) -> None:
+def _set_threads(threads: int) -> None:
     numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))
     if torch.get_num_threads() != threads:  # Numba's start resets the OpenMP pool they share
         torch.set_num_threads(threads)
@@ -26,13 +26,26 @@ def _follow_torch(threads: int) -> None:
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Compiles `function`, to be called with tensors where it takes arrays."""
-    compiled = numba.njit(parallel=True, nogil=True, **OPTIONS)(function)
+    """Compiles `function` on first use, to be called with tensors where it takes arrays.
+
+    The machine code is cached on disk where that is possible, and else compiled in each process.
+    """
+    jit = functools.partial(numba.njit, function, parallel=True, nogil=True, **OPTIONS)
+    try:
+        compiled = jit(cache=True)
+    except RuntimeError:  # Numba found no folder that it may write to
+        compiled = jit()
 
     @functools.wraps(function)
     def launch(*arguments: Any) -> Any:
+        nonlocal compiled
         if (threads := torch.get_num_threads()) != getattr(_latest, "threads", None):
-            _follow_torch(threads)
-        return compiled(*[a.numpy(force=True) if isinstance(a, Tensor) else a for a in arguments])
+            _set_threads(threads)
+        arrays = [a.numpy(force=True) if isinstance(a, Tensor) else a for a in arguments]
+        try:
+            return compiled(*arrays)
+        except OSError:  # the cache is unreadable or its disk is full; the kernel has not run
+            compiled = jit()
+            return compiled(*arrays)
 
     return launch

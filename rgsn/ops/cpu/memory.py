@@ -13,8 +13,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-SMALLEST = 2**20  # bytes; the allocator keeps smaller blocks itself
-MOST_SPARE = 2**30  # bytes held for later
+MIN_BYTES = 2**20  # bytes; the allocator keeps smaller blocks itself
+MAX_SPARE = 2**30  # bytes held for later
 ALIGNMENT = 64  # as torch aligns: a row then spans the fewest cache lines
 SLACK = 1.125  # a new block is this much too large, so that the next batch fits too
 
@@ -22,8 +22,9 @@ _spare: deque[NDArray] = deque()
 
 
 def empty(like: Tensor, *shape: int) -> Tensor:
+    """Like `like.new_empty(shape)`, but a large tensor reuses a freed block."""
     size = math.prod(shape) * like.element_size()
-    if size < SMALLEST:
+    if size < MIN_BYTES:
         return like.new_empty(shape)
     block = _take(size)
     values = block[:size].view(str(like.dtype).removeprefix("torch.")).reshape(shape)
@@ -33,6 +34,7 @@ def empty(like: Tensor, *shape: int) -> Tensor:
 
 
 def zeros(like: Tensor, *shape: int) -> Tensor:
+    """Like `like.new_zeros(shape)`, but a large tensor reuses a freed block."""
     return empty(like, *shape).zero_()
 
 
@@ -48,15 +50,14 @@ def _take(size: int) -> NDArray:
             if size <= len(block) <= size * SLACK**3:
                 return block
             _spare.append(block)
-    block = np.empty(
-        int(size * SLACK) + ALIGNMENT, np.uint8
-    )  # NumPy, unlike torch, asks for huge pages
+    # NumPy, unlike torch, asks for huge pages.
+    block = np.empty(int(size * SLACK) + ALIGNMENT, np.uint8)
     return block[-block.ctypes.data % ALIGNMENT :]
 
 
 def _give_back(block: NDArray) -> None:
     _spare.append(block)
-    while sum(map(len, _spare.copy())) > MOST_SPARE:
+    while sum(map(len, _spare.copy())) > MAX_SPARE:
         _pop()
 
 

@@ -3,8 +3,19 @@
 from typing import Any
 
 import numpy as np
+import torch
 
 from rgsn.ops.cpu.launch import Array, helper
+
+
+def new_seed() -> int:
+    """Draws a kernel's seed from torch's generator, so that `torch.manual_seed` governs it."""
+    return int(torch.randint(2**62, ()))
+
+
+def dropout_mask(drop: float) -> tuple[int, float]:
+    """Returns the seed and probability from which `drop_row` computes a new mask."""
+    return new_seed() if drop else 0, float(drop)
 
 
 @helper

@@ -18,25 +18,26 @@ LOOK_AHEAD = 6  # rows
 
 @helper
 def rows_of(part: int, rows: int) -> range:
+    """Returns the rows of one of `PARTS` equal parts."""
     return range(rows * np.int64(part) // PARTS, rows * (np.int64(part) + 1) // PARTS)
 
 
 @helper
-def _inverse_length(x: Array, row: int, shortest: float) -> Any:
+def _inverse_norm(x: Array, row: int, min_norm: float) -> Any:
     real, length = x.dtype.type, np.sqrt(dot(x, row, x, row))
-    return real(0) if length == 0 else real(1) / max(length, real(shortest))
+    return real(0) if length == 0 else real(1) / max(length, real(min_norm))
 
 
 @kernel
-def unit(x: Array, shortest: float, out: Array, inverse: Array) -> None:
+def l2_normalize(x: Array, min_norm: float, out: Array, inverse: Array) -> None:
     for row in prange(len(x)):
-        scale = inverse[row] = _inverse_length(x, row, shortest)
+        scale = inverse[row] = _inverse_norm(x, row, min_norm)
         for column in range(x.shape[1]):
             out[row, column] = x[row, column] * scale
 
 
 @kernel
-def unit_gradient(grad: Array, out: Array, inverse: Array, x_grad: Array) -> None:
+def l2_normalize_backward(grad: Array, out: Array, inverse: Array, x_grad: Array) -> None:
     for row in prange(len(out)):
         along, scale = dot(grad, row, out, row), inverse[row]
         for column in range(out.shape[1]):
@@ -59,7 +60,7 @@ def cosines(
     gain: Array,
     bias: Array,
     directions: Array,
-    shortest: float,
+    min_norm: float,
     out: Array,
     inverse: Array,
 ) -> None:
@@ -67,13 +68,13 @@ def cosines(
         scaled = np.empty((1, x.shape[1]), x.dtype)
         for row in rows_of(part, len(x)):
             _scale(x, row, gain, bias, scaled)
-            scale = inverse[row] = _inverse_length(scaled, 0, shortest)
+            scale = inverse[row] = _inverse_norm(scaled, 0, min_norm)
             for k in range(len(directions)):
                 out[k, row] = dot(scaled, 0, directions, k) * scale
 
 
 @kernel
-def cosines_gradient(
+def cosines_backward(
     grad: Array,
     x: Array,
     gain: Array,
@@ -84,7 +85,7 @@ def cosines_gradient(
     x_grad: Array,
     sums: Array,
 ) -> None:
-    """A part of `sums` has a row for each direction, then one for the gain and one for the bias."""
+    """Each part of `sums` gets the gradients of the directions, then of the gain and bias."""
     count, width = directions.shape
     for part in prange(PARTS):
         scaled, pushed = np.empty((1, width), x.dtype), np.empty(width, x.dtype)
@@ -123,7 +124,7 @@ def add_term(term: Array, weight: float, first: bool, out: Array) -> None:
 
 
 @kernel
-def add_term_gradient(
+def add_term_backward(
     grad: Array, term: Array, weight: float, term_grad: Array, sums: Array
 ) -> None:
     for part in prange(PARTS):
@@ -136,37 +137,37 @@ def add_term_gradient(
 
 
 @kernel
-def climb(shift: Array, gradient: Array, stride: float) -> None:
+def flag_ascent(shift: Array, gradient: Array, step_size: float) -> None:
     real = shift.dtype.type
     for row in prange(len(shift)):
         for column in range(shift.shape[1]):
             slope = gradient[row, column]
-            shift[row, column] += real(stride) * (real(slope > 0) - real(slope < 0))
+            shift[row, column] += real(step_size) * (real(slope > 0) - real(slope < 0))
 
 
 @kernel
-def add_message(own: Array, message: Array, scale: float, shortest: float, out: Array) -> None:
+def msg_norm(own: Array, message: Array, scale: float, min_norm: float, out: Array) -> None:
     for row in prange(len(own)):
         length = np.sqrt(dot(own, row, own, row))
-        factor = own.dtype.type(scale) * length * _inverse_length(message, row, shortest)
+        factor = own.dtype.type(scale) * length * _inverse_norm(message, row, min_norm)
         for column in range(own.shape[1]):
             out[row, column] = own[row, column] + factor * message[row, column]
 
 
 @kernel
-def add_message_gradient(
+def msg_norm_backward(
     grad: Array,
     own: Array,
     message: Array,
     scale: float,
-    shortest: float,
+    min_norm: float,
     own_grad: Array,
     message_grad: Array,
     scale_grads: Array,
 ) -> None:
     real = own.dtype.type
     for row in prange(len(own)):
-        length, inverse = np.sqrt(dot(own, row, own, row)), _inverse_length(message, row, shortest)
+        length, inverse = np.sqrt(dot(own, row, own, row)), _inverse_norm(message, row, min_norm)
         along = dot(grad, row, message, row) * inverse
         stretch = real(scale) * along / length if length > 0 else real(0)
         factor, back = real(scale) * length * inverse, along * inverse
@@ -220,7 +221,7 @@ def gather_rows(
 
 
 @kernel
-def read_rows_gradient(
+def gather_rows_backward(
     x: Array,
     rows: Array,
     shift: Array,

@@ -10,7 +10,8 @@ from rgsn.ops.cpu.random import splitmix
 
 
 @kernel
-def draw(degrees: Array, streams: Array, key: Array, picks: Array) -> None:
+def sample_positions(degrees: Array, streams: Array, key: Array, picks: Array) -> None:
+    """Fills `picks` by Floyd's algorithm."""
     count = picks.shape[1]
     for row in prange(len(degrees)):
         degree, state = degrees[row], splitmix(key[0], streams[row])
@@ -26,15 +27,16 @@ def draw(degrees: Array, streams: Array, key: Array, picks: Array) -> None:
             picks[row, slot] = top if taken else pick
 
 
-def take(
+def take_edges(
     starts: Tensor, ends: Tensor, sources: Tensor, picks: Tensor, skipped: Tensor
 ) -> tuple[Tensor, Tensor]:
+    """Returns the picked edges' offsets and sources."""
     offsets = starts.new_zeros(len(starts) + 1)
-    return offsets, torch.from_numpy(_take(starts, ends, sources, picks, skipped, offsets))
+    return offsets, torch.from_numpy(_take_edges(starts, ends, sources, picks, skipped, offsets))
 
 
 @kernel
-def _take(
+def _take_edges(
     starts: Array, ends: Array, sources: Array, picks: Array, skipped: Array, offsets: Array
 ) -> Array:
     positions, count = np.empty(picks.size + 1, np.int64), 0
@@ -49,13 +51,18 @@ def _take(
     return taken
 
 
-def among(starts: Tensor, ends: Tensor, sources: Tensor, places: Tensor) -> tuple[Tensor, Tensor]:
+def induced_edges(
+    starts: Tensor, ends: Tensor, sources: Tensor, places: Tensor
+) -> tuple[Tensor, Tensor]:
+    """Returns the kept edges' offsets and renumbered sources."""
     offsets = starts.new_zeros(len(starts) + 1)
-    return offsets, torch.from_numpy(_among(starts, ends, sources, places, offsets))
+    return offsets, torch.from_numpy(_induced_edges(starts, ends, sources, places, offsets))
 
 
 @kernel
-def _among(starts: Array, ends: Array, sources: Array, places: Array, offsets: Array) -> Array:
+def _induced_edges(
+    starts: Array, ends: Array, sources: Array, places: Array, offsets: Array
+) -> Array:
     for row in prange(len(starts)):
         for edge in range(starts[row], ends[row]):
             offsets[row + 1] += places[sources[edge]] >= 0
@@ -70,14 +77,15 @@ def _among(starts: Array, ends: Array, sources: Array, places: Array, offsets: A
     return kept
 
 
-def distinct(ids: Tensor, bound: int) -> tuple[Tensor, Tensor, Tensor]:
+def unique(ids: Tensor, bound: int) -> tuple[Tensor, Tensor, Tensor]:
+    """Returns what `ops.unique` does without a size."""
     places = torch.empty_like(ids)
-    found = torch.from_numpy(_number(ids.contiguous(), bound, places))
+    found = torch.from_numpy(_unique(ids.contiguous(), bound, places))
     return found, places, torch.tensor(len(found))
 
 
 @helper
-def _ones_in(word: np.uint64) -> int:
+def _popcount(word: np.uint64) -> int:
     count = 0
     while word:  # compiles to one instruction
         word &= word - np.uint64(1)
@@ -86,7 +94,7 @@ def _ones_in(word: np.uint64) -> int:
 
 
 @kernel
-def _number(ids: Array, bound: int, places: Array) -> Array:
+def _unique(ids: Array, bound: int, places: Array) -> Array:
     """Marks the ids in a bit set; an id's place is the number of bits set before its own."""
     one = np.uint64(1)
     words = np.zeros(bound // 64 + 1, np.uint64)
@@ -96,12 +104,12 @@ def _number(ids: Array, bound: int, places: Array) -> Array:
     before, total = np.empty(len(words), np.int32), 0
     for word in range(len(words)):
         before[word] = total
-        total += _ones_in(words[word])
+        total += _popcount(words[word])
     found = np.empty(total, np.int32)
     for at, node in enumerate(ids):
         places[at] = -1
         if node >= 0:
             lower = words[node >> 6] & ((one << np.uint64(node & 63)) - one)
-            places[at] = before[node >> 6] + _ones_in(lower)
+            places[at] = before[node >> 6] + _popcount(lower)
             found[places[at]] = node
     return found

@@ -10,7 +10,7 @@ from rgsn.ops.cpu.intrinsics import dot, prefetch
 from rgsn.ops.cpu.launch import Array, helper, kernel
 
 LOOK_AHEAD = 12  # edges
-LISTED = 2048  # edges that a thread picks out at a time
+EDGE_BUFFER = 2048  # edges that a thread picks out at a time
 
 
 @helper
@@ -20,7 +20,7 @@ def _weight(scores: Array, weights: Array, edge: int, source: int, top: Any) -> 
 
 
 @kernel
-def pool(
+def spmm(
     x: Array,
     scores: Array,
     starts: Array,
@@ -31,6 +31,7 @@ def pool(
     out: Array,
     softmax: Array,
 ) -> None:
+    """Writes each target's sum to `out`, and its (largest score, scale) to `softmax`."""
     real, width = x.dtype.type, x.shape[1]
     for target in prange(len(starts)):
         top, total = real(-np.inf), 0.0
@@ -56,12 +57,13 @@ def pool(
         softmax[target, 0], softmax[target, 1] = top, scale
 
 
-def pool_gradient(*arguments: Any) -> None:
-    _pool_gradient(torch.get_num_threads(), *arguments)
+def spmm_backward(*arguments: Any) -> None:
+    """Adds the gradients of `spmm` to its last two arguments, `x_grad` and `scores_grad`."""
+    _spmm_backward(torch.get_num_threads(), *arguments)
 
 
 @kernel
-def _pool_gradient(
+def _spmm_backward(
     threads: int,
     x: Array,
     scores: Array,
@@ -79,13 +81,13 @@ def _pool_gradient(
     real, width = x.dtype.type, x.shape[1]
     for thread in prange(threads):
         low, high = len(x) * thread // threads, len(x) * (thread + 1) // threads
-        edges, targets = np.empty(LISTED, np.int64), np.empty(LISTED, np.int64)
-        reached, passed, latest, level = 0, 0, -1, real(0)
+        edges, targets = np.empty(EDGE_BUFFER, np.int64), np.empty(EDGE_BUFFER, np.int64)
+        reached, passed, latest, baseline = 0, 0, -1, real(0)
         while reached < len(starts):
             count = 0
-            while reached < len(starts) and count < LISTED:
+            while reached < len(starts) and count < EDGE_BUFFER:
                 first = starts[reached] + passed
-                last = min(ends[reached], first + LISTED - count)
+                last = min(ends[reached], first + EDGE_BUFFER - count)
                 for edge in range(first, last):  # without a branch, which could not be predicted
                     edges[count], targets[count] = edge, reached
                     count += (sources[edge] >= low) & (sources[edge] < high)
@@ -105,12 +107,13 @@ def _pool_gradient(
                 if len(scores):
                     prefetch(x, ahead)
                     if target != latest:
-                        latest, level = target, dot(grad, target, out, target)
-                    scores_grad[source] += share * (dot(grad, target, x, source) - level)
+                        latest, baseline = target, dot(grad, target, out, target)
+                    scores_grad[source] += share * (dot(grad, target, x, source) - baseline)
 
 
 @kernel
-def dots(a: Array, b: Array, starts: Array, ends: Array, sources: Array, out: Array) -> None:
+def sddmm(a: Array, b: Array, starts: Array, ends: Array, sources: Array, out: Array) -> None:
+    """Writes ⟨a[target], b[source]⟩ for each edge to `out`."""
     for target in prange(len(starts)):
         for edge in range(starts[target], ends[target]):
             prefetch(b, sources[min(edge + LOOK_AHEAD, len(sources) - 1)])

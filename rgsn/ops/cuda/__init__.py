@@ -2,7 +2,7 @@
 
 from rgsn.ops.cuda.adamw import adamw
 from rgsn.ops.cuda.launch import empty, zeros
-from rgsn.ops.cuda.sampling import draw
-from rgsn.ops.cuda.sparse import dots, pool, pool_gradient
+from rgsn.ops.cuda.sampling import sample_positions
+from rgsn.ops.cuda.sparse import sddmm, spmm, spmm_backward
 
-__all__ = ["adamw", "dots", "draw", "empty", "pool", "pool_gradient", "zeros"]
+__all__ = ["adamw", "empty", "sample_positions", "sddmm", "spmm", "spmm_backward", "zeros"]

@@ -11,8 +11,8 @@ from rgsn.ops.cuda.launch import launch
 
 def adamw(
     table: Tensor,
-    mean: Tensor,
-    square: Tensor,
+    exp_avg: Tensor,
+    exp_avg_sq: Tensor,
     row_steps: Tensor,
     steps: Tensor,
     corrections: Tensor,
@@ -29,7 +29,7 @@ def adamw(
     launch(
         adamw_kernel,
         len(rows),
-        *(table, mean, square, row_steps, steps, corrections, rows, grad, values),
+        *(table, exp_avg, exp_avg_sq, row_steps, steps, corrections, rows, grad, values),
         KEEP=keep,
         LOG_KEEP=math.log(keep),
         EPS=eps,
@@ -48,8 +48,8 @@ def adamw(
 @triton.jit
 def adamw_kernel(
     table: tl.tensor,
-    mean: tl.tensor,
-    square: tl.tensor,
+    exp_avg: tl.tensor,
+    exp_avg_sq: tl.tensor,
     row_steps: tl.tensor,
     steps: tl.tensor,
     corrections: tl.tensor,
@@ -72,8 +72,8 @@ def adamw_kernel(
     row, now = tl.load(rows + at).to(tl.int64), tl.load(steps)
     cells, inside = row * WIDTH + columns, (columns < WIDTH) & (row >= 0)
     p = tl.load(table + cells, mask=inside, other=0)
-    m = tl.load(mean + cells, mask=inside, other=0)
-    v = tl.load(square + cells, mask=inside, other=0)
+    m = tl.load(exp_avg + cells, mask=inside, other=0)
+    v = tl.load(exp_avg_sq + cells, mask=inside, other=0)
 
     step = tl.where(row >= 0, tl.load(row_steps + row, mask=row >= 0, other=0), now)
     stop = tl.minimum(now, step + HORIZON)
@@ -98,6 +98,6 @@ def adamw_kernel(
     if values is not None:
         tl.store(values + at * WIDTH + columns, p, mask=columns < WIDTH)
     tl.store(table + cells, p, mask=inside)
-    tl.store(mean + cells, m, mask=inside)
-    tl.store(square + cells, v, mask=inside)
+    tl.store(exp_avg + cells, m, mask=inside)
+    tl.store(exp_avg_sq + cells, v, mask=inside)
     tl.store(row_steps + row, now, mask=row >= 0)

@@ -15,11 +15,12 @@ SCANNED = 1024  # targets that one program looks through
 
 
 def sizes() -> dict[str, int]:
+    """Returns the constants that every kernel which handles hubs takes."""
     return {"HUB": HUB, "PIECE": PIECE}
 
 
 def find_owners(starts: Tensor, ends: Tensor, edges: int) -> Tensor:
-    """Each slot's hub, or -1. Without slots, a target's own program does all of its work."""
+    """Returns each slot's hub, or -1. There are no slots if no target can be a hub."""
     targets = len(starts)
     like_a_grid = not targets or (edges % targets == 0 and edges // targets < HUB)
     if edges < HUB or like_a_grid:

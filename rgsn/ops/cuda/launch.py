@@ -1,13 +1,24 @@
 """Running Triton kernels on a tensor's own device."""
 
+import atexit
+import os
+import shutil
+import tempfile
+from pathlib import Path
 from typing import Any
 
 import torch
+import triton
 from torch import Tensor
 
 
 def launch(kernel: Any, programs: int, *arguments: Any, **constants: Any) -> None:
-    """An empty tensor is passed as None, which a kernel tests for when it is compiled."""
+    """Runs `programs` instances of `kernel`. An empty tensor reaches it as None.
+
+    A kernel sees only a tensor's address, so a strided one is refused rather than misread.
+    """
+    if any(isinstance(a, Tensor) and not a.is_contiguous() for a in arguments):
+        raise ValueError(f"{kernel.fn.__name__} was given a tensor that is not contiguous")
     if programs:
         given = [None if isinstance(a, Tensor) and not a.numel() else a for a in arguments]
         with torch.cuda.device_of(arguments[0]):
@@ -20,3 +31,17 @@ def empty(like: Tensor, *shape: int) -> Tensor:
 
 def zeros(like: Tensor, *shape: int) -> Tensor:
     return like.new_zeros(shape)
+
+
+def ensure_cache_folder() -> None:
+    """Gives Triton a temporary folder to compile in, if it may not write to its usual one."""
+    folder = Path(triton.knobs.cache.dir)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError:
+        os.environ["TRITON_CACHE_DIR"] = temporary = tempfile.mkdtemp(prefix="rgsn-triton-")
+        atexit.register(shutil.rmtree, temporary, ignore_errors=True)
+
+
+ensure_cache_folder()

@@ -9,12 +9,13 @@ from rgsn.ops.cuda.launch import launch
 TILE = 1024  # picks that one program holds
 
 
-def draw(degrees: Tensor, streams: Tensor, key: Tensor, picks: Tensor) -> None:
+def sample_positions(degrees: Tensor, streams: Tensor, key: Tensor, picks: Tensor) -> None:
+    """Fills `picks` by Floyd's algorithm."""
     rows, count = picks.shape
     slots = triton.next_power_of_2(count)
     tile = {"ROWS": max(TILE // slots, 1), "SLOTS": slots}
     programs = triton.cdiv(rows, tile["ROWS"])
-    launch(draw_kernel, programs, degrees, streams, key, picks, rows, COUNT=count, **tile)
+    launch(sample_kernel, programs, degrees, streams, key, picks, rows, COUNT=count, **tile)
 
 
 @triton.jit
@@ -26,7 +27,7 @@ def _splitmix(state: tl.tensor, index: tl.tensor) -> tl.tensor:
 
 
 @triton.jit(do_not_specialize=["rows"])
-def draw_kernel(
+def sample_kernel(
     degrees: tl.tensor,
     streams: tl.tensor,
     key: tl.tensor,

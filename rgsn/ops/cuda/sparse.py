@@ -7,24 +7,24 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from rgsn.ops.cuda import hubs, ordered
+from rgsn.ops.cuda import deterministic, hubs
 from rgsn.ops.cuda.hubs import slots_of, span_of
 from rgsn.ops.cuda.launch import launch
 from rgsn.ops.sparse import Adjacency
 
 TILE = 4096  # values that one program holds
-MOST_EDGES = 32
+MAX_EDGES = 32
 # Stands in for minus infinity, which would make NaN of a tile with no edge in it.
 LOWEST = tl.constexpr(-3e38)
 
 
 def _tile(x: Tensor) -> dict[str, int]:
     columns = triton.next_power_of_2(x.shape[1])
-    edges = min(max(TILE // columns, 2), MOST_EDGES)
+    edges = min(max(TILE // columns, 2), MAX_EDGES)
     return {"WIDTH": x.shape[1], "COLUMNS": columns, "EDGES": edges, "num_warps": 2} | hubs.sizes()
 
 
-def pool(
+def spmm(
     x: Tensor,
     scores: Tensor,
     starts: Tensor,
@@ -35,6 +35,7 @@ def pool(
     out: Tensor,
     softmax: Tensor,
 ) -> None:
+    """Writes each target's sum to `out`, and its (largest score, scale) to `softmax`."""
     if not (len(x) and len(sources)):
         out.zero_()
         softmax.zero_()
@@ -47,10 +48,10 @@ def pool(
         *(x.new_empty(slots * bool(n)) for n in (len(scores), mean)),
     ]
     launch(pieces_kernel, slots, *given, *pieces, owners, **_tile(x))
-    launch(pool_kernel, len(starts), *given, *pieces, out, softmax, MEAN=mean, **_tile(x))
+    launch(spmm_kernel, len(starts), *given, *pieces, out, softmax, MEAN=mean, **_tile(x))
 
 
-def pool_gradient(
+def spmm_backward(
     x: Tensor,
     scores: Tensor,
     starts: Tensor,
@@ -59,39 +60,31 @@ def pool_gradient(
     weights: Tensor,
     *rest: Tensor,
 ) -> None:
+    """Adds the gradients of `spmm` to the last two of `rest`, `x_grad` and `scores_grad`."""
     if len(x) and len(sources) and torch.are_deterministic_algorithms_enabled():
         edges = Adjacency(starts, ends, sources, weights if len(weights) else None)
-        ordered.pool_gradient(x, scores, edges, *rest)
+        deterministic.spmm_backward(x, scores, edges, *rest)
     else:
-        _over_edges(pool_gradient_kernel, x, starts, ends, sources, scores, weights, *rest)
+        _over_edges(spmm_backward_kernel, x, starts, ends, sources, scores, weights, *rest)
 
 
-def dots(a: Tensor, b: Tensor, starts: Tensor, ends: Tensor, sources: Tensor, out: Tensor) -> None:
-    _over_edges(dots_kernel, b, starts, ends, sources, a, out)
+def sddmm(a: Tensor, b: Tensor, starts: Tensor, ends: Tensor, sources: Tensor, out: Tensor) -> None:
+    """Writes ⟨a[target], b[source]⟩ for each edge to `out`."""
+    _over_edges(sddmm_kernel, b, starts, ends, sources, a, out)
 
 
 def _over_edges(
     kernel: Any, x: Tensor, starts: Tensor, ends: Tensor, sources: Tensor, *rest: Tensor
 ) -> None:
-    """For work that any share of a target's edges can do alone."""
+    """Launches a kernel that can treat each piece of a hub's edges on its own."""
     if len(x) and len(sources):
         owners, targets = hubs.find_owners(starts, ends, len(sources)), len(starts)
-        launch(
-            kernel,
-            targets + len(owners),
-            x,
-            starts,
-            ends,
-            sources,
-            owners,
-            targets,
-            *rest,
-            **_tile(x),
-        )
+        given = x, starts, ends, sources, owners, targets, *rest
+        launch(kernel, targets + len(owners), *given, **_tile(x))
 
 
 @triton.jit
-def _add_up(
+def _accumulate(
     x: tl.tensor,
     scores: tl.tensor,
     sources: tl.tensor,
@@ -102,9 +95,9 @@ def _add_up(
     COLUMNS: tl.constexpr,
     EDGES: tl.constexpr,
 ) -> tl.tensor:
-    """The weighted sum along some edges, its weight, and the score that both are relative to."""
+    """Returns the weighted sum over some edges, their total weight, and the largest score."""
     columns = tl.arange(0, COLUMNS)
-    pooled = tl.zeros((COLUMNS,), x.dtype.element_ty)
+    summed = tl.zeros((COLUMNS,), x.dtype.element_ty)
     total = tl.full((), 0, x.dtype.element_ty)
     top = tl.full((), LOWEST, x.dtype.element_ty)
     while first < end:
@@ -122,15 +115,15 @@ def _add_up(
             new_top = tl.maximum(top, tl.max(score, 0))
             shrink = tl.exp(top - new_top)
             weight *= tl.exp(score - new_top)
-            pooled *= shrink
+            summed *= shrink
             total *= shrink
             top = new_top
         inside = real[:, None] & (columns[None, :] < WIDTH)
         rows = tl.load(x + source[:, None] * WIDTH + columns[None, :], mask=inside, other=0)
-        pooled += tl.sum(rows * weight[:, None], 0)
+        summed += tl.sum(rows * weight[:, None], 0)
         total += tl.sum(weight, 0)
         first += EDGES
-    return pooled, total, top
+    return summed, total, top
 
 
 @triton.jit
@@ -158,17 +151,17 @@ def pieces_kernel(
 ) -> None:
     slot, columns = tl.program_id(0).to(tl.int64), tl.arange(0, COLUMNS)
     _, first, end = span_of(starts, ends, owners, 0, HUB, PIECE)
-    pooled, total, top = _add_up(x, scores, sources, weights, first, end, WIDTH, COLUMNS, EDGES)
+    summed, total, top = _accumulate(x, scores, sources, weights, first, end, WIDTH, COLUMNS, EDGES)
     if tops is not None:
         tl.store(tops + slot, top)
     if totals is not None:
         tl.store(totals + slot, total)
-        pooled *= _inverse(total)
-    tl.store(pieces + slot * WIDTH + columns, pooled, mask=columns < WIDTH)
+        summed *= _inverse(total)
+    tl.store(pieces + slot * WIDTH + columns, summed, mask=columns < WIDTH)
 
 
 @triton.jit
-def pool_kernel(
+def spmm_kernel(
     x: tl.tensor,
     scores: tl.tensor,
     starts: tl.tensor,
@@ -190,25 +183,27 @@ def pool_kernel(
     target, columns = tl.program_id(0).to(tl.int64), tl.arange(0, COLUMNS)
     first, end = tl.load(starts + target), tl.load(ends + target)
     if pieces is None:
-        pooled, total, top = _add_up(x, scores, sources, weights, first, end, WIDTH, COLUMNS, EDGES)
+        summed, total, top = _accumulate(
+            x, scores, sources, weights, first, end, WIDTH, COLUMNS, EDGES
+        )
     else:
         slot, count = slots_of(first, end, HUB, PIECE)
         if count > 0:
-            pooled, total, top = _add_up(
+            summed, total, top = _accumulate(
                 pieces, tops, None, totals, slot, slot + count, WIDTH, COLUMNS, EDGES
             )
         else:
-            pooled, total, top = _add_up(
+            summed, total, top = _accumulate(
                 x, scores, sources, weights, first, end, WIDTH, COLUMNS, EDGES
             )
     scale = _inverse(total) if MEAN else tl.full((), 1, out.dtype.element_ty)
-    tl.store(out + target * WIDTH + columns, pooled * scale, mask=columns < WIDTH)
+    tl.store(out + target * WIDTH + columns, summed * scale, mask=columns < WIDTH)
     tl.store(softmax + target * 2, top)
     tl.store(softmax + target * 2 + 1, scale)
 
 
 @triton.jit(do_not_specialize=["targets"])
-def pool_gradient_kernel(
+def spmm_backward_kernel(
     x: tl.tensor,
     starts: tl.tensor,
     ends: tl.tensor,
@@ -232,7 +227,7 @@ def pool_gradient_kernel(
     columns = tl.arange(0, COLUMNS)
     top, scale = tl.load(softmax + target * 2), tl.load(softmax + target * 2 + 1)
     incoming = tl.load(grad + target * WIDTH + columns, mask=columns < WIDTH, other=0)
-    pooled = tl.load(out + target * WIDTH + columns, mask=columns < WIDTH, other=0)
+    summed = tl.load(out + target * WIDTH + columns, mask=columns < WIDTH, other=0)
     while first < end:
         edges = first + tl.arange(0, EDGES)
         source = tl.load(sources + edges, mask=edges < end, other=-1).to(tl.int64)
@@ -245,7 +240,7 @@ def pool_gradient_kernel(
         if scores is not None:
             share *= tl.exp(tl.load(scores + source, mask=real, other=LOWEST) - top)
             rows = tl.load(x + cells, mask=inside, other=0)
-            pull = tl.sum((rows - pooled[None, :]) * incoming[None, :], 1)
+            pull = tl.sum((rows - summed[None, :]) * incoming[None, :], 1)
             tl.atomic_add(scores_grad + source, share * pull, mask=real, sem="relaxed")
         if x_grad is not None:
             spread = share[:, None] * incoming[None, :]
@@ -254,7 +249,7 @@ def pool_gradient_kernel(
 
 
 @triton.jit(do_not_specialize=["targets"])
-def dots_kernel(
+def sddmm_kernel(
     b: tl.tensor,
     starts: tl.tensor,
     ends: tl.tensor,

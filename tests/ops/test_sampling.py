@@ -5,13 +5,13 @@ import torch
 from scipy.stats import chisquare
 
 from rgsn import ops
-from rgsn.ops import cpu, distinct, draw
+from rgsn.ops import cpu, sample_positions, unique
 
 
 def draws(degrees, count, key=1, device="cpu"):
     degrees = torch.as_tensor(degrees, device=device)
     streams = torch.arange(len(degrees), device=device)
-    return draw(degrees, streams, torch.tensor([key], device=device), count).cpu()
+    return sample_positions(degrees, streams, torch.tensor([key], device=device), count).cpu()
 
 
 @pytest.mark.parametrize("count", [1, 3, 25, 40])
@@ -45,29 +45,29 @@ def test_successive_keys_draw_independently():
 def test_all_kernels_pick_the_same(kernel_device):
     degrees, key = torch.randint(200, (70,)), 2**62 - 12345
     expected = torch.empty(70, 20, dtype=torch.int32)
-    cpu.draw(degrees, torch.arange(70), torch.tensor([key]), expected)
+    cpu.sample_positions(degrees, torch.arange(70), torch.tensor([key]), expected)
     assert torch.equal(draws(degrees, 20, key, kernel_device), expected)
 
 
 @pytest.mark.parametrize("spare", [None, 0, 7])
-def test_distinct_matches_unique(device, spare):
+def test_unique_matches_torch_s(device, spare):
     ids = torch.randint(-1, 200, (300,), dtype=torch.int32, device=device)
     ids[:3] = torch.tensor([-1, 0, 199])
     expected, inverse = ids.unique(return_inverse=True)
-    room = None if spare is None else len(expected) - 1 + spare
-    found, places, count = distinct(ids, 200, room)
+    size = None if spare is None else len(expected) - 1 + spare
+    found, places, count = unique(ids, 200, size)
     assert found.tolist() == expected[1:].tolist() + [-1] * (spare or 0)
     assert places.tolist() == (inverse - 1).tolist()
     assert count == len(expected) - 1
 
 
-def test_distinct_reports_an_overflow_and_stays_in_bounds(device):
-    found, places, count = distinct(torch.arange(10, dtype=torch.int32, device=device), 10, 4)
+def test_unique_reports_an_overflow_and_stays_in_bounds(device):
+    found, places, count = unique(torch.arange(10, dtype=torch.int32, device=device), 10, 4)
     assert (len(found), int(places.max()), int(count)) == (4, 3, 10)
 
 
 @pytest.mark.parametrize("kernel", [True, False])
-def test_among_keeps_the_edges_whose_source_has_a_place(kernel, monkeypatch):
+def test_induced_edges_are_those_whose_source_has_a_place(kernel, monkeypatch):
     offsets = torch.cat([torch.zeros(1), torch.randint(9, (40,)).cumsum(0)])
     edges = ops.Adjacency.of_offsets(offsets, torch.randint(30, (int(offsets[-1]),)))
     edges, places = (

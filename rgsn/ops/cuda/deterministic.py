@@ -6,7 +6,7 @@ from torch import Tensor
 from rgsn.ops.sparse import Adjacency, spmm
 
 
-def pool_gradient(
+def spmm_backward(
     x: Tensor,
     scores: Tensor,
     edges: Adjacency,
@@ -16,9 +16,9 @@ def pool_gradient(
     x_grad: Tensor,
     scores_grad: Tensor,
 ) -> None:
-    """Sorts the edges by source, and pools the targets' gradients back along them."""
+    """Sorts the edges by source, and sums the targets' gradients back along them."""
     edges, targets = edges.edge_list()
-    sources, order = edges.sources.sort(stable=True)  # padding comes first, and is no one's
+    sources, order = edges.sources.sort(stable=True)  # padding comes first, and is skipped
     targets, (top, scale) = targets[order], softmax.unbind(1)
     shares = scale[targets] if edges.weights is None else scale[targets] * edges.weights[order]
     if len(scores):
@@ -30,5 +30,5 @@ def pool_gradient(
     if len(x_grad):
         x_grad += pushed
     if len(scores):
-        (level,) = spmm((grad * out).sum(1, keepdim=True), back, mean=False)
-        scores_grad += (pushed * x).sum(1) - level[:, 0]
+        (baseline,) = spmm((grad * out).sum(1, keepdim=True), back, mean=False)
+        scores_grad += (pushed * x).sum(1) - baseline[:, 0]

@@ -24,14 +24,14 @@ DEPTH = 128  # rows of the right matrix that stay in the first-level cache
 CHUNK = 64 * ROWS  # rows of the result in one piece of work
 PIECES = 16  # at least, where a long sum can be split to make them
 ITEM = 4  # bytes
-PAYS = torch.backends.cpu.get_cpu_capability() == "AVX512" and "AMD" in str(
+USE_KERNEL = torch.backends.cpu.get_cpu_capability() == "AVX512" and "AMD" in str(
     torch.cpu.get_capabilities().get("cpu_name")
 )
 
 
-def product(a: Tensor, b: Tensor, bias: Tensor | None = None) -> Tensor:
-    """a b + bias, in recycled memory."""
-    if not (PAYS and a.dtype == torch.float32):
+def matmul(a: Tensor, b: Tensor, bias: Tensor | None = None) -> Tensor:
+    """Returns `a @ b + bias`, in recycled memory."""
+    if not (USE_KERNEL and a.dtype == torch.float32):
         out = empty(a, len(a), b.shape[1])
         return torch.mm(a, b, out=out) if bias is None else torch.addmm(bias, a, b, out=out)
     parts = max(min(PIECES * CHUNK // max(len(a), CHUNK), len(b) // (4 * DEPTH)), 1)
@@ -53,10 +53,10 @@ def _multiply(a: Array, transposed: bool, b: Array, bias: Array, out: Array) -> 
         chunk, left = place // panels, place % panels * COLUMNS
         top, bottom = rows * chunk // chunks, rows * (chunk + 1) // chunks
         first, last = len(b) * part // parts, len(b) * (part + 1) // parts
-        room, columns = np.empty((DEPTH + 1, COLUMNS), np.float32), min(COLUMNS, width - left)
+        buffer, columns = np.empty((DEPTH + 1, COLUMNS), np.float32), min(COLUMNS, width - left)
         for k in range(first, last, DEPTH):
-            # On a cache line. Inside the loop, because Numba frees `room` after its last mention.
-            panel = address(room, 0) + -address(room, 0) % 64
+            # On a cache line. Inside the loop, because Numba frees `buffer` after its last mention.
+            panel = address(buffer, 0) + -address(buffer, 0) % 64
             depth = min(DEPTH, last - k)
             _pack(address(b, k) + left * ITEM, b.strides[0], depth, columns, panel)
             for row in range(top, bottom, ROWS):

@@ -1,4 +1,4 @@
-"""The row-wise kernels and the matrix product as differentiable functions."""
+"""Autograd functions for the row-wise kernels and the matrix product."""
 
 from typing import Any
 
@@ -8,13 +8,9 @@ from torch.autograd import Function
 from torch.autograd.function import once_differentiable
 
 from rgsn.ops.cpu import rowwise
+from rgsn.ops.cpu.matmul import matmul
 from rgsn.ops.cpu.memory import empty
-from rgsn.ops.cpu.products import product
-
-
-def seed() -> int:
-    """From torch's generator, so that `torch.manual_seed` governs the kernels too."""
-    return int(torch.randint(2**62, ()))
+from rgsn.ops.cpu.random import dropout_mask, new_seed
 
 
 def _gradient_for(like: Tensor, wanted: bool) -> Tensor:
@@ -28,10 +24,12 @@ def _wanted(ctx: Any, *grads: Tensor | None) -> tuple[Tensor | None, ...]:
 
 
 class Linear(Function):
+    """`ops.linear`."""
+
     @staticmethod
     def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         ctx.save_for_backward(x, weight)
-        return product(x, weight.T, bias)
+        return matmul(x, weight.T, bias)
 
     @staticmethod
     @once_differentiable
@@ -39,13 +37,15 @@ class Linear(Function):
         (x, weight), (for_x, for_weight, for_bias) = ctx.saved_tensors, ctx.needs_input_grad
         grad = grad.contiguous()
         return (
-            product(grad, weight) if for_x else None,
-            product(grad.T, x) if for_weight else None,
+            matmul(grad, weight) if for_x else None,
+            matmul(grad.T, x) if for_weight else None,
             grad.sum(0) if for_bias else None,
         )
 
 
 class WeightedSum(Function):
+    """`ops.weighted_sum`."""
+
     @staticmethod
     def forward(ctx: Any, weights: Tensor | None, *terms: Tensor) -> Tensor:
         out = empty(terms[0], *terms[0].shape)
@@ -63,12 +63,12 @@ class WeightedSum(Function):
         grad, sums = grad.contiguous(), grad.new_zeros(len(terms), rowwise.PARTS)
         grads = [empty(grad, *grad.shape) for _ in terms]
         for term, *rest in zip(terms, ctx.weights, grads, sums, strict=True):
-            rowwise.add_term_gradient(grad, term.contiguous(), *rest)
+            rowwise.add_term_backward(grad, term.contiguous(), *rest)
         return sums.sum(1), *grads
 
 
 class CrossEntropy(Function):
-    """The sum over the rows whose label is not negative, with half of torch's passes."""
+    """`ops.cross_entropy`, with half of torch's passes over memory."""
 
     @staticmethod
     def forward(ctx: Any, logits: Tensor, labels: Tensor) -> Tensor:
@@ -86,11 +86,13 @@ class CrossEntropy(Function):
         return chances.scatter_add_(1, columns, -shares), None
 
 
-class Unit(Function):
+class L2Normalize(Function):
+    """`ops.l2_normalize`."""
+
     @staticmethod
-    def forward(ctx: Any, x: Tensor, shortest: float) -> Tensor:
+    def forward(ctx: Any, x: Tensor, min_norm: float) -> Tensor:
         out, inverse = empty(x, *x.shape), empty(x, len(x))
-        rowwise.unit(x.contiguous(), shortest, out, inverse)
+        rowwise.l2_normalize(x.contiguous(), min_norm, out, inverse)
         ctx.save_for_backward(out, inverse)
         return out
 
@@ -98,12 +100,12 @@ class Unit(Function):
     @once_differentiable
     def backward(ctx: Any, grad: Tensor) -> Any:
         x_grad = empty(grad, *grad.shape)
-        rowwise.unit_gradient(grad.contiguous(), *ctx.saved_tensors, x_grad)
+        rowwise.l2_normalize_backward(grad.contiguous(), *ctx.saved_tensors, x_grad)
         return x_grad, None
 
 
 class Cosines(Function):
-    """Of `x * gain + bias`, if those are given. `x` then gets no gradient."""
+    """`ops.cosines` of `x`, or of `x * gain + bias`, in which case `x` gets no gradient."""
 
     @staticmethod
     def forward(
@@ -112,12 +114,12 @@ class Cosines(Function):
         directions: Tensor,
         gain: Tensor | None,
         bias: Tensor | None,
-        shortest: float,
+        min_norm: float,
     ) -> Tensor:
         scaling = [x.new_empty(0) if part is None else part for part in (gain, bias)]
         inputs = x.contiguous(), *scaling, directions.contiguous()
         out, inverse = empty(x, len(directions), len(x)), empty(x, len(x))
-        rowwise.cosines(*inputs, shortest, out, inverse)
+        rowwise.cosines(*inputs, min_norm, out, inverse)
         ctx.save_for_backward(*inputs, out, inverse)
         return out
 
@@ -127,17 +129,19 @@ class Cosines(Function):
         saved, wanted = ctx.saved_tensors, ctx.needs_input_grad
         x_grad = _gradient_for(saved[0], wanted[0])
         parts = grad.new_zeros(rowwise.PARTS, len(grad) + 2, x_grad.shape[1])
-        rowwise.cosines_gradient(grad.contiguous(), *saved, x_grad, parts)
+        rowwise.cosines_backward(grad.contiguous(), *saved, x_grad, parts)
         sums = parts.sum(0)
         return _wanted(ctx, x_grad, sums[:-2], *sums[-2:], None)
 
 
-class AddMessage(Function):
+class MsgNorm(Function):
+    """`ops.msg_norm`."""
+
     @staticmethod
-    def forward(ctx: Any, own: Tensor, message: Tensor, scale: Tensor, shortest: float) -> Tensor:
+    def forward(ctx: Any, own: Tensor, message: Tensor, scale: Tensor, min_norm: float) -> Tensor:
         own, message, out = own.contiguous(), message.contiguous(), empty(own, *own.shape)
-        ctx.scalars = scale.item(), shortest
-        rowwise.add_message(own, message, *ctx.scalars, out)
+        ctx.scalars = scale.item(), min_norm
+        rowwise.msg_norm(own, message, *ctx.scalars, out)
         ctx.save_for_backward(own, message)
         return out
 
@@ -145,12 +149,12 @@ class AddMessage(Function):
     @once_differentiable
     def backward(ctx: Any, grad: Tensor) -> Any:
         grads = empty(grad, *grad.shape), empty(grad, *grad.shape), empty(grad, len(grad))
-        rowwise.add_message_gradient(grad.contiguous(), *ctx.saved_tensors, *ctx.scalars, *grads)
+        rowwise.msg_norm_backward(grad.contiguous(), *ctx.saved_tensors, *ctx.scalars, *grads)
         return grads[0], grads[1], grads[2].sum(), None
 
 
-class ReadRows(Function):
-    """`x` gets a gradient only when `rows` is None."""
+class GatherRows(Function):
+    """`ops.gather_rows`. `x` gets a gradient only when `rows` is None."""
 
     @staticmethod
     def forward(
@@ -170,7 +174,7 @@ class ReadRows(Function):
             x.new_empty(0, width) if shift is None else shift.contiguous(),
             x.new_empty(0) if gain is None else gain,
         )
-        ctx.mask = seed() if drop else 0, float(drop)
+        ctx.mask = dropout_mask(drop)
         out, moments = empty(x, count, width), empty(x, count, 2)
         bias = x.new_empty(0) if bias is None else bias
         rowwise.gather_rows(*inputs, *ctx.mask, bias, eps, out, moments, x.new_ones(1, width))
@@ -185,7 +189,7 @@ class ReadRows(Function):
         x_grad = _gradient_for(grad, wanted[0] or wanted[2])
         sums = grad.new_zeros(rowwise.PARTS, 2, grad.shape[1])
         ones = grad.new_ones(1, grad.shape[1])
-        rowwise.read_rows_gradient(
+        rowwise.gather_rows_backward(
             *inputs, *ctx.mask, grad.contiguous(), moments, x_grad, sums, ones
         )
         return _wanted(ctx, x_grad, None, x_grad, *sums.sum(0), None, None)
@@ -193,5 +197,5 @@ class ReadRows(Function):
 
 def uniform(like: Tensor, rows: int, width: int, bound: float) -> Tensor:
     out = empty(like, rows, width)
-    rowwise.uniform(seed(), float(bound), out)
+    rowwise.uniform(new_seed(), float(bound), out)
     return out

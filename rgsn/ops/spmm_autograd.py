@@ -1,4 +1,4 @@
-"""`pool`'s kernels as a differentiable function, and as an operator that a compiler can trace."""
+"""Connects the `spmm` kernels to autograd, and to `torch.compile` as custom operators."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -10,15 +10,15 @@ from torch.autograd.function import once_differentiable
 from rgsn.ops import backend
 
 
-def weighted_sums(x: Tensor, scores: Tensor, *rest: Any) -> Sequence[Tensor]:
-    """The arguments and results are those of `_pool`."""
+def spmm_with_gradient(x: Tensor, scores: Tensor, *rest: Any) -> Sequence[Tensor]:
+    """Calls `_spmm` so that `x` and `scores` get gradients."""
     if backend.is_traced():
-        return _pool_operator(x, scores, *rest)
-    return _Pool.apply(x, scores, *rest)
+        return _spmm_operator(x, scores, *rest)
+    return _Spmm.apply(x, scores, *rest)
 
 
 def _contiguous(*columns: list[Tensor]) -> list[list[Tensor]]:
-    """Each adjacency's tensors."""
+    """Regroups lists of tensors by adjacency, and makes each tensor contiguous."""
     return [[part.contiguous() for part in parts] for parts in zip(*columns, strict=True)]
 
 
@@ -26,7 +26,7 @@ def _row(scores: Tensor, row: int) -> Tensor:
     return scores[row] if row >= 0 else scores.new_empty(0)
 
 
-def _pool(
+def _spmm(
     x: Tensor,
     scores: Tensor,
     starts: list[Tensor],
@@ -36,20 +36,21 @@ def _pool(
     score_rows: list[int],
     mean: bool,
 ) -> list[Tensor]:
-    """Each adjacency's sums; then, for each, its targets' (largest score, scale).
+    """Returns each adjacency's sums, then each one's (largest score, scale) for every target.
 
-    Those two rebuild a(s,t). A mean's scale is 0 where there are no neighbours.
+    The backward pass rebuilds the edge weights from those two. A mean's scale is 0 for a target
+    without neighbours.
     """
     kernels, x, scores = backend.kernels(x), x.contiguous(), scores.contiguous()
     sums = [kernels.empty(x, part.shape[0], x.shape[1]) for part in starts]
     softmaxes = [x.new_empty(part.shape[0], 2) for part in starts]
     adjacencies = _contiguous(starts, ends, sources, weights)
     for edges, row, out, softmax in zip(adjacencies, score_rows, sums, softmaxes, strict=True):
-        kernels.pool(x, _row(scores, row), *edges, mean, out, softmax)
+        kernels.spmm(x, _row(scores, row), *edges, mean, out, softmax)
     return sums + softmaxes
 
 
-def _pool_gradient(
+def _spmm_backward(
     x: Tensor,
     scores: Tensor,
     starts: list[Tensor],
@@ -68,20 +69,20 @@ def _pool_gradient(
     adjacencies = _contiguous(starts, ends, sources, weights, grads, sums, softmaxes)
     for parts, row in zip(adjacencies, score_rows, strict=True):
         if for_x or row >= 0:
-            kernels.pool_gradient(x, _row(scores, row), *parts, x_grad, _row(scores_grad, row))
+            kernels.spmm_backward(x, _row(scores, row), *parts, x_grad, _row(scores_grad, row))
     return x_grad, scores_grad
 
 
-_pool_operator = torch.library.custom_op("rgsn::pool", _pool, mutates_args=())
-_gradient_operator = torch.library.custom_op("rgsn::pool_gradient", _pool_gradient, mutates_args=())
+_spmm_operator = torch.library.custom_op("rgsn::spmm", _spmm, mutates_args=())
+_backward_operator = torch.library.custom_op("rgsn::spmm_backward", _spmm_backward, mutates_args=())
 
 
-@_pool_operator.register_fake
+@_spmm_operator.register_fake
 def _(x: Tensor, scores: Tensor, starts: list[Tensor], *_: Any) -> list[Tensor]:
     return [x.new_empty(part.shape[0], width) for width in (x.shape[1], 2) for part in starts]
 
 
-@_gradient_operator.register_fake
+@_backward_operator.register_fake
 def _(x: Tensor, scores: Tensor, *rest: Any) -> Any:
     for_x = rest[-1]
     return x.new_empty(x.shape[0] if for_x else 0, x.shape[1]), scores.new_empty(scores.shape)
@@ -106,21 +107,21 @@ def _gradients(
 
 def _backward(ctx: Any, grads: list[Tensor]) -> tuple[Any, ...]:
     of_edges = ([None] * len(ctx.score_rows) for _ in range(4))
-    return *_gradients(ctx, grads, _gradient_operator), *of_edges, None, None
+    return *_gradients(ctx, grads, _backward_operator), *of_edges, None, None
 
 
-_pool_operator.register_autograd(_backward, setup_context=_save)
+_spmm_operator.register_autograd(_backward, setup_context=_save)
 
 
-class _Pool(torch.autograd.Function):
-    """The same without the dispatcher, which on a small graph costs a fifth of the step."""
+class _Spmm(torch.autograd.Function):
+    """The operator without torch's dispatcher, which on a small graph costs a fifth of a step."""
 
     @staticmethod
     def forward(ctx: Any, *inputs: Any) -> tuple[Tensor, ...]:
-        _save(ctx, inputs, output := _pool(*inputs))
+        _save(ctx, inputs, output := _spmm(*inputs))
         return tuple(output)
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, *grads: Tensor) -> tuple[Any, ...]:
-        return *_gradients(ctx, grads, _pool_gradient), *[None] * 6
+        return *_gradients(ctx, grads, _spmm_backward), *[None] * 6

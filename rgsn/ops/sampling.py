@@ -1,0 +1,102 @@
+"""What samplers are built from: choosing edges and renumbering nodes, for many nodes at once."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from rgsn.ops import backend, cpu
+from rgsn.ops.sparse import Adjacency
+
+
+def sample_positions(degrees: Tensor, streams: Tensor, key: Tensor, count: int) -> Tensor:
+    """Samples `count` distinct positions below each row's degree, or all if there are no more.
+
+    Floyd's algorithm on SplitMix64. A row's draw depends on `key` and its own stream alone, so it
+    is the same on any device, with any number of threads and whatever else is in the batch.
+
+    Args:
+        degrees: int64 (rows,), each below 2**31.
+        streams: int64 (rows,); rows with different values draw independently.
+        key: int64 (1,). A tensor, so that each replay of a captured step can draw afresh.
+        count: the number of positions wanted.
+
+    Returns:
+        int32 (rows, count), padded with -1.
+    """
+    return (_operator if backend.is_traced() else _sample)(degrees, streams, key, count)
+
+
+def _sample(degrees: Tensor, streams: Tensor, key: Tensor, count: int) -> Tensor:
+    picks = degrees.new_empty(len(degrees), count, dtype=torch.int32)
+    kernels = backend.kernels(degrees)
+    kernels.sample_positions(degrees.contiguous(), streams.contiguous(), key, picks)
+    return picks
+
+
+_operator = torch.library.custom_op("rgsn::sample_positions", _sample, mutates_args=())
+
+
+@_operator.register_fake
+def _(degrees: Tensor, streams: Tensor, key: Tensor, count: int) -> Tensor:
+    return degrees.new_empty(degrees.shape[0], count, dtype=torch.int32)
+
+
+def take_edges(edges: Adjacency, picks: Tensor, skipped: Tensor, padded: bool) -> Adjacency:
+    """Picks each target's edges at the positions `picks - skipped`, where it has such an edge.
+
+    Args:
+        edges: its last source must be -1.
+        picks: int32 (targets, count), from `sample_positions`.
+        skipped: int64 (targets,).
+        padded: keep a slot for every pick, so that no shape depends on the data.
+    """
+    if picks.is_cpu and not padded:
+        return Adjacency.of_offsets(*cpu.take_edges(*edges.csr(), picks, skipped))
+    positions = picks - skipped[:, None]
+    exists = (positions >= 0) & (positions < edges.degrees[:, None])
+    return Adjacency.of_grid(
+        edges.sources[torch.where(exists, edges.starts[:, None] + positions, -1)]
+    )
+
+
+def induced_edges(edges: Adjacency, places: Tensor) -> Adjacency:
+    """Keeps the edges whose source is in a subgraph, and renumbers those sources.
+
+    Args:
+        edges: without padding.
+        places: int32 (sources,), each source's number in the subgraph, or -1 if it is outside.
+    """
+    if places.is_cpu:
+        return Adjacency.of_offsets(*cpu.induced_edges(*edges.csr(), places))
+    listed, targets = edges.edge_list()
+    sources = places[listed.sources]
+    inside = (sources >= 0).nonzero()[:, 0]
+    degrees = targets[inside].bincount(minlength=len(listed.starts))
+    return Adjacency.of_offsets(F.pad(degrees.cumsum(0), (1, 0)), sources[inside])
+
+
+def unique(ids: Tensor, bound: int, size: int | None = None) -> tuple[Tensor, Tensor, Tensor]:
+    """Like `torch.unique` with `return_inverse`, for int32 ids below `bound`; -1 is padding.
+
+    Args:
+        size: pad the distinct ids with -1 to this length, so that no shape depends on the data.
+
+    Returns:
+        The distinct ids in ascending order, each id's index among them (-1 for padding), and
+        their count. If the count is above `size`, the other two results are incomplete.
+    """
+    if size is None and ids.is_cpu:
+        return cpu.unique(ids, bound)
+    if size is None:
+        # Not by `index_put` as below: in deterministic mode a GPU writes to one cell serially,
+        # and most of a batch's slots are padding. A deterministic step is never given a size.
+        found, inverse = F.pad(ids, (1, 0), value=-1).unique(return_inverse=True)
+        return found[1:], inverse[1:].int() - 1, ids.new_full((), len(found) - 1)
+    # Ids are shifted by one so that padding has a cell of its own, which is never marked.
+    cells = ids.long() + 1
+    seen = ids.new_zeros(bound + 1).index_put((cells,), (ids >= 0).int())
+    running = seen.cumsum(0, dtype=torch.int32)
+    count, inverse = running[-1], running[cells] - 1
+    inverse = torch.where(inverse < size, inverse, -1)
+    found = ids.new_full((size + 1,), -1).index_put((inverse.long() + 1,), ids)
+    return found[1:], inverse, count
