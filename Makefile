@@ -82,7 +82,7 @@ setup: $(VENV)/.installed-dev ## Install everything into .venv
 
 constraints: $(VENV)/.installed-dev
 	{ echo "# The tested versions. \`make constraints\` writes this file from .venv."; \
-	  $(BIN)/pip freeze --exclude-editable | sed 's/+cpu$$//'; } > constraints.txt
+	  $(BIN)/pip list --format freeze --exclude-editable --exclude pip --exclude setuptools | sed 's/+cpu$$//'; } > constraints.txt
 
 $(BIN)/pip:
 	$(or $(PYTHON),$(error Python 3.11 to 3.13 is needed: make PYTHON=/path/to/python)) -m venv $(VENV)
