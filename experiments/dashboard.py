@@ -12,7 +12,9 @@ import wandb_workspaces.workspaces as ws
 from rgsn.cli import publish
 from rgsn.cli.config import load_table, table_names
 from rgsn.cli.tuning import search
-from rgsn.files import write_text
+from rgsn.errors import RgsnError
+from rgsn.outputs import write_output
+from rgsn.settings import WandbSettings
 
 DATASET = "dataset.name"
 MOST_RUNS = 100
@@ -137,7 +139,7 @@ def report(entity: str, project: str) -> wr.Report:
 def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser("make dashboard", description=__doc__)
     parser.add_argument("--entity", help="a W&B user or group; by default, your own")
-    parser.add_argument("--project", default="rgsn")
+    parser.add_argument("--project", default=WandbSettings().project)
     parser.add_argument("--out", type=Path, help="write both as JSON here, and contact no server")
     options = parser.parse_args(arguments)
     if options.out:
@@ -149,7 +151,7 @@ def main(arguments: list[str] | None = None) -> None:
         plain = {
             n: s.model_dump(mode="json", by_alias=True, exclude_none=True) for n, s in specs.items()
         }
-        write_text(options.out, json.dumps(plain, indent=1) + "\n")
+        write_output(options.out, json.dumps(plain, indent=1) + "\n")
         return
     try:
         entity = options.entity or wandb.Api().default_entity
@@ -162,4 +164,7 @@ def main(arguments: list[str] | None = None) -> None:
 
 
 if __name__ == "__main__":
-    main()
+    try:
+        main()
+    except RgsnError as error:
+        raise SystemExit(str(error)) from None

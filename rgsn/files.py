@@ -23,7 +23,7 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
 
 @contextmanager
 def drafted(path: Path) -> Iterator[Path]:
-    """A name to write under. That file becomes `path` if the block ends well, and else goes."""
+    """Yields a temporary name. That file becomes `path` if the block succeeds, or is deleted."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.{uuid.uuid4().hex}.part")
     try:
@@ -34,7 +34,7 @@ def drafted(path: Path) -> Iterator[Path]:
 
 
 def remove_drafts(folder: Path) -> None:
-    """Those of a process that was killed. No other may be writing to `folder`."""
+    """Deletes the drafts of a killed process. No other may be writing to `folder`."""
     for draft in folder.glob(".*.part"):
         draft.unlink()
 
@@ -52,6 +52,7 @@ def blamed_on(path: Path) -> Iterator[None]:
 
 
 def write_text(path: Path, text: str) -> None:
+    """Writes a file of rgsn's own atomically. Results go through `rgsn.outputs` instead."""
     with atomic_write(path) as file:
         file.write(text.encode())
 

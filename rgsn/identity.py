@@ -53,7 +53,7 @@ def by_graph(records: Iterable[Record]) -> dict[GraphKey, list[Record]]:
 def results_folder(parent: Path, name: str, key: GraphKey) -> Path:
     """Claims a folder for one graph's results: `name`, or `name-<id>` if another graph has that."""
     plain = parent / name
-    if key.id == name:
+    if key.id == name and not (plain / OWNER).exists():
         return plain
     own = parent / f"{name}-{key.id[:8]}"
     owners = {folder: _owner(folder) for folder in (plain, own, *parent.glob(f"{name}-{'?' * 8}"))}
@@ -71,5 +71,6 @@ def _owner(folder: Path) -> GraphKey | None:
         return GraphKey(stored["id"], stored["fingerprint"])
     if (folder / STATISTICS).exists():
         return GraphKey("", Statistics.read(folder / STATISTICS).fingerprint)
-    record = next(folder.glob("records/*/*.json"), None)
-    return GraphKey.of(Record.read(record)) if record else None
+    if record := next(folder.glob("records/*/*.json"), None):
+        return GraphKey.of(Record.read(record))
+    return GraphKey(folder.name, "") if (folder / "records.json").exists() else None

@@ -1,12 +1,13 @@
-"""Every option, with its default and the values that are allowed."""
+"""Every option, with its meaning, its default and the values that are allowed."""
 
 import math
 import os
 import re
-from collections.abc import Collection
-from dataclasses import asdict, dataclass, field
+from collections.abc import Callable, Collection
+from dataclasses import asdict, dataclass, field, fields
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, ClassVar
 
 from platformdirs import user_cache_path
 
@@ -15,140 +16,210 @@ from rgsn.errors import SettingError
 ALL_NEIGHBOURS = -1
 MOST_NEIGHBOURS = 1024
 MOST_LAYERS = 64
-WIDEST = 16_384
 OWN_TERMS = ("separate", "tied", "none")
 PLUGGABLE = ("within", "across")  # the model's options that may name a user's class
 UNITS = ("none", "messages", "output")
 
+Limit = Callable[[str, Any], None]  # given an option's name and value, refuses a wrong one
+
 
 def check_choice(option: str, value: object, choices: Collection[str]) -> None:
+    """Refuses a value that is not among `choices`, and lists them."""
     if value not in choices:
         raise SettingError(f"{option}={value} is unknown. Choose from: {', '.join(choices)}.")
 
 
 def check_range(option: str, value: float, low: float, high: float = math.inf) -> None:
+    """Refuses a number that is not finite, or not from `low` to `high` inclusive."""
     if not (low <= value <= high and math.isfinite(value)):
         allowed = f"at least {low}" if high == math.inf else f"from {low} to {high}"
         raise SettingError(f"{option} must be {allowed}, not {value}.")
 
 
 def check_name(option: str, value: str) -> None:
-    """Names become folders."""
+    """Refuses a name that could not be a folder's."""
     if not re.fullmatch(r"\w[\w.+-]*", value):
         raise SettingError(f"{option} may hold only letters, digits and . + - _, not {value!r}.")
 
 
+def between(low: float, high: float = math.inf) -> Limit:
+    """The limit of a number."""
+    return partial(check_range, low=low, high=high)
+
+
+def one_of(*choices: str) -> Limit:
+    """The limit of a word."""
+    return partial(check_choice, choices=choices)
+
+
+class Checked:
+    """Base of a dataclass whose fields declare limits, as in `Annotated[int, between(1, 64)]`."""
+
+    prefix: ClassVar[str] = ""  # of its options' names on the command line
+
+    def __post_init__(self) -> None:
+        for option in fields(self):  # type: ignore[arg-type]
+            for limit in getattr(option.type, "__metadata__", ()):
+                if (value := getattr(self, option.name)) is not None:
+                    limit(self.prefix + option.name, value)
+
+
+Count = Annotated[int, between(1)]
+Size = Annotated[int, between(1, 16_384)]
+Depth = Annotated[int, between(1, MOST_LAYERS)]
+Dropout = Annotated[float, between(0, 0.99)]
+Positive = Annotated[float, between(1e-30)]
+
+
+def _fanouts(option: str, fanouts: list[int]) -> None:
+    allowed = range(1, MOST_NEIGHBOURS + 1)
+    if not fanouts or not all(f == ALL_NEIGHBOURS or f in allowed for f in fanouts):
+        raise SettingError(
+            f"{option} must list numbers from 1 to {MOST_NEIGHBOURS}, or {ALL_NEIGHBOURS} for all "
+            f"neighbours, as in [25,20], not {fanouts}."
+        )
+
+
 @dataclass
-class ModelSettings:
-    name: str = "rgsn"
-    family: str = "relational"  # a kind of layer, and the view of the graph that it runs on
-    depth: int = 2
-    input_width: int | None = 128  # None: the first layer reads the features as they are
-    width: int = 64
-    activation: str = "relu"
-    dropout: float = 0.5
-    input_dropout: float = 0.0  # FT brings its own
-    head: bool = True  # False: the last layer's output is the logits, as in the paper
-    metapaths: list[str] = field(default_factory=list)  # such as movie/actor/movie
-    # The four-step layer's parts.
+class ModelSettings(Checked):
+    """The network. The defaults are R-GSN's.
+
+    Args:
+        name: what runs and tables call the model.
+        family: the kind of layer, and the view of the graph that it runs on.
+        depth: the number of layers.
+        input_width: what each type's features are projected to; None reads them as they are.
+        width: of the hidden layers.
+        activation: after each hidden layer.
+        dropout: after each hidden layer.
+        input_dropout: on the input, when FT, which brings its own, is off.
+        head: end in a linear head. Otherwise the last layer gives the logits, as in the paper.
+        metapaths: for the models that follow them, such as `movie/actor/movie`.
+        within: aggregates one relation's neighbours: `mean`, `sim_attn`, `sim` or `file.py:Class`.
+        across: combines the relations: `sum`, `sim` or `file.py:Class`.
+        own: the matrix of a node's own term: `separate`, `tied` to the relations', or `none`.
+        unit: scale each layer's `messages` or its `output` to length 1.
+        input_norm: whether Norm includes its LayerNorm of the input.
+        heads: of the baselines' attention.
+        attention_dropout: on the baselines' attention weights.
+        batch_norm: in the baselines' hidden layers.
+        hops: how far SGC and SIGN propagate the features beforehand.
+    """
+
+    prefix = "model."
+    name: Annotated[str, check_name] = "rgsn"
+    family: str = "relational"
+    depth: Depth = 2
+    input_width: Annotated[int | None, between(1, 16_384)] = 128
+    width: Size = 64
+    activation: Annotated[str, one_of("relu", "elu")] = "relu"
+    dropout: Dropout = 0.5
+    input_dropout: Dropout = 0.0
+    head: bool = True
+    metapaths: list[str] = field(default_factory=list)
     within: str = "sim_attn"
     across: str = "sim"
-    own: str = "separate"
-    unit: str = "none"
-    input_norm: bool = True  # whether Norm includes its LayerNorm of the input
-    # The baselines' parts.
-    heads: int = 8
-    attention_dropout: float = 0.0
+    own: Annotated[str, one_of(*OWN_TERMS)] = "separate"
+    unit: Annotated[str, one_of(*UNITS)] = "none"
+    input_norm: bool = True
+    heads: Annotated[int, between(1, 256)] = 8
+    attention_dropout: Dropout = 0.0
     batch_norm: bool = False
-    hops: int = 1
-
-    def __post_init__(self) -> None:
-        check_name("model.name", self.name)
-        check_range("model.depth", self.depth, 1, MOST_LAYERS)
-        check_range("model.width", self.width, 1, WIDEST)
-        if self.input_width is not None:
-            check_range("model.input_width", self.input_width, 1, WIDEST)
-        for option in ("dropout", "input_dropout", "attention_dropout"):
-            check_range(f"model.{option}", getattr(self, option), 0, 0.99)
-        check_choice("model.activation", self.activation, ("relu", "elu"))
-        check_choice("model.own", self.own, OWN_TERMS)
-        check_choice("model.unit", self.unit, UNITS)
-        check_range("model.heads", self.heads, 1, 256)
-        check_range("model.hops", self.hops, 1, MOST_LAYERS)
+    hops: Depth = 1
 
 
 @dataclass
-class Metapath2vecSettings:
-    """Embeddings learned from walks, then frozen and appended to the target type's input."""
+class Metapath2vecSettings(Checked):
+    """Embeddings learned from random walks, then frozen and appended to the target type's input.
 
+    Args:
+        enabled: whether to learn them.
+        cycle: the meta-path that walks repeat; None takes the target type's, one after another.
+        width: of an embedding.
+        length: the steps in a walk.
+        window: how many nodes in a row count as one context.
+        walks: from each start node, in each epoch.
+        negatives: random walks for each real one.
+        batch_size: start nodes in a batch.
+        epochs: passes over the start nodes.
+        lr: the learning rate.
+    """
+
+    prefix = "metapath2vec."
     enabled: bool = False
-    cycle: str | None = None  # None: the target type's meta-paths, one after another
-    width: int = 128
-    length: int = 64
+    cycle: str | None = None
+    width: Size = 128
+    length: Size = 64
     window: int = 7
-    walks: int = 5  # from each start node, in each epoch
-    negatives: int = 5
-    batch_size: int = 128
-    epochs: int = 5
-    lr: float = 0.01
+    walks: Size = 5
+    negatives: Size = 5
+    batch_size: Size = 128
+    epochs: Size = 5
+    lr: Positive = 0.01
 
     def __post_init__(self) -> None:
-        for option in ("width", "length", "walks", "negatives", "batch_size", "epochs"):
-            check_range(f"metapath2vec.{option}", getattr(self, option), 1, WIDEST)
+        super().__post_init__()
         check_range("metapath2vec.window", self.window, 2, self.length + 1)
-        check_range("metapath2vec.lr", self.lr, 1e-30)
 
 
 @dataclass
-class Tricks:
+class Tricks(Checked):
+    """The paper's three toggles, and rgsn-plus's three.
+
+    Args:
+        norm: the paper's normalisation of inputs, messages and outputs.
+        ft: start the nodes that lack features from their neighbours' mean, and drop out inputs.
+        flag: train on adversarially perturbed inputs.
+        ft_dropout: FT's dropout on the input.
+        flag_passes: FLAG's forward and backward passes in a step.
+        flag_step: how far each of them moves the perturbation.
+        paths: use features that are averaged along meta-paths.
+        labels: use propagated training labels as an input.
+        stages: rounds of self-training, after the first training.
+        path_length: the most hops in a meta-path.
+        path_width: the most columns carried along one.
+        stage_share: the share of the nodes without a training label that get a pseudo-label.
+    """
+
+    prefix = "tricks."
     norm: bool = True
     ft: bool = True
     flag: bool = False
-    ft_dropout: float = 0.5
-    flag_passes: int = 3
-    flag_step: float = 1e-4
-    # Beyond the paper.
-    paths: bool = False  # meta-path features
-    labels: bool = False  # label propagation as an input
-    stages: int = 0  # of self-training, after the first training
-    path_length: int = 4
-    path_width: int = 256
-    stage_share: float = 0.9  # of the nodes without a training label that are taught
-
-    def __post_init__(self) -> None:
-        check_range("tricks.ft_dropout", self.ft_dropout, 0, 0.99)
-        check_range("tricks.flag_passes", self.flag_passes, 1, 100)
-        check_range("tricks.flag_step", self.flag_step, 0)
-        check_range("tricks.stages", self.stages, 0, 100)
-        check_range("tricks.path_length", self.path_length, 1, 32)
-        check_range("tricks.path_width", self.path_width, 1, 4096)
-        check_range("tricks.stage_share", self.stage_share, 0, 1)
+    ft_dropout: Dropout = 0.5
+    flag_passes: Annotated[int, between(1, 100)] = 3
+    flag_step: Annotated[float, between(0)] = 1e-4
+    paths: bool = False
+    labels: bool = False
+    stages: Annotated[int, between(0, 100)] = 0
+    path_length: Annotated[int, between(1, 32)] = 4
+    path_width: Annotated[int, between(1, 4096)] = 256
+    stage_share: Annotated[float, between(0, 1)] = 0.9
 
 
 @dataclass
-class SamplerSettings:
-    name: str = "neighbour"
-    batch_size: int = 1024
-    fanouts: list[int] = field(default_factory=lambda: [25, 20])  # from the seeds outwards
-    per_relation: bool = False
-    steps: int = 30  # batches in an epoch of the walk and budget samplers
-    hops: int = 2  # a walk's length; the budget sampler's rounds
-    parts: int = 5000  # of the cluster sampler
-    budget: int = 520  # nodes of each type that a round adds
+class SamplerSettings(Checked):
+    """How batches are drawn.
 
-    def __post_init__(self) -> None:
-        for option in ("batch_size", "steps", "parts"):
-            check_range(f"sampler.{option}", getattr(self, option), 1)
-        check_range("sampler.hops", self.hops, 1, MOST_LAYERS)
-        check_range("sampler.budget", self.budget, 1, MOST_NEIGHBOURS)
-        if not self.fanouts:
-            raise SettingError("sampler.fanouts needs at least one number, as in [25,20].")
-        for fanout in self.fanouts:
-            if fanout != ALL_NEIGHBOURS and fanout not in range(1, MOST_NEIGHBOURS + 1):
-                raise SettingError(
-                    f"Each of sampler.fanouts must be from 1 to {MOST_NEIGHBOURS}, "
-                    f"or {ALL_NEIGHBOURS} for all neighbours, not {fanout}."
-                )
+    Args:
+        name: `neighbour`, `full`, or a baseline's own sampler.
+        batch_size: seeds in a batch.
+        fanouts: neighbours drawn at each hop, from the seeds outwards; -1 takes all.
+        per_relation: a fan-out applies to each relation, instead of to all together.
+        steps: batches in an epoch of the walk and budget samplers.
+        hops: a walk's length; the budget sampler's rounds.
+        parts: the cluster sampler's partitions.
+        budget: nodes of each type that a round of the budget sampler adds.
+    """
+
+    prefix = "sampler."
+    name: str = "neighbour"
+    batch_size: Count = 1024
+    fanouts: Annotated[list[int], _fanouts] = field(default_factory=lambda: [25, 20])
+    per_relation: bool = False
+    steps: Count = 30
+    hops: Depth = 2
+    parts: Count = 5000
+    budget: Annotated[int, between(1, MOST_NEIGHBOURS)] = 520
 
     def fanouts_for(self, depth: int) -> list[int]:
         """One fan-out for each layer; the last one given serves all deeper hops."""
@@ -156,63 +227,90 @@ class SamplerSettings:
 
 
 @dataclass
-class OptimizerSettings:
-    lr: float = 0.004
-    eps: float = 1e-6
-    weight_decay: float = 0.01
-    decoupled: bool = True  # False: Adam with an L2 penalty instead of AdamW
+class OptimizerSettings(Checked):
+    """AdamW.
+
+    Args:
+        lr: the learning rate.
+        eps: added to the denominator of each update.
+        weight_decay: its strength.
+        decoupled: False is Adam with an L2 penalty.
+        decay_biases: whether biases decay too.
+        clip: the gradient's largest norm.
+        one_cycle: the rate rises linearly to `lr`, and falls again.
+    """
+
+    prefix = "optimizer."
+    lr: Annotated[float, between(0)] = 0.004
+    eps: Positive = 1e-6
+    weight_decay: Annotated[float, between(0)] = 0.01
+    decoupled: bool = True
     decay_biases: bool = True
-    clip: float | None = None  # the gradient's largest norm
-    one_cycle: bool = False  # lr is then the peak of a linear rise and fall
+    clip: Annotated[float | None, between(1e-30)] = None
+    one_cycle: bool = False
 
     def __post_init__(self) -> None:
-        check_range("optimizer.lr", self.lr, 0)
-        check_range("optimizer.eps", self.eps, 1e-30)
-        check_range("optimizer.weight_decay", self.weight_decay, 0)
-        if self.clip is not None:
-            check_range("optimizer.clip", self.clip, 1e-30)
+        super().__post_init__()
         if self.lr * self.weight_decay >= 1:
             raise SettingError("optimizer.lr times optimizer.weight_decay must be below 1.")
 
 
 @dataclass
-class TrainSettings:
-    epochs: int = 100
-    early_stopping: bool = True
-    patience: int = 10  # in evaluations
-    patience_steps: int | None = None  # also stop this many steps, and two falls, after the best
-    select_by: str = "accuracy"
-    evaluate_every: int = 1
-    capture: bool = True  # on a GPU: replay the step as a CUDA graph
-    compile: bool | None = None  # on a GPU: compile the captured step; None does so for long jobs
-    deterministic: bool = False  # on a GPU: the same bits in every run, without capture
-    host_memory: bool | None = None  # keep features and tables off the GPU; None: if they are large
+class TrainSettings(Checked):
+    """The training loop.
 
-    def __post_init__(self) -> None:
-        check_range("train.epochs", self.epochs, 1)
-        check_range("train.patience", self.patience, 1)
-        if self.patience_steps is not None:
-            check_range("train.patience_steps", self.patience_steps, 1)
-        check_choice("train.select_by", self.select_by, ("accuracy", "loss"))
-        check_range("train.evaluate_every", self.evaluate_every, 1)
+    Args:
+        epochs: the most that are trained.
+        early_stopping: stop once the validation score has stopped improving.
+        patience: evaluations after the best one, before stopping.
+        patience_steps: also stop this many steps after the best, once two evaluations have fallen.
+        select_by: the validation metric that picks the best epoch; None is the task's main one.
+        evaluate_every: epochs between validations.
+        capture: on a GPU, replay the step as a CUDA graph.
+        compile: on a GPU, compile the captured step; None does so for long jobs.
+        deterministic: on a GPU, give the same bits in every run, without capture.
+        host_memory: keep features and embedding tables off the GPU; None does so if they are large.
+    """
+
+    prefix = "train."
+    epochs: Count = 100
+    early_stopping: bool = True
+    patience: Count = 10
+    patience_steps: Annotated[int | None, between(1)] = None
+    select_by: str | None = None
+    evaluate_every: Count = 1
+    capture: bool = True
+    compile: bool | None = None
+    deterministic: bool = False
+    host_memory: bool | None = None
 
 
 @dataclass
-class EvaluationSettings:
-    protocol: str = "global"
-    batch_size: int = 64  # of the batched and sampled protocols
-    repeats: int = 1  # samples around each batch, in the sampled protocol
+class EvaluationSettings(Checked):
+    """How validation and test nodes are scored.
+
+    Args:
+        protocol: one pass over the whole graph, `batched` as in the paper, or on `sampled` batches.
+        batch_size: of the batched and sampled protocols.
+        repeats: samples around each batch, in the sampled protocol.
+        svm: also score the test nodes' embeddings with an SVM, as Table 6 does.
+    """
+
+    prefix = "evaluation."
+    protocol: Annotated[str, one_of("global", "batched", "sampled")] = "global"
+    batch_size: Count = 64
+    repeats: Count = 1
     svm: bool = False
 
-    def __post_init__(self) -> None:
-        check_choice("evaluation.protocol", self.protocol, ("global", "batched", "sampled"))
-        check_range("evaluation.repeats", self.repeats, 1)
-        check_range("evaluation.batch_size", self.batch_size, 1)
-
 
 @dataclass
-class Settings:
-    """With the data, these decide a run's result."""
+class Settings(Checked):
+    """All that decides a run's result, besides the data. Each section explains its own options.
+
+    Args:
+        seed: of every random choice in training.
+        device: `cpu`, `cuda`, `cuda:1` and so on; `auto` takes a GPU if there is one.
+    """
 
     model: ModelSettings = field(default_factory=ModelSettings)
     tricks: Tricks = field(default_factory=Tricks)
@@ -221,15 +319,12 @@ class Settings:
     optimizer: OptimizerSettings = field(default_factory=OptimizerSettings)
     train: TrainSettings = field(default_factory=TrainSettings)
     evaluation: EvaluationSettings = field(default_factory=EvaluationSettings)
-    seed: int = 0
+    seed: Annotated[int, between(0, 2**32 - 1)] = 0
     device: str = "auto"
-
-    def __post_init__(self) -> None:
-        check_range("seed", self.seed, 0, 2**32 - 1)
 
 
 def public_name(part: str) -> str:
-    """Without a plug-in's folder, which a record must not hold."""
+    """An aggregator's name without its plug-in's folder, which a record must not hold."""
     return Path(part).name
 
 
@@ -241,29 +336,48 @@ def config_of(settings: Settings) -> dict[str, Any]:
 
 
 def under_torchrun() -> bool:
-    """As one of several processes."""
+    """Whether this is one of several processes that torchrun started."""
     return "LOCAL_RANK" in os.environ and int(os.environ.get("WORLD_SIZE", "1")) > 1
 
 
-def _folder(variable: str, name: str) -> str:
-    return os.environ.get(variable) or str(user_cache_path("rgsn") / name)
+def _from_environment(variable: str, default: object) -> Any:
+    return field(default_factory=lambda: os.environ.get(variable) or str(default))
 
 
 @dataclass
 class Paths:
-    data: str = field(default_factory=lambda: _folder("RGSN_DATA", "data"))
-    cache: str = field(default_factory=lambda: _folder("RGSN_CACHE", "built"))
+    """Where files are kept.
+
+    Args:
+        data: downloaded data sets; `$RGSN_DATA`, or else in the user's cache folder.
+        cache: built graphs; `$RGSN_CACHE`, or else in the user's cache folder.
+        runs: a folder for each run.
+        results: tables, figures and reports.
+    """
+
+    data: str = _from_environment("RGSN_DATA", user_cache_path("rgsn") / "data")
+    cache: str = _from_environment("RGSN_CACHE", user_cache_path("rgsn") / "built")
     runs: str = "runs"
     results: str = "results"
 
 
 @dataclass
-class WandbSettings:
-    mode: str = field(default_factory=lambda: os.environ.get("WANDB_MODE", "offline"))
-    project: str = "rgsn"
+class WandbSettings(Checked):
+    """Logging to Weights & Biases.
+
+    Args:
+        mode: `offline`, `online` or `disabled`; by default `$WANDB_MODE`, or else offline.
+        project: by default `$WANDB_PROJECT`, or else `rgsn`.
+        entity: a user or team; None leaves it to W&B.
+        group: by default the name of the table, sweep or search.
+        job_type: by default the table's row, or the swept values.
+    """
+
+    prefix = "wandb."
+    mode: Annotated[str, one_of("offline", "online", "disabled")] = _from_environment(
+        "WANDB_MODE", "offline"
+    )
+    project: str = _from_environment("WANDB_PROJECT", "rgsn")
     entity: str | None = None
     group: str | None = None
     job_type: str | None = None
-
-    def __post_init__(self) -> None:
-        check_choice("wandb.mode", self.mode, ("offline", "online", "disabled"))

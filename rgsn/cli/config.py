@@ -1,25 +1,28 @@
 """From Hydra's configuration to typed settings."""
 
+import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, fields
 from operator import attrgetter
 from pathlib import Path
-from typing import Any, cast
+from typing import Annotated, Any, cast
 
 from hydra import compose, initialize_config_dir
 from hydra._internal.hydra import Hydra
 from hydra.core.config_store import ConfigStore
 from hydra.core.global_hydra import GlobalHydra
-from hydra.core.override_parser.types import Quote, QuotedString
 from omegaconf import DictConfig, OmegaConf
 
 import rgsn
 from rgsn.cli.datasets import DatasetChoice
+from rgsn.cli.quoting import escaped, protect_paths, split_make_arguments
+from rgsn.cli.quoting import quoted as quoted
 from rgsn.errors import SettingError
+from rgsn.identity import GraphKey, results_folder
 from rgsn.report.spec import TableSpec
-from rgsn.settings import Paths, Settings, WandbSettings, check_choice, check_range
+from rgsn.settings import Paths, Settings, WandbSettings, between, check_choice
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 # A wheel carries conf/ inside the package; a checkout has it beside the package.
@@ -28,27 +31,35 @@ CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / 
 
 @dataclass
 class Config(Settings):
+    """A command's options: the settings, the data, and where and how runs are kept.
+
+    Args:
+        checkpoint: keep the weights.
+        save_every: seconds between saves of an unfinished run; None saves as often as is cheap.
+    """
+
     dataset: DatasetChoice = field(default_factory=DatasetChoice)
     paths: Paths = field(default_factory=Paths)
     wandb: WandbSettings = field(default_factory=WandbSettings)
     checkpoint: bool = True
-    save_every: float | None = None  # seconds between saves of an unfinished run; None: as is cheap
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.save_every is not None:
-            check_range("save_every", self.save_every, 0)
+    save_every: Annotated[float | None, between(0)] = None
 
     @property
     def settings(self) -> Settings:
+        """The part that decides a run's result."""
         return Settings(**{part.name: getattr(self, part.name) for part in fields(Settings)})
 
     def results_folder(self, name: str) -> Path:
-        return Path(self.paths.results).expanduser() / name / self.dataset.name
+        """Where the table `name` goes for this graph, and for no other of the same name."""
+        parent, choice = Path(self.paths.results).expanduser() / name, self.dataset
+        if choice.path is None:
+            return results_folder(parent, choice.name, GraphKey(choice.name, "unknown"))
+        key = GraphKey(choice.graph_id, choice.load(self.paths).fingerprint)
+        return results_folder(parent, choice.name, key)
 
 
 def register() -> None:
-    """Called for each command, since some defaults come from the environment."""
+    """Tells Hydra the schema, anew each time, since some defaults come from the environment."""
     ConfigStore.instance().store(name="schema", node=Config)
     OmegaConf.register_new_resolver("rgsn.on", _on, replace=True)
     OmegaConf.register_new_resolver("rgsn.plus", _plus, replace=True)
@@ -64,10 +75,11 @@ def _plus(option: str, *, _root_: DictConfig) -> Any:
 
 
 def validate(composed: DictConfig) -> Config:
+    """Turns what Hydra composed into a `Config`, whose limits refuse any wrong value."""
     if composed.model.name == "rgsn-plus":  # here, so that a fault in the data keeps its message
         _plus("seed", _root_=composed)
     # Hydra lets `+name=value` add any key; merging into the schema refuses one that is not in it.
-    plain = OmegaConf.to_container(composed, resolve=True)
+    plain = escaped(OmegaConf.to_container(composed, resolve=True))
     return cast(Config, OmegaConf.to_object(OmegaConf.merge(OmegaConf.structured(Config), plain)))
 
 
@@ -80,8 +92,9 @@ def session() -> Iterator[Hydra]:
 
 
 def configure(overrides: list[str]) -> Config:
+    """Composes conf/ with `overrides`, and checks the result."""
     with session():
-        return validate(compose("config", overrides))
+        return validate(compose("config", protect_paths(overrides)))
 
 
 def search_path(folder: str | None) -> list[str]:
@@ -93,13 +106,9 @@ def search_path(folder: str | None) -> list[str]:
     return [f"hydra.searchpath=[{quoted(f'file://{Path(folder).absolute()}')}]"]
 
 
-def quoted(text: object) -> str:
-    """As one value of an override, whatever characters it holds."""
-    return QuotedString(str(text).replace("${", r"\${"), Quote.single).with_quotes()
-
-
 def with_ogb_names(arguments: list[str]) -> list[str]:
-    """Spells `dataset=ogbn-NAME` out, for a data set in that format that has no file in conf/."""
+    """Adds the words of make's `ARGS`, and spells out a `dataset=ogbn-NAME` that conf/ lacks."""
+    arguments = [*arguments, *split_make_arguments(os.environ.pop("RGSN_ARGS", ""))]
     spelt = []
     for argument in arguments:
         found = re.fullmatch(r"dataset=(ogbn[-_][\w-]+)", argument)
@@ -118,16 +127,18 @@ def split_own(arguments: list[str]) -> tuple[dict[str, str], list[str]]:
 
 
 def chosen_datasets(defaults: list[str], overrides: list[str]) -> list[str]:
-    return [o.removeprefix("dataset=") for o in overrides if o.startswith("dataset=")][
-        -1:
-    ] or defaults
+    """The data set that `overrides` choose, or else `defaults`."""
+    named = [o.removeprefix("dataset=") for o in overrides if o.startswith("dataset=")]
+    return named[-1:] or defaults
 
 
 def table_names() -> list[str]:
+    """The tables that conf/ describes."""
     return sorted(path.stem for path in CONF.glob("table/*.yaml"))
 
 
 def load_table(name: str) -> TableSpec:
+    """A table's description in conf/."""
     check_choice("table", name, table_names())
     stored = OmegaConf.load(CONF / "table" / f"{name}.yaml")
     return cast(

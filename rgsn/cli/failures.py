@@ -17,16 +17,17 @@ OUT_OF_MEMORY = ("out of memory", "can't allocate memory")  # torch's words on a
 
 
 def show(error: Exception, prefix: str = "rgsn") -> None:
+    """Prints `describe(error)` on stderr."""
     print(f"{prefix}: {describe(error)}", file=sys.stderr)
 
 
 def describe(error: Exception) -> str:
-    """Anything unforeseen is a bug, and keeps its traceback."""
+    """A short message for a known kind of error. Any other is a bug, and keeps its traceback."""
     return _explain(error) or "".join(traceback.format_exception(error)).rstrip()
 
 
 def run_each(steps: Mapping[str, Callable[[], object]]) -> None:
-    """One failed step does not stop the others."""
+    """Runs every step, even after one fails, and then names those that did."""
     failed = []
     for title, step in steps.items():
         try:

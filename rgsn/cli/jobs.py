@@ -5,25 +5,35 @@ from typing import TYPE_CHECKING
 
 import rgsn
 from rgsn.cli.config import Config
-from rgsn.records import STATISTICS, Statistics
+from rgsn.metric import Metric
+from rgsn.outputs import adopt
+from rgsn.records import STATISTICS, Record, Statistics
 
 if TYPE_CHECKING:
     from rgsn.runs.run import Run
 
 
 def load(config: Config) -> "rgsn.Dataset":
+    """The data set that `config` chooses."""
     return config.dataset.load(config.paths)
 
 
-def store_statistics(config: Config, folder: Path) -> Statistics:
+def store_statistics(config: Config, name: str) -> Path:
+    """Counts the graph for the table or figure `name`, and returns that one's folder."""
     from rgsn.data.statistics import describe  # brings in torch
 
     statistics = describe(load(config), config.dataset.metapaths)
-    statistics.write(folder / STATISTICS)
-    return statistics
+    folder = config.results_folder(name)
+    path = folder / STATISTICS
+    if path.exists():
+        Statistics.read(path)  # refuses a file of that name that is not ours
+    adopt(folder, folder.glob(f"{name}.*") if path.exists() else [])
+    statistics.write(path)
+    return folder
 
 
 def train(config: Config, wait: bool = True) -> "Run":
+    """Trains or reuses the run that `config` describes."""
     return rgsn.run(
         lambda: load(config),
         config.settings,
@@ -32,14 +42,28 @@ def train(config: Config, wait: bool = True) -> "Run":
         config.checkpoint,
         config.save_every,
         wait,
+        config.dataset.graph_id,
     )
+
+
+def scores(record: Record, metric: Metric) -> str:
+    """One metric on both splits, beside the trivial baseline's."""
+    valid, test = metric.on("valid").name, metric.on("test").name
+    text = (
+        f"{metric.words}  valid {metric.show(record.metrics[valid])}"
+        f"  test {metric.show(record.metrics[test])}"
+    )
+    if test not in record.baseline:
+        return text
+    better = metric.merit(record.metrics[test]) > metric.merit(record.baseline[test])
+    verdict = "" if better else "NO BETTER than the "
+    return f"{text} ({verdict}trivial baseline: {metric.show(record.baseline[test])})"
 
 
 def outcome(run: "Run") -> str:
+    """A run in one line: its task's main metric, its best epoch and what it took."""
     record = run.record
     effort = "reused" if run.reused else f"{record.seconds['total']:.1f} s"
     effort += ", resumed" if run.resumed else ""
-    return (
-        f"valid {record.metrics['valid_accuracy']:.2%}  test {record.metrics['test_accuracy']:.2%}"
-        f"  at epoch {record.best_epoch} of {len(record.history)}  ({effort})"
-    )
+    epochs = f"at epoch {record.best_epoch} of {len(record.history)}"
+    return f"{scores(record, record.task_metrics[0])}  {epochs}  ({effort})"

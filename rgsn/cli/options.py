@@ -1,9 +1,10 @@
-"""`name=value` options of the commands that compose no Hydra config."""
+"""`name=value` options that fill a dataclass, without Hydra's config files."""
 
-from typing import TypeVar, cast
+from typing import TypeVar, cast, get_type_hints
 
 from omegaconf import OmegaConf
 
+from rgsn.cli.quoting import as_typed, escaped
 from rgsn.errors import SettingError
 
 Options = TypeVar("Options")
@@ -13,13 +14,20 @@ def parse(schema: type[Options], arguments: list[str]) -> Options:
     """Fills the dataclass `schema`. Text is taken as typed, so the id `007` stays `007`."""
     options = OmegaConf.structured(schema)
     for argument in arguments:
-        name, equals, value = argument.partition("=")
+        name, equals, value = as_typed(argument).partition("=")
         if not equals:
             raise SettingError(f"Cannot read {argument!r}. Options look like name=value.")
         if value.startswith("[") and OmegaConf.is_list(OmegaConf.select(options, name)):
             options.merge_with_dotlist([argument])
         else:
-            OmegaConf.update(options, name, value.replace("${", r"\${"))
+            OmegaConf.update(options, name, escaped(value))
     if missing := sorted(OmegaConf.missing_keys(options)):
         raise SettingError(f"Give {' and '.join(f'{name}=…' for name in missing)}.")
     return cast(Options, OmegaConf.to_object(options))
+
+
+def split_own(schema: type[Options], arguments: list[str]) -> tuple[Options, list[str]]:
+    """A command's own options, which are the fields of `schema`, and the rest."""
+    names = tuple(f"{name}=" for name in get_type_hints(schema))
+    own = [argument for argument in arguments if argument.startswith(names)]
+    return parse(schema, own), [argument for argument in arguments if argument not in own]

@@ -11,7 +11,7 @@ TABLE, DIFFERENCES, FIGURE = "table", "differences", "figure"
 
 
 def publish(config: Config, folder: Path) -> None:
-    """`folder` is a rendered results/<table>/<dataset>/."""
+    """Logs what was rendered in `folder`, which is results/<table>/<dataset>/."""
     if config.wandb.mode == "disabled":
         return
     import pandas as pd

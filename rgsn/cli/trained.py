@@ -2,12 +2,17 @@
 
 import sys
 from dataclasses import asdict, dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 from omegaconf import MISSING
 
+import rgsn
 from rgsn.cli import options
+from rgsn.errors import DataError
+from rgsn.outputs import check_output
+from rgsn.runs.folder import find_run
 
 if TYPE_CHECKING:
     from rgsn.predictor.predictor import Predictor
@@ -17,47 +22,62 @@ Options = TypeVar("Options")
 
 @dataclass
 class NewerTables:
+    """`dataset.path`: the graph.yaml to predict on, instead of the graph of training."""
+
     path: str | None = None
 
 
 @dataclass
 class Plugins:
+    """Where the run's plug-ins are, if it has any."""
+
     within: str | None = None
     across: str | None = None
 
 
 @dataclass
 class RunOptions:
+    """What `predict`, `embed`, `explain` and `update` share."""
+
     run: str = MISSING
     dataset: NewerTables = field(default_factory=NewerTables)
     model: Plugins = field(default_factory=Plugins)
     device: str = "auto"
 
+    @cached_property
     def folder(self) -> Path:
-        from rgsn.predictor.predictor import find_run
+        """The run to use. Among runs of several graphs, one of `dataset.path`'s."""
+        return find_run(Path(self.run).expanduser(), self.dataset.path, self._fingerprint)
 
-        return find_run(Path(self.run).expanduser())
+    def _fingerprint(self) -> str:
+        try:
+            return rgsn.from_tables(str(self.dataset.path)).fingerprint
+        except DataError:  # tables without labels, say, which no run was trained on
+            return "none"
 
     def as_trained(self) -> "Predictor":
+        """The run on the graph that it was trained on."""
         from rgsn.predictor.predictor import Predictor
 
-        if (folder := self.folder()) != Path(self.run).expanduser():
+        if (folder := self.folder) != Path(self.run).expanduser():
             print(f"Using {folder}", file=sys.stderr)
         return Predictor.load(folder, self.device, **asdict(self.model))
 
     def predictor(self) -> "Predictor":
+        """The run on `dataset.path`, if that is given."""
         predictor = self.as_trained()
         return predictor if self.dataset.path is None else predictor.on(self.dataset.path)
 
 
 def parse(schema: type[Options], arguments: list[str]) -> Options:
-    """`dataset=tables` says nothing here, but is what users have typed to train."""
+    """Fills `schema`. It passes over `dataset=tables`, which users have typed to train."""
     return options.parse(schema, [a for a in arguments if a != "dataset=tables"])
 
 
 def output(name: str) -> Path:
-    """Checked before any work is done."""
+    """The path of a table to write, whose format and place are checked before any work."""
     from rgsn.data.tables.write import format_of
 
     format_of(path := Path(name).expanduser())
+    check_output(path)
     return path

@@ -73,13 +73,13 @@ def _of_graph(runs: list[Path], tables: Path | str, fingerprint: Callable[[], st
 
 
 def lock(runs: Path, name: str) -> BaseFileLock:
-    """The system lifts it when its holder dies."""
+    """A lock between the processes that share `runs`. The system lifts it if its holder dies."""
     return FileLock(runs / ".locks" / name)
 
 
 @contextmanager
 def claimed(folder: Path, wait: bool) -> Iterator[None]:
-    """Keeps other processes out."""
+    """Holds a run's lock. If another process has it, waits or raises `BusyError`."""
     try:
         held = lock(folder.parents[1], f"{folder.parent.name}-{folder.name}").acquire(blocking=wait)
     except Timeout:
@@ -90,7 +90,7 @@ def claimed(folder: Path, wait: bool) -> Iterator[None]:
 
 @contextmanager
 def attempt(folder: Path) -> Iterator[None]:
-    """Training in a claimed folder. Its saved state stays only if it may be of use again."""
+    """Wraps training in a claimed folder. Keeps the saved state only if it may be of use again."""
     folder.mkdir(parents=True, exist_ok=True)
     remove_drafts(folder)
     _thin_out_states(folder.parents[1])
@@ -109,12 +109,13 @@ def attempt(folder: Path) -> Iterator[None]:
 
 
 def log(folder: Path, line: str) -> None:
+    """Adds a line to the run's log."""
     with blamed_on(folder / LOG), (folder / LOG).open("a", encoding="utf-8") as file:
         print(line, file=file)
 
 
 def _thin_out_states(runs: Path) -> None:
-    """Of all but the newest, deletes a failed run's; and any, while they crowd the disk."""
+    """Deletes older saved states: those of failed runs, and others while they crowd the disk."""
     with suppress(OSError):  # another process may be at it too
         for draft in runs.glob(f"*/*/.{STATE}.*.part"):
             _delete_if_idle(draft)

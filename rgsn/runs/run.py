@@ -2,7 +2,9 @@
 
 import hashlib
 import json
+import os
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,10 +13,8 @@ import torch
 
 from rgsn.files import blamed_on, drafted
 from rgsn.graph import Dataset
-from rgsn.records import Record
-from rgsn.settings import Settings, WandbSettings, check_name, config_of
+from rgsn.records import Record, task_entry
 from rgsn.runs import provenance
-from rgsn.train.build import choose_device
 from rgsn.runs.checkpoint import save_checkpoint
 from rgsn.runs.folder import (
     CHECKPOINT,
@@ -26,14 +26,18 @@ from rgsn.runs.folder import (
     finished_record,
     log,
 )
+from rgsn.runs.tracking import tracking
+from rgsn.settings import Settings, WandbSettings, check_name, config_of
+from rgsn.train.build import choose_device
+from rgsn.train.distributed.group import ProcessGroup, process_group
+from rgsn.train.evaluation import named_weights
 from rgsn.train.loop import Epoch, Fit, fit
 from rgsn.train.resume import Saver, read_state
-from rgsn.train.distributed.group import ProcessGroup, process_group
-from rgsn.runs.tracking import tracking
-from rgsn.train.evaluation import named_weights
 
 
 class Run(NamedTuple):
+    """A finished run: where it is, its record, and whether it was reused or resumed."""
+
     folder: Path
     record: Record
     reused: bool
@@ -48,6 +52,7 @@ def run(
     checkpoint: bool = True,
     save_every: float | None = None,
     wait: bool = True,
+    graph_id: str | None = None,
 ) -> Run:
     """Trains, unless `runs` holds a finished run of the same settings, data and training code.
 
@@ -55,8 +60,14 @@ def run(
 
     Args:
         dataset: may be a function that loads it, so that a failure to load is a failed W&B run too.
-        save_every: seconds between saves of that state; by default, 2% of the time at most.
+        settings: the model and how it is trained; by default R-GSN.
+        runs: the folder of runs.
+        wandb: where to log; by default offline.
+        checkpoint: keep the weights.
+        save_every: seconds between saves of an unfinished run; by default, 2% of the time at most.
         wait: for another process that is training this very run. Otherwise that is a `BusyError`.
+        graph_id: says which runs are of one graph, even after edits. Without it, any other
+            contents count as another graph.
     """
     settings, wandb = settings or Settings(), wandb or WandbSettings()
     runs, group = Path(runs).expanduser(), process_group()
@@ -68,54 +79,60 @@ def run(
     except Exception:
         with tracking(wandb, runs, _title(settings), config_of(settings)):
             raise
-    job = _Job(data, settings, runs, device, group.size)
-    if not (done := job.finished(checkpoint)):
-        with claimed(job.folder, wait):
-            done = job.finished(checkpoint) or _train(job, wandb, checkpoint, save_every, group)
+    plan = RunPlan(data, settings, runs, str(device), group.size)
+    if not (done := plan.finished(checkpoint)):
+        with claimed(plan.folder, wait):
+            done = plan.finished(checkpoint)
+            done = done or _train(plan, wandb, checkpoint, save_every, group, graph_id)
     return group.broadcast(done)
 
 
-def find_run(
-    dataset: Dataset, settings: Settings, runs: Path | str, device: str, checkpoint: bool
-) -> Run | None:
-    """The finished run that `run` would reuse on a "cpu" or "cuda" device, here or elsewhere."""
-    job = _Job(dataset, settings, Path(runs).expanduser(), torch.device(device), 1)
-    return job.finished(checkpoint)
-
-
-class _Job:
+class RunPlan:
     """What decides a run's result, and the folder that is named after it."""
 
     def __init__(
-        self, data: Dataset, settings: Settings, runs: Path, device: torch.device, processes: int
+        self, data: Dataset, settings: Settings, runs: Path | str, device: str, processes: int = 1
     ) -> None:
         check_name("The data set's name", data.name)
-        self.data, self.settings, self.runs, self.device = data, settings, runs, device
+        self.data, self.settings, self.device = data, settings, torch.device(device)
+        self.runs = Path(runs).expanduser()
         self.config = {"dataset": {"name": data.name}} | config_of(settings)
-        self.config["device"] = device.type
+        self.config["device"] = self.device.type
         self.config |= {"processes": processes} if processes > 1 else {}
         self.source = provenance.source_hash(settings)
         parts = self.config | {"seed": None}, data.fingerprint, self.source
         self.recipe = hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:12]
-        self.folder = runs / data.name / f"{settings.model.name}-{self.recipe}-seed{settings.seed}"
+        name = f"{settings.model.name}-{self.recipe}-seed{settings.seed}"
+        self.folder = self.runs / data.name / name
 
     def finished(self, checkpoint: bool) -> Run | None:
-        record = finished_record(self.folder, checkpoint)
-        return None if record is None else Run(self.folder, record, reused=True)
+        """The run, if it can be reused. It is then the latest, as if it had just been trained."""
+        if (record := finished_record(self.folder, checkpoint)) is None:
+            return None
+        with suppress(OSError):  # it may have no weights, or be somebody else's
+            os.utime(self.folder / CHECKPOINT)
+        return Run(self.folder, record, reused=True)
 
 
 def _train(
-    job: _Job, wandb: WandbSettings, checkpoint: bool, save_every: float | None, group: ProcessGroup
+    plan: RunPlan,
+    wandb: WandbSettings,
+    checkpoint: bool,
+    save_every: float | None,
+    group: ProcessGroup,
+    graph_id: str | None,
 ) -> Run:
-    folder = job.folder
+    folder = plan.folder
     # The record marks the run as finished, so it gets its name last, once W&B has the end too.
     with (
         attempt(folder),
         drafted(folder / RECORD) as draft,
-        tracking(wandb, job.runs, _title(job.settings), job.config, folder / WANDB_ID) as tracker,
+        tracking(
+            wandb, plan.runs, _title(plan.settings), plan.config, folder / WANDB_ID
+        ) as tracker,
     ):
         saver = Saver(
-            folder / STATE, group.broadcast(read_state(folder / STATE)), save_every, job.device
+            folder / STATE, group.broadcast(read_state(folder / STATE)), save_every, plan.device
         )
         resumed = saver.saved is not None
         first_unlogged = tracker.step if wandb.mode == "online" else 0
@@ -126,18 +143,19 @@ def _train(
             if epoch["epoch"] >= first_unlogged:
                 tracker.log(epoch, step=epoch["epoch"], commit=True)
 
-        if job.device.type == "cuda":
+        if plan.device.type == "cuda":
             torch.cuda.init()
-            torch.cuda.reset_peak_memory_stats(job.device)
-        result = fit(job.data, job.settings, on_epoch, saver)
-        record = _record(job, result, saver.seconds)
+            torch.cuda.reset_peak_memory_stats(plan.device)
+        result = fit(plan.data, plan.settings, on_epoch, saver)
+        record = _record(plan, result, saver.seconds, graph_id)
         if checkpoint:
             network, weights = result.network, result.weights
-            save_checkpoint(folder / CHECKPOINT, network, weights, job.data, job.settings)
+            save_checkpoint(folder / CHECKPOINT, network, weights, plan.data, plan.settings)
         with blamed_on(folder / RECORD):
             record.write(draft)
         tracker.summary.update(
             record.metrics
+            | {f"baseline_{name}": value for name, value in record.baseline.items()}
             | {"parameters": record.parameters, "best_epoch": record.best_epoch}
             | named_weights(result.network, result.weights)
         )
@@ -158,23 +176,27 @@ def _title(settings: Settings) -> str:
     return f"{settings.model.name}-seed{settings.seed}"
 
 
-def _record(job: _Job, result: Fit, seconds: float) -> Record:
+def _record(plan: RunPlan, result: Fit, seconds: float, graph_id: str | None) -> Record:
     spent = {
         part: sum(e[f"{part}_seconds"] for e in result.history) for part in ("train", "evaluation")
     }
-    inputs = {"source": job.source, "data_fingerprint": job.data.fingerprint}
+    inputs = {"source": plan.source, "data_fingerprint": plan.data.fingerprint}
     return Record(
-        recipe=job.recipe,
+        recipe=plan.recipe,
         finished=datetime.now(UTC).isoformat(timespec="seconds"),
-        config=job.config,
-        data={"name": job.data.name, "origin": job.data.origin},
+        config=plan.config,
+        data={"name": plan.data.name, "origin": plan.data.origin}
+        | ({"graph": graph_id} if graph_id else {}),
         parameters=sum(parameter.numel() for parameter in result.network.parameters()),
         metrics=result.metrics,
         best_epoch=result.best_epoch,
         seconds={part: round(value, 3) for part, value in (spent | {"total": seconds}).items()},
-        peak_memory_bytes=provenance.peak_memory(job.device),
-        provenance=provenance.describe(job.device) | inputs,
+        peak_memory_bytes=provenance.peak_memory(plan.device),
+        provenance=provenance.describe(plan.device) | inputs,
         history=[
-            {name: round(value, 6) for name, value in epoch.items()} for epoch in result.history
+            {name: type(value)(float(f"{value:.7g}")) for name, value in epoch.items()}
+            for epoch in result.history
         ],
+        task=task_entry(plan.data.task.name, plan.data.task.metrics),
+        baseline=plan.data.task.baseline(),
     )

@@ -12,8 +12,7 @@ import torch
 from rgsn.cli import config
 from rgsn.cli.commands import table
 from rgsn.cli.main import main
-from rgsn.cli.sweeps import dispatch, launchers
-from rgsn.cli.sweeps.workers import Board
+from rgsn.cli.sweeps import axes, dispatch, launchers
 from rgsn.data import standins
 from rgsn.train import build, loop
 from rgsn.train.gpu import capture
@@ -166,9 +165,7 @@ def test_workers_share_out_cores_and_cards(options, cards, threads, given, monke
     monkeypatch.setattr(torch.cuda, "device_count", lambda: len(cards))
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", ",".join(cards))
     jobs = dict.fromkeys(range(5), config.configure(options))
-    crews = launchers.Launcher.chosen_by(options)._crews(jobs, Board(Path()), False)
-    assert {number for crew in crews for share in crew.shares for number in share} == set(jobs)
-    places = crews[0].environments
+    places = launchers.Launcher.chosen_by(options).environments(jobs)
     assert [place.get("CUDA_VISIBLE_DEVICES") for place in places] == given
     assert {place["OMP_NUM_THREADS"] for place in places} == {str(threads)}
 
@@ -234,7 +231,7 @@ def test_a_sweep_file_may_choose_the_launcher_and_lie_anywhere():
         "hydra: {mode: MULTIRUN, sweeper: {params: {seed: '3,4', model: 'rgcn,rgsn'}}}\n"
     )
     typed = [*config.search_path(str(folder)), "+sweep=mine", "model=rgcn", "wandb.group=s${seed}"]
-    jobs, refused, first = dispatch.expand(typed)
+    jobs, refused, first = dispatch.expand(axes.read(typed))
     assert [(j.config.model.name, j.config.wandb.group) for j in jobs] == [
         ("rgcn", "s3"),
         ("rgcn", "s4"),
@@ -244,7 +241,7 @@ def test_a_sweep_file_may_choose_the_launcher_and_lie_anywhere():
 
 def test_wandb_groups_a_sweep_s_jobs_by_all_that_varies_but_the_seed():
     def job_types(*overrides):
-        return [job.config.wandb.job_type for job in dispatch.expand(list(overrides))[0]]
+        return [job.config.wandb.job_type for job in dispatch.expand(axes.read(list(overrides)))[0]]
 
     varied = ["train.epochs=3", "tricks.ft=false,true", "seed=0,1"]
     assert job_types(*varied) == ["ft=False"] * 2 + ["ft=True"] * 2

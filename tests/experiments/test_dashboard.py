@@ -147,8 +147,9 @@ def test_both_views_are_saved_to_the_user_s_own_entity(python):
 
 
 def test_sync_uploads_ended_runs_once_and_passes_over_a_killed_one(python):
-    start = "wandb.init(dir='runs', mode='offline', id='{}')"
-    python("-c", f"import wandb; {start.format('good')}.finish(); {start.format('dead')}.finish()")
+    start = "wandb.init(dir='runs', mode='offline', id='{}', settings=PRIVATE)"
+    imports = "import wandb; from rgsn.runs.tracking import PRIVATE"
+    python("-c", f"{imports}; {start.format('good')}.finish(); {start.format('dead')}.finish()")
     (killed,) = Path("runs/wandb").glob("offline-run-*-dead/*.wandb")
     killed.write_bytes(killed.read_bytes()[:7])  # its header, as kill -9 leaves it
     assert "1 to upload, 0 uploaded already, 1 left out" in python("-m", "experiments.sync")

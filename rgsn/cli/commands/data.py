@@ -12,8 +12,8 @@ from rgsn.report.render import render_schema
 
 def main(arguments: list[str]) -> None:
     config = configure(arguments)
-    folder = config.results_folder("schema")
-    jobs.store_statistics(config, folder)
+    folder = jobs.store_statistics(config, "schema")
     from rgsn.data.summary import summary  # brings in torch
 
-    print(f"{summary(jobs.load(config))}\n\nSchema: {render_schema(folder)}")
+    print(summary(jobs.load(config)), flush=True)
+    print(f"\nSchema: {render_schema(folder)}")

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from omegaconf import MISSING
 
 from rgsn.cli import trained
+from rgsn.outputs import check_output
 
 
 @dataclass
@@ -23,6 +24,7 @@ class Options(trained.RunOptions):
 
 def main(arguments: list[str]) -> None:
     options = trained.parse(Options, arguments)
+    check_output(options.out)
     explanation = options.predictor().explain(options.node, options.label)
     explanation.draw(options.out)
     print(f"{explanation}\n\nPicture: {options.out}")

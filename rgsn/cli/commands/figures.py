@@ -7,14 +7,15 @@ rgsn figures dataset=mini-mag
 import functools
 
 from rgsn.cli import failures
-from rgsn.cli.commands import data, report
-from rgsn.cli.config import chosen_datasets, split_own
+from rgsn.cli.commands import data, report, table
+from rgsn.cli.config import chosen_datasets
+from rgsn.cli.options import split_own
 
 SCHEMAS = {"ogbn-mag": "Figure 5", "imdb": "Figure 8", "dblp": "Figure 8"}
 
 
 def main(arguments: list[str]) -> None:
-    _, overrides = split_own(arguments)
+    _, overrides = split_own(table.Options, arguments)
     steps = {
         f"{SCHEMAS.get(name, 'The schema')} ({name})": functools.partial(
             data.main, [*overrides, f"dataset={name}"]

@@ -11,12 +11,13 @@ to go on from there.
 """
 
 import functools
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 from rgsn.cli import failures, jobs
-from rgsn.cli.config import Config, chosen_datasets, configure, load_table, split_own, table_names
+from rgsn.cli.config import Config, chosen_datasets, configure, load_table, table_names
+from rgsn.cli.options import split_own
 from rgsn.cli.publish import publish
 from rgsn.cli.sweeps import dispatch
 from rgsn.cli.sweeps.outcomes import Job
@@ -27,9 +28,15 @@ from rgsn.report.page import markdown
 from rgsn.report.render import render
 from rgsn.report.spec import Row, TableSpec
 from rgsn.runs.folder import lock
-from rgsn.settings import check_choice
+from rgsn.settings import Checked, between, one_of
 
-MOST_SEEDS = 10_000
+
+@dataclass
+class Options(Checked):
+    """Those of the table itself, and not of its runs."""
+
+    seeds: Annotated[int | None, between(1, 10_000)] = None  # None: as many as the paper's
+    checkpoints: Annotated[str, one_of("first", "all", "none")] = "first"
 
 
 class Plan(NamedTuple):
@@ -59,11 +66,8 @@ def main(arguments: list[str]) -> None:
 
 
 def plan(spec: TableSpec, arguments: list[str]) -> list[Plan]:
-    own, overrides = split_own(arguments)
-    seeds, checkpoints = own.get("seeds", str(spec.seeds)), own.get("checkpoints", "first")
-    if not (seeds.isdecimal() and 1 <= int(seeds) <= MOST_SEEDS):
-        raise SettingError(f"seeds must be a whole number from 1 to {MOST_SEEDS:,}, not {seeds}.")
-    check_choice("checkpoints", checkpoints, ("first", "all", "none"))
+    """Checks the options, and plans the table on each of its data sets."""
+    own, overrides = split_own(Options, arguments)
     hints = {"seed": " Use seeds=N.", "checkpoint": " Use checkpoints=first, all or none."}
     fixed = {"row", "model", "model.name", "model.family", "tricks", *hints, *spec.marks.values()}
     for name in (override.partition("=")[0].lstrip("+~") for override in overrides):
@@ -74,23 +78,21 @@ def plan(spec: TableSpec, arguments: list[str]) -> list[Plan]:
         common = [f"dataset={dataset}", f"wandb.group={spec.name}", *overrides]
         rows = {
             row.name: configure(
-                [
-                    f"row={spec.overlay_of(row)}",
-                    f"wandb.job_type={row.name}",
-                    *common,
-                ]
+                [f"row={spec.overlay_of(row)}", f"wandb.job_type={row.name}", *common]
             )
             for row in spec.rows
         }
-        plans.append(Plan(spec, configure(common), rows, int(seeds), checkpoints, common))
+        plans.append(
+            Plan(spec, configure(common), rows, own.seeds or spec.seeds, own.checkpoints, common)
+        )
     return plans
 
 
 def make(plan: Plan) -> None:
-    spec, folder = plan.spec, plan.shared.results_folder(plan.spec.name)
+    """Trains the runs that are missing, and renders the table from those that finished."""
+    spec = plan.spec
     if not spec.rows:
-        jobs.store_statistics(plan.shared, folder)
-        _render(plan, folder)
+        _render(plan, jobs.store_statistics(plan.shared, spec.name))
         return
     jobs.load(plan.shared)  # without the data every run would fail alike
     runs = [(row, seed) for row in spec.rows for seed in range(plan.seeds)]
@@ -102,6 +104,7 @@ def make(plan: Plan) -> None:
             finished[row.name].append(outcome.record)
     if any(finished.values()):
         with lock(Path(plan.shared.paths.runs).expanduser(), f"{spec.name}-{plan.dataset}"):
+            folder = plan.shared.results_folder(spec.name)
             results.store(folder, finished)
             _render(plan, folder)
     labels = [job.label for job in listed]

@@ -18,12 +18,13 @@ import sys
 
 import hydra
 from hydra._internal.utils import get_args_parser
-from hydra.types import RunMode
 from omegaconf import DictConfig
 
 from rgsn.cli import config, jobs
-from rgsn.cli.sweeps import dispatch
+from rgsn.cli.quoting import protect_paths
+from rgsn.cli.sweeps import axes, dispatch
 from rgsn.errors import SettingError
+from rgsn.metric import LOSS
 from rgsn.runs.folder import BusyError
 from rgsn.settings import under_torchrun
 
@@ -32,24 +33,20 @@ def main(arguments: list[str]) -> None:
     flags = get_args_parser().parse_intermixed_args(arguments)
     if flags.config_name or flags.config_path:
         raise SettingError("To add config files of your own, use --config-dir FOLDER.")
-    overrides = [*config.search_path(flags.config_dir), *flags.overrides]
-    with config.session() as composer:
-        sweeping = flags.multirun or composer.get_mode("config", overrides) == RunMode.MULTIRUN
-    if sweeping and not (flags.cfg or flags.info):
-        _sweep(overrides)
+    arguments = protect_paths(arguments)
+    folder = [f"--config-dir={flags.config_dir}"] if flags.config_dir else []
+    sweep = axes.read([*folder, *flags.overrides])
+    if (flags.multirun or sweep.multirun) and not (flags.cfg or flags.info):
+        listed, refused, first = dispatch.expand(sweep)
+        outcomes = dispatch.run(listed, first, folders=True)
+        labels = [job.label for job in listed]
+        dispatch.raise_failures([*refused, *zip(labels, outcomes, strict=True)])
     else:
         _hand_to_hydra(arguments)
 
 
-def _sweep(overrides: list[str]) -> None:
-    listed, refused, first = dispatch.expand(overrides)
-    outcomes = dispatch.run(listed, first, folders=True)
-    labels = [job.label for job in listed]
-    dispatch.raise_failures([*refused, *zip(labels, outcomes, strict=True)])
-
-
 def _hand_to_hydra(arguments: list[str]) -> None:
-    """One run, or one of Hydra's own flags such as --cfg."""
+    """Has Hydra run one job, or answer one of its own flags such as --cfg."""
     failed: list[Exception] = []
 
     @hydra.main(str(config.CONF), "config", version_base="1.3")
@@ -75,4 +72,5 @@ def _train(options: config.Config) -> None:
     if not under_torchrun() or os.environ["RANK"] == "0":
         origin = ", a generated stand-in" if run.record.data["origin"] == "stand-in" else ""
         title = f"{options.model.name} on {run.record.data['name']}{origin}"
-        print(f"{title}: {jobs.outcome(run)}\n  {run.folder}", flush=True)
+        others = [jobs.scores(run.record, m) for m in run.record.task_metrics[1:] if m != LOSS]
+        print(f"{title}: {jobs.outcome(run)}", *others, run.folder, sep="\n  ", flush=True)

@@ -4,7 +4,7 @@
 
 It compares the tables with those of the last update, or at first with those of training, and
 writes the predictions that moved. all=true writes every prediction. What it needs next time is
-kept in live.pt in the run's folder, or where state= says. For R-GCN and R-GSN.
+kept in live.pt in the run's folder, or where state= says.
 """
 
 from dataclasses import dataclass
@@ -30,7 +30,9 @@ def main(arguments: list[str]) -> None:
     from rgsn.predictor.live import Live
 
     out, predictor = trained.output(options.out), options.as_trained()
-    state = Path(options.state).expanduser() if options.state else options.folder() / "live.pt"
+    state = Path(options.state).expanduser() if options.state else options.folder / "live.pt"
+    if out.resolve() == state.resolve():
+        raise SettingError("out= and state= must be two files.")
     live = Live.load(state, predictor) if state.exists() else predictor.live()
     update = live.update_to(options.dataset.path)
     write_table(live.predict() if options.all else update.predictions, out)

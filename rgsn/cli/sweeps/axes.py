@@ -1,24 +1,29 @@
-"""A sweep's command line as axes: which options it varies, and over which values."""
+"""A sweep's command line as a grid: which options it varies, and over which values."""
 
 import argparse
 import math
 import re
 from itertools import islice, product
-from typing import NamedTuple, get_type_hints
+from typing import NamedTuple
 
-from hydra import compose
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override
+from hydra.types import RunMode
+from omegaconf import OmegaConf
 
 from rgsn import settings
-from rgsn.cli import config, options
+from rgsn.cli import config
+from rgsn.cli.options import split_own as split_own
+from rgsn.cli.quoting import protect_paths
 from rgsn.errors import SettingError
 
-MOST_CELLS = 10_000
+MOST_JOBS = 100_000
 PLUGGABLE = [f"model.{part}" for part in settings.PLUGGABLE]
 
 
 class Sweep(NamedTuple):
+    """The options of a command that may give several values to some."""
+
     fixed: list[str]  # overrides that every job has
     swept: dict[str, Override]  # by option, as it is typed
     folder: str | None  # of --config-dir
@@ -26,22 +31,56 @@ class Sweep(NamedTuple):
     multirun: bool
 
     def choices(self, option: str) -> list[str]:
+        """The distinct values of a swept option, as an override spells them."""
         override = self.swept[option]
         if not override.is_discrete_sweep():
             raise SettingError(f"List the values of {option}, as in {option}=1,2,3.")
-        values = list(islice(override.sweep_string_iterator(), MOST_CELLS + 1))
-        if not 1 <= len(values) <= MOST_CELLS:
-            raise SettingError(f"{option} must have from 1 to {MOST_CELLS:,} values.")
+        values = list(islice(override.sweep_string_iterator(), MOST_JOBS + 1))
+        _check_size(len(values))
         return list(dict.fromkeys(values))
 
-    def grid(self, names: list[str]) -> list[dict[str, str]]:
-        choices = [self.choices(name) for name in names]
-        if math.prod(map(len, choices)) > MOST_CELLS:
-            raise SettingError(f"The sweep has over {MOST_CELLS:,} cells.")
-        return [dict(zip(names, values, strict=True)) for values in product(*choices)]
+    def grid(self, options: list[str]) -> list[dict[str, str]]:
+        """Every combination of the values of `options`."""
+        choices = [self.choices(option) for option in options]
+        _check_size(math.prod(map(len, choices)))
+        return [dict(zip(options, values, strict=True)) for values in product(*choices)]
+
+    def overrides(self, values: dict[str, str]) -> list[str]:
+        """Those of one cell of the grid."""
+        return [*self.fixed, *(f"{option}={value}" for option, value in values.items())]
 
     def configure(self, values: dict[str, str]) -> config.Config:
-        return config.configure([*self.fixed, *(f"{o}={value}" for o, value in values.items())])
+        """The checked config of one cell of the grid."""
+        return config.configure(self.overrides(values))
+
+
+def read(arguments: list[str]) -> Sweep:
+    """The sweep that a command line and its config files describe. The command line wins."""
+    parser = argparse.ArgumentParser("rgsn", add_help=False, allow_abbrev=False)
+    parser.add_argument("-m", "--multirun", action="store_true")
+    parser.add_argument("-cd", "--config-dir")
+    flags, typed = parser.parse_known_args(arguments)
+    lines = [*config.search_path(flags.config_dir), *protect_paths(typed)]
+    with config.session() as hydra:
+        grammar = OverridesParser.create(hydra.config_loader)
+
+        def by_option(lines: list[str]) -> dict[str, Override]:
+            return {o.get_key_element(): o for o in grammar.parse_overrides(lines)}
+
+        given = by_option(lines)
+        name = next((str(o.value()) for o in given.values() if o.key_or_group == "sweep"), None)
+        multirun = flags.multirun or bool(name)
+        if name or any(option.lstrip("+").startswith("hydra") for option in given):
+            filed = hydra.compose_config("config", lines, RunMode.MULTIRUN).hydra
+            if not filed.sweeper._target_.endswith("BasicSweeper"):
+                raise SettingError("hydra/sweeper must be basic. To search instead, use rgsn tune.")
+            multirun |= filed.mode == RunMode.MULTIRUN
+            params = OmegaConf.to_container(filed.sweeper.params or OmegaConf.create())
+            assert isinstance(params, dict)
+            given = by_option(protect_paths([f"{o!s}={v}" for o, v in params.items()])) | given
+    fixed = [str(o.input_line) for o in given.values() if not o.is_sweep_override()]
+    swept = {option: o for option, o in given.items() if o.is_sweep_override()}
+    return Sweep(fixed, swept, flags.config_dir, name, multirun)
 
 
 def as_recorded(option: str, typed: str) -> str:
@@ -50,35 +89,6 @@ def as_recorded(option: str, typed: str) -> str:
     return settings.public_name(value) if option in PLUGGABLE else value
 
 
-def split_own(
-    schema: type[options.Options], arguments: list[str]
-) -> tuple[options.Options, list[str]]:
-    """The command's own options, which are the fields of `schema`, and the sweep's."""
-    names = tuple(f"{name}=" for name in get_type_hints(schema))
-    own = [argument for argument in arguments if argument.startswith(names)]
-    return options.parse(schema, own), [argument for argument in arguments if argument not in own]
-
-
-def read(arguments: list[str]) -> Sweep:
-    parser = argparse.ArgumentParser("rgsn", add_help=False, allow_abbrev=False)
-    parser.add_argument("-m", "--multirun", action="store_true")
-    parser.add_argument("-cd", "--config-dir")
-    flags, typed = parser.parse_known_args(arguments)
-    given = _by_option([*config.search_path(flags.config_dir), *typed])
-    name = next((str(o.value()) for o in given.values() if o.key_or_group == "sweep"), None)
-    if name:
-        fixed = [str(o.input_line) for o in given.values() if not o.is_sweep_override()]
-        with config.session():
-            params = compose("config", fixed, return_hydra_config=True).hydra.sweeper.params or {}
-        given = _by_option([f"{option}={values}" for option, values in params.items()]) | given
-    return Sweep(
-        [str(o.input_line) for o in given.values() if not o.is_sweep_override()],
-        {option: o for option, o in given.items() if o.is_sweep_override()},
-        flags.config_dir,
-        name,
-        flags.multirun or bool(name),
-    )
-
-
-def _by_option(lines: list[str]) -> dict[str, Override]:
-    return {o.get_key_element(): o for o in OverridesParser.create().parse_overrides(lines)}
+def _check_size(size: int) -> None:
+    if not 1 <= size <= MOST_JOBS:
+        raise SettingError(f"A sweep must have from 1 to {MOST_JOBS:,} jobs.")

@@ -1,170 +1,187 @@
-"""Spreading jobs over cores, cards or a cluster, through Hydra's launchers.
-
-A launcher starts workers, not jobs, so that one worker's jobs share its data and compiled code.
-"""
+"""Spreading jobs over cores, GPUs or a cluster, as `hydra/launcher` and its options ask."""
 
 import os
+import queue
 import tempfile
 import threading
-import traceback
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections import deque
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, cast
 
 import joblib
-from hydra._internal.callbacks import Callbacks
-from hydra.core.plugins import Plugins
-from hydra.types import HydraContext, RunMode
-from omegaconf import DictConfig
+from hydra.types import RunMode
+from omegaconf import DictConfig, OmegaConf, read_write
 
 from rgsn.cli import config
 from rgsn.cli.config import Config
 from rgsn.cli.jobs import load
+from rgsn.cli.quoting import escaped, protect_paths
 from rgsn.cli.sweeps.outcomes import Outcome
-from rgsn.cli.sweeps.workers import Board, Crew
+from rgsn.cli.sweeps.workers import JobQueue, Worker
+from rgsn.errors import SettingError
+from rgsn.runs.folder import BusyError, claimed, lock
 
-JOBLIB, LOCAL = "JoblibLauncher", "LocalLauncher"  # the two that run on this machine
+JOBLIB, LOCAL, SLURM = "JoblibLauncher", "LocalLauncher", "SlurmLauncher"
 THREAD_COUNTS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS")
 GPU_REQUESTS = ("gpus_per_node", "gpus_per_task", "gres")
-POLL_SECONDS = 0.1
 
-Listener = Callable[[int, Outcome], None]
+Outcomes = Iterator[tuple[int, Outcome]]  # by the job's number, as they come
 
 
 @dataclass
 class Launcher:
-    overrides: list[str]  # that choose it and set it up
+    """Runs jobs in other processes."""
+
     hydra: DictConfig
 
     @staticmethod
     def chosen_by(overrides: list[str]) -> "Launcher | None":
         """None for Hydra's default, which runs one job after another in this process."""
         with config.session() as hydra:
-            composed = hydra.compose_config("config", overrides, RunMode.RUN)
-        launcher = Launcher(overrides, composed.hydra)
+            composed = hydra.compose_config("config", protect_paths(overrides), RunMode.RUN)
+        launcher = Launcher(composed.hydra)
+        if launcher.kind not in ("BasicLauncher", JOBLIB, LOCAL, SLURM):
+            raise SettingError("hydra/launcher must be joblib, slurm or one of submitit's.")
         return None if launcher.kind == "BasicLauncher" else launcher
 
     @property
     def kind(self) -> str:
+        """The name of Hydra's class for this launcher."""
         return self.hydra.launcher._target_.rpartition(".")[2]
 
-    def run(self, jobs: dict[int, Config], wait: bool, listener: Listener) -> None:
-        """Tells `listener` each job's outcome, as it comes."""
-        missing = dict(jobs)
+    def run(self, jobs: dict[int, Config], wait: bool) -> Outcomes:
+        """Launches the jobs that are neither finished nor being trained by another process."""
+        missing, folders = {}, {}
         for number, options in jobs.items():
-            if outcome := self._reused(options):
-                del missing[number]
-                listener(number, outcome)
-        if not missing:
-            return
-        stem = Path(self.hydra.sweep.dir).expanduser().absolute()
-        stem.parent.mkdir(parents=True, exist_ok=True)
-        board = Board(Path(tempfile.mkdtemp(prefix=f"{stem.name}-", dir=stem.parent)))
-        board.post(missing)
-        print(f"Launching {len(missing)} of the jobs, with logs in {board.folder}", flush=True)
-        for crew in self._crews(missing, board, wait):
-            unheard = {number for numbers in crew.shares for number in numbers}
-            with _watching(board, unheard, listener):
-                reason = self._launch(crew)
-            for number in sorted(unheard):
-                listener(number, Outcome("refused", f"No result came back. {reason}"))
+            outcome = None
+            with suppress(Exception):  # the job itself will meet the same error, and report it
+                folders[number], outcome = self._look_up(options, wait)
+            if outcome:
+                yield number, outcome
+            else:
+                missing[number] = options
+        if missing and self.kind == JOBLIB:
+            yield from self._in_worker_pool(missing, wait)
+        elif missing:
+            yield from self._with_submitit(missing, wait, folders)
 
-    def _reused(self, options: Config) -> Outcome | None:
-        """Also downloads and builds the data, once, before any worker wants it."""
-        from rgsn.runs.run import find_run  # brings in torch
-
-        device = options.device.partition(":")[0]
-        if device == "auto":
-            asked = any(self.hydra.launcher.get(name) for name in GPU_REQUESTS)
-            device = "cuda" if (_cards() if self.kind in (JOBLIB, LOCAL) else asked) else "cpu"
-        found, runs = None, options.paths.runs
-        with suppress(Exception):  # the job itself will meet the same error, and report it
-            found = find_run(load(options), options.settings, runs, device, options.checkpoint)
-        return Outcome.of_run(found) if found else None
-
-    def _crews(self, jobs: dict[int, Config], board: Board, wait: bool) -> list[Crew]:
-        """To be launched one after another."""
-        alone = [[number] for number in jobs]
-        if self.kind not in (JOBLIB, LOCAL):  # the cluster shares out cores and cards
-            return [Crew(board, wait, alone, [{}] * len(jobs))]
-        places = self._places(jobs)
-        if self.kind == JOBLIB:  # each worker takes the next job that is free
-            return [Crew(board, wait, [list(jobs)] * len(places), places, os.getpid())]
-        # As on a cluster, but submitit's local executor would start them all at once.
-        starts = range(0, len(jobs), len(places))
-        return [Crew(board, wait, alone[at : at + len(places)], places) for at in starts]
-
-    def _places(self, jobs: dict[int, Config]) -> list[dict[str, str]]:
-        """For each worker on this machine, the environment that gives it threads and a card."""
-        cards = _cards() if {job.device for job in jobs.values()} <= {"auto", "cuda"} else []
+    def environments(self, jobs: dict[int, Config]) -> list[dict[str, str]]:
+        """For each worker on this machine, the variables that give it threads and a GPU."""
+        gpus = _gpus() if {job.device for job in jobs.values()} <= {"auto", "cuda"} else []
         cores, wanted = joblib.cpu_count(), self.hydra.launcher.get("n_jobs", -1)
-        count = len(cards) if cards and wanted == -1 else joblib.effective_n_jobs(wanted)
+        count = len(gpus) if gpus and wanted == -1 else joblib.effective_n_jobs(wanted)
         count = min(count, len(jobs))
         most = int(os.environ.get("OMP_NUM_THREADS", "").partition(",")[0] or cores)
         threads = dict.fromkeys(THREAD_COUNTS, str(max(min(cores // count, most), 1)))
         return [
-            threads | ({"CUDA_VISIBLE_DEVICES": cards[at % len(cards)]} if cards else {})
+            threads | ({"CUDA_VISIBLE_DEVICES": gpus[at % len(gpus)]} if gpus else {})
             for at in range(count)
         ]
 
-    def _launch(self, crew: Crew) -> str:
-        """Returns when all of the workers have ended, with what went wrong in any."""
-        own = [f"hydra.sweep.dir={config.quoted(crew.board.folder)}"]
-        own += [f"hydra.launcher.n_jobs={len(crew.shares)}"] * (self.kind == JOBLIB)
-        with config.session() as hydra:
-            composed = hydra.compose_config("config", [*self.overrides, *own], RunMode.MULTIRUN)
-            context = HydraContext(hydra.config_loader, Callbacks(composed))
-            launcher = Plugins.instance().instantiate_launcher(context, crew, composed)
-            common = list(composed.hydra.overrides.task)
-            try:
-                ends = launcher.launch(
-                    [[*common, f"+worker={at}"] for at in range(len(crew.shares))], 0
-                )
-            except Exception as error:
-                _wait_for_submitted(error)
-                return f"The launcher says: {str(error).strip()}"
-            finally:
-                if self.kind == JOBLIB:  # which would keep its processes, and their environment
-                    joblib.externals.loky.get_reusable_executor(reuse=True).shutdown(
-                        kill_workers=True
-                    )
-        return " ".join({end.return_value for end in ends}).strip()
+    def _look_up(self, options: Config, wait: bool) -> tuple[Path, Outcome | None]:
+        """A job's folder, and its outcome if it needs no launch. Builds the data for all, too."""
+        from rgsn.runs.run import RunPlan  # brings in torch
+
+        device = options.device.partition(":")[0]
+        if device == "auto":
+            asked = any(self.hydra.launcher.get(name) for name in GPU_REQUESTS)
+            device = "cuda" if (asked if self.kind == SLURM else _gpus()) else "cpu"
+        plan = RunPlan(load(options), options.settings, options.paths.runs, device)
+        try:
+            with claimed(plan.folder, wait):  # any waiting is done here, where it holds no GPU
+                found = plan.finished(options.checkpoint)
+        except BusyError as busy:
+            return plan.folder, Outcome.of_error(busy)
+        return plan.folder, Outcome.of_run(found) if found else None
+
+    def _enqueue(self, jobs: dict[int, Config]) -> JobQueue:
+        stem = Path(self.hydra.sweep.dir).expanduser().absolute()
+        stem.parent.mkdir(parents=True, exist_ok=True)
+        queued = JobQueue(Path(tempfile.mkdtemp(prefix=f"{stem.name}-", dir=stem.parent)))
+        for number, options in jobs.items():
+            queued.put(number, options)
+        print(f"Launching {len(jobs)} of the jobs, with logs in {queued.folder}", flush=True)
+        return queued
+
+    def _in_worker_pool(self, jobs: dict[int, Config], wait: bool) -> Outcomes:
+        """Each worker takes the next job that is free."""
+        queued, pending, ended = self._enqueue(jobs), deque(jobs), queue.SimpleQueue[Any]()
+
+        def work(worker: Worker) -> None:
+            with suppress(IndexError):  # none is left
+                while True:
+                    number = pending.popleft()
+                    try:
+                        ended.put((number, worker.train(number)))
+                    except Exception as error:
+                        ended.put((number, Outcome.of_error(error)))
+            worker.stop()
+
+        workers = [Worker(queued, wait, variables) for variables in self.environments(jobs)]
+        threads = [threading.Thread(target=work, args=(w,), daemon=True) for w in workers]
+        try:
+            for thread in threads:
+                thread.start()
+            yield from (ended.get() for _ in jobs)
+        finally:
+            pending.clear()
+        for thread in threads:
+            thread.join()
+
+    def _with_submitit(
+        self, jobs: dict[int, Config], wait: bool, runs: dict[int, Path]
+    ) -> Outcomes:
+        from rgsn.cli.sweeps import cluster
+
+        if self.kind == LOCAL:  # whose executor would start them all at once
+            queued, places, numbers = self._enqueue(jobs), self.environments(jobs), list(jobs)
+            for at in range(0, len(jobs), len(places)):
+                shares = zip(numbers[at:], places, strict=False)
+                workers = {number: Worker(queued, wait, place) for number, place in shares}
+                sent = cluster.submit("local", self._options(queued), workers)
+                yield from cluster.follow({s.number: s for s in sent})
+            return
+        notes = {n: _note(run) for n, run in runs.items() if n in jobs}
+        with lock(Path(next(iter(jobs.values())).paths.runs).expanduser(), "slurm"):
+            earlier = {n: cluster.Submission.load(p) for n, p in notes.items() if p.exists()}
+            active = cluster.alive(
+                {n: s for n, s in earlier.items() if not s.queue.outcome(s.number)}
+            )
+            if active:
+                print(f"Slurm already has {len(active)} of the jobs. Waiting for them.", flush=True)
+            if new := {n: options for n, options in jobs.items() if n not in active}:
+                queued = self._enqueue(new)
+                workers = {number: Worker(queued, wait, {}) for number in new}
+                try:
+                    sent = cluster.submit("slurm", self._options(queued), workers)
+                except Exception as error:
+                    sent, why = [], f"Slurm did not take it: {str(error).strip()}"
+                    yield from ((number, Outcome("refused", why)) for number in new)
+                for submission in sent:
+                    active[submission.number] = submission
+                    if submission.number in notes:
+                        submission.save(notes[submission.number])
+        yield from cluster.follow(active)
+
+    def _options(self, queued: JobQueue) -> dict[str, Any]:
+        """Those of `hydra.launcher`, with its logs in this launch's folder."""
+        stem = self.hydra.sweep.dir
+        with read_write(self.hydra):
+            self.hydra.sweep.dir = escaped(str(queued.folder))
+            options = OmegaConf.to_container(self.hydra.launcher, resolve=True)
+            self.hydra.sweep.dir = escaped(stem)
+        return cast(dict[str, Any], options)
 
 
-@contextmanager
-def _watching(board: Board, unheard: set[int], listener: Listener) -> Iterator[None]:
-    """Passes on the outcomes that appear meanwhile, and takes their jobs out of `unheard`."""
-    over = threading.Event()
-
-    def pass_on() -> None:
-        for number in sorted(unheard & board.ended()):
-            unheard.remove(number)
-            listener(number, board.outcome(number))
-
-    def watch() -> None:
-        while not over.wait(POLL_SECONDS):
-            pass_on()
-
-    watcher = threading.Thread(target=watch, daemon=True)
-    watcher.start()
-    try:
-        yield
-    finally:
-        over.set()
-        watcher.join()
-    pass_on()
+def _note(run: Path) -> Path:
+    """Where the Slurm job that was last submitted for a run is noted."""
+    return run.parents[1] / "sweeps" / "submitted" / f"{run.parent.name}-{run.name}.json"
 
 
-def _wait_for_submitted(error: Exception) -> None:
-    """The submitit launcher gives up at the first job to die, and only its frame has the others."""
-    for frame, _ in traceback.walk_tb(error.__traceback__):
-        if "hydra_submitit_launcher" in frame.f_globals["__name__"]:
-            for job in frame.f_locals.get("jobs", []):
-                job.wait()
-
-
-def _cards() -> list[str]:
+def _gpus() -> list[str]:
     """This machine's GPUs, as CUDA_VISIBLE_DEVICES names them."""
     import torch
 

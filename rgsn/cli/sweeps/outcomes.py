@@ -14,23 +14,27 @@ if TYPE_CHECKING:
 
 
 class Job(NamedTuple):
+    """A run to train, and what to call it in messages."""
+
     label: str
     config: Config
 
 
 class Outcome(NamedTuple):
-    # refused: by its settings or the launcher, as others may be.
-    # busy: another process is training it.
+    """How a job ended: "refused" is by its settings or the launcher, "busy" by another process."""
+
     state: Literal["finished", "failed", "refused", "busy"]
     text: str
     folder: str = ""
 
     @staticmethod
     def of_run(run: "Run") -> "Outcome":
+        """That of a job that finished."""
         return Outcome("finished", jobs.outcome(run), str(run.folder))
 
     @staticmethod
     def of_error(error: Exception) -> "Outcome":
+        """That of a job that raised `error`."""
         if isinstance(error, BusyError):
             return Outcome("busy", str(error))
         refused = isinstance(error, SettingError)
@@ -38,10 +42,12 @@ class Outcome(NamedTuple):
 
     @property
     def record(self) -> Record:
+        """The record of a finished job."""
         return Record.read(Path(self.folder) / RECORD)
 
 
 def attempt(config: Config, wait: bool) -> Outcome:
+    """Trains one job in this process. An error becomes its outcome."""
     try:
         return Outcome.of_run(jobs.train(config, wait))
     except Exception as error:

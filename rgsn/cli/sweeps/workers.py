@@ -1,9 +1,11 @@
-"""What a launcher starts. A worker hands its jobs to a process of its own, the trainer.
+"""Workers, which train jobs in a child process, and the queue of files that they share.
 
-The trainer starts with the worker's threads and card in its environment. If it dies, say at the
-hands of the system for want of memory, one job fails and the worker starts another trainer.
+The child starts with the worker's threads and GPU in its environment. If it dies, say at the hands
+of the system for want of memory, one job fails and the worker starts another child.
 """
 
+import atexit
+import gc
 import json
 import os
 import pickle
@@ -12,102 +14,75 @@ import signal
 import subprocess
 import sys
 import threading
-import time
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-from omegaconf import DictConfig
-
-from rgsn.cli import failures
 from rgsn.cli.config import Config
 from rgsn.cli.sweeps.outcomes import Outcome, attempt
 from rgsn.files import atomic_write, write_text
 
 
 @dataclass(frozen=True)
-class Board:
-    """One launch's jobs and outcomes. As files, they outlive a worker or launcher that dies."""
+class JobQueue:
+    """One launch's jobs and outcomes, by number. As files, they outlive any process that dies."""
 
     folder: Path  # which its owner alone can open
 
-    def post(self, jobs: dict[int, Config]) -> None:
-        for number, config in jobs.items():
-            with atomic_write(self.folder / f"{number}.job") as file:
-                pickle.dump(config, file)
+    def put(self, number: int, config: Config) -> None:
+        """Adds a job."""
+        with atomic_write(self.folder / f"{number}.job") as file:
+            pickle.dump(config, file)
 
     def job(self, number: int) -> Config:
+        """The config that was `put`."""
         return pickle.loads((self.folder / f"{number}.job").read_bytes())
 
-    def ended(self) -> set[int]:
-        return {int(path.stem) for path in self.folder.glob("*.outcome")}
+    def end(self, number: int, outcome: Outcome) -> None:
+        """Notes how a job ended."""
+        write_text(self.folder / f"{number}.outcome", json.dumps(outcome))
 
-    def outcome(self, number: int) -> Outcome:
-        return Outcome(*json.loads(self.outcome_file(number).read_bytes()))
-
-    def outcome_file(self, number: int) -> Path:
-        return self.folder / f"{number}.outcome"
+    def outcome(self, number: int) -> Outcome | None:
+        """How a job ended, if it has."""
+        path = self.folder / f"{number}.outcome"
+        return Outcome(*json.loads(path.read_bytes())) if path.exists() else None
 
 
 @dataclass
-class Crew:
-    """Hydra's task function. Worker k does those of `shares[k]` that no other has taken."""
+class Worker:
+    """Trains jobs one after another in one child process, so they share data and compiled code."""
 
-    board: Board
-    wait: bool
-    shares: list[list[int]]
-    environments: list[dict[str, str]]
-    parent: int | None = None  # a process whose end is the workers' too
-    # A launcher's process may have others, and relative paths must mean what they did when typed.
+    jobs: JobQueue
+    wait: bool  # for another process that is training the same run
+    environment: dict[str, str]
+    # A cluster's node may have others, and relative paths must mean what they did when typed.
     directory: Path = field(default_factory=Path.cwd)
     import_path: list[str] = field(default_factory=lambda: list(map(os.path.abspath, sys.path)))
-
-    def __call__(self, options: DictConfig) -> str:
-        """Returns why the worker stopped early, if it did."""
-        if self.parent not in (None, os.getpid()):
-            threading.Thread(target=_end_with, args=(os.getppid(),), daemon=True).start()
-        environment = self.environments[options.worker]
-        trainer = Trainer(self, environment | {"PYTHONPATH": os.pathsep.join(self.import_path)})
-        try:
-            for number in self.shares[options.worker]:
-                path = self.board.outcome_file(number)
-                with suppress(Timeout), FileLock(path.with_suffix(".lock"), blocking=False):
-                    if not path.exists():
-                        write_text(path, json.dumps(trainer.train(number)))
-        except Exception as error:
-            return failures.describe(error)
-        finally:
-            trainer.stop()
-        return ""
-
-
-class Trainer:
-    def __init__(self, crew: Crew, environment: dict[str, str]) -> None:
-        self.crew, self.environment = crew, environment
-        self.process: subprocess.Popen[bytes] | None = None
+    child: "subprocess.Popen[bytes] | None" = None
 
     def train(self, number: int) -> Outcome:
-        if self.process is None or self.process.poll() is not None:
-            self.log = self.crew.board.folder / f"from-job-{number}.log"
-            self.process = self._start()
-        assert self.process.stdin
-        assert self.process.stdout
+        """Hands one job to the child, and waits for its answer or its death."""
+        if self.child is None or self.child.poll() is not None:
+            self.log = self.jobs.folder / f"from-job-{number}.log"
+            self.child = self._start()
+        assert self.child.stdin
+        assert self.child.stdout
         with suppress(BrokenPipeError):
-            self.process.stdin.write(f"{number}\n".encode())
-        if answer := self.process.stdout.readline():
+            self.child.stdin.write(f"{number}\n".encode())
+        if answer := self.child.stdout.readline():
             return Outcome(*json.loads(answer))
-        code = self.process.wait()
+        code = self.child.wait()
         end = f"ended with status {code}" if code >= 0 else f"got {signal.Signals(-code).name}"
         hint = ", which the system sends when memory runs out" * (code == -signal.SIGKILL)
         return Outcome("failed", f"Its process {end}{hint}. See {self.log}")
 
     def stop(self) -> None:
-        if self.process is not None:
-            self.process.communicate()
+        """Ends the child."""
+        if self.child is not None:
+            self.child.communicate()
 
     def _start(self) -> "subprocess.Popen[bytes]":
-        arguments = [str(self.crew.board.folder), str(self.crew.wait)]
+        arguments = [str(self.jobs.folder), str(self.wait)]
         with self.log.open("ab") as log:
             return subprocess.Popen(
                 [sys.executable, "-P", "-X", "faulthandler", "-m", __name__, *arguments],
@@ -115,19 +90,15 @@ class Trainer:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=log,
-                cwd=self.crew.directory,
-                env=os.environ | self.environment,
+                cwd=self.directory,
+                env=os.environ
+                | self.environment
+                | {"PYTHONPATH": os.pathsep.join(self.import_path)},
             )
 
 
-def _end_with(parent: int) -> None:
-    while os.getppid() == parent:
-        time.sleep(0.2)
-    os._exit(1)
-
-
-def _serve(board: Board, wait: bool) -> None:
-    """The trainer: reads a job's number, and answers with its outcome."""
+def serve(jobs: JobQueue, wait: bool) -> None:
+    """The child's loop: reads a job's number, and answers with its outcome."""
     if "SUBMITIT_EXECUTOR" in os.environ:
         # Slurm warns every process of a job. The worker answers by queueing it again.
         for warning in (signal.SIGUSR2, signal.SIGTERM):
@@ -146,10 +117,12 @@ def _serve(board: Board, wait: bool) -> None:
 
     threading.Thread(target=listen, daemon=True).start()
     while (number := numbers.get()) is not None:
-        outcome = attempt(board.job(number), wait)
+        outcome = attempt(jobs.job(number), wait)
         working.clear()
         print(json.dumps(outcome), file=answers)
 
 
 if __name__ == "__main__":
-    _serve(Board(Path(sys.argv[1])), sys.argv[2] == "True")
+    gc.set_threshold(100_000)  # imports make many lasting objects, which are no garbage
+    atexit.register(gc.freeze)
+    serve(JobQueue(Path(sys.argv[1])), sys.argv[2] == "True")

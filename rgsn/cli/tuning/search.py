@@ -28,7 +28,7 @@ class UnsuitedError(Exception):
 
 
 class Search:
-    """The file holds ended trials alone, so a kill leaves nothing half done."""
+    """A study and its file, which holds ended trials alone, so a kill leaves nothing half done."""
 
     def __init__(self, path: Path, space: Space, minimise: bool, prune: bool) -> None:
         optuna.logging.set_verbosity(optuna.logging.ERROR)
@@ -42,6 +42,7 @@ class Search:
 
     @property
     def trials(self) -> list[FrozenTrial]:
+        """All so far, in order."""
         return self.study.get_trials(deepcopy=False)
 
     def run(
@@ -72,7 +73,7 @@ class Search:
             yield self.trials[-1]
 
     def _untried(self, count: int) -> list[dict[str, Any]] | None:
-        """A space with no more points than trials is walked through. None for any other."""
+        """The points left of a grid that is no larger than `count`. None for any other space."""
         lists = [d.choices for d in self.space.values() if isinstance(d, CategoricalDistribution)]
         if len(lists) < len(self.space) or math.prod(map(len, lists)) > count:
             return None

@@ -22,7 +22,7 @@ MOST_CHECKED = 32  # of an option's choices, before the search starts
 
 
 def given(sweep: Sweep, config: Config) -> Space:
-    """Of the options that have several values. A wrong name or end is refused at once."""
+    """The space of the options that have several values. A wrong one is refused at once."""
     if any(option.startswith(("dataset", "paths")) for option in sweep.swept):
         raise SettingError("A search is for one data set. Run rgsn tune once for each.")
     now = flatten(asdict(config))
@@ -69,11 +69,12 @@ def around(config: Config, fixed: list[str]) -> tuple[Space, dict[str, Value]]:
 
 
 def typed(value: Value) -> str:
-    """As it is trained and shown: a drawn number's further digits mean nothing."""
+    """A value as it is trained and shown. A drawn number keeps four digits."""
     return shown(float(f"{value:.4g}")) if isinstance(value, float) else str(value)
 
 
 def describe(distribution: BaseDistribution) -> str:
+    """The values that an option may take, in words."""
     if isinstance(distribution, CategoricalDistribution):
         return ", ".join(map(str, distribution.choices))
     assert isinstance(distribution, FloatDistribution | IntDistribution)

@@ -12,8 +12,8 @@ from rgsn.cli.failures import OUT_OF_MEMORY
 from rgsn.cli.sweeps.axes import Sweep
 from rgsn.cli.tuning.search import JOB_TYPE, UnsuitedError
 from rgsn.cli.tuning.space import typed
-from rgsn.errors import DivergenceError, RgsnError, SettingError
-from rgsn.report.metric import Metric
+from rgsn.errors import DivergenceError, SettingError
+from rgsn.metric import Metric
 from rgsn.runs.tracking import tracking
 from rgsn.settings import config_of
 
@@ -23,6 +23,8 @@ SHORTEST_GAP = 5  # evaluations; the first few say little about the end
 
 @dataclass
 class Objective:
+    """What a search optimises: a trial's validation score, averaged over `seeds`."""
+
     data: "rgsn.Dataset"
     sweep: Sweep
     seeds: list[int]
@@ -52,12 +54,9 @@ class Objective:
             tracker.log(epoch, step=epoch["epoch"])
             if "valid_loss" not in epoch or config.seed != self.seeds[0]:
                 return
-            if self.metric.name not in epoch:
-                known = ", ".join(name for name in epoch if name.startswith("valid_"))
-                raise RgsnError(f"metric={self.metric.name} is unknown here. Choose from: {known}.")
             scores.append(epoch[self.metric.name])
             if len(scores) % gap == 0:
-                trial.report(min(scores) if self.metric.is_loss else max(scores), len(scores))
+                trial.report(max(scores, key=self.metric.merit), len(scores))
                 if trial.should_prune():
                     raise TrialPruned
 
