@@ -57,7 +57,7 @@ def split_make_arguments(line: str) -> list[str]:
     A word or value that starts with a quote or holds a backslash is read as the shell would.
     """
     start = r"""\s+(?=['"]?(?:[+~]*[A-Za-z_][\w./@]*=|--?[a-z]))"""
-    words = []
+    words = list[str]()
     for part in filter(None, re.split(start, line.strip())):
         name, _, value = part.partition("=")
         is_bare = PATH_OPTION.fullmatch(name) and not re.search(r"""^['"]|\\""", value)

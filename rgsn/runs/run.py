@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 import torch
 
+from rgsn.dataset import Dataset
 from rgsn.files import blamed_on, drafted
-from rgsn.graph import Dataset
 from rgsn.records import Record, task_entry
 from rgsn.runs import provenance
 from rgsn.runs.checkpoint import save_checkpoint

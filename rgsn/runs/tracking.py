@@ -3,6 +3,7 @@
 import os
 import shutil
 import uuid
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict
@@ -48,7 +49,10 @@ def tracking(
         exit_code = FAILED
         raise
     finally:
-        run.finish(exit_code)
+        try:
+            run.finish(exit_code)
+        except Exception as error:  # a log must not cost the run that it describes
+            warnings.warn(f"W&B could not end its run: {error}", stacklevel=1)
 
 
 def _start(
@@ -61,7 +65,7 @@ def _start(
 
     runs.mkdir(parents=True, exist_ok=True)
     own = wandb.Settings(**PRIVATE, silent=not online)
-    about = asdict(settings) | {"dir": runs, "name": name, "config": config}
+    about: dict[str, Any] = asdict(settings) | {"dir": runs, "name": name, "config": config}
     init = partial(wandb.init, **about, settings=own, reinit="create_new")
     earlier = _earlier_id(id_file, runs) if id_file else None
     try:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import submitit
-from hydra_plugins.hydra_submitit_launcher.config import BaseQueueConf
+from hydra_plugins.hydra_submitit_launcher.config import BaseQueueConf  # type: ignore
 
 from rgsn.cli.sweeps.outcomes import Outcome
 from rgsn.cli.sweeps.workers import JobQueue, Worker
