@@ -1,7 +1,7 @@
 """Typed attributed graph rewriting: matched by joins, computed on tensors, committed atomically."""
 
 from rgsn.rewrite.control import Step, alap, choice, program, repeat, sequence, try_else
-from rgsn.rewrite.drawing.pictures import draw
+from rgsn.rewrite.drawing import draw
 from rgsn.rewrite.errors import BudgetError, ConflictError, NoMatch, RuleError
 from rgsn.rewrite.exchange import from_dgl, load_graph, save_graph, to_dgl
 from rgsn.rewrite.graph import Change, Graph

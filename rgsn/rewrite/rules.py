@@ -21,7 +21,7 @@ from rgsn.rewrite.errors import NoMatch, RuleError
 from rgsn.rewrite.graph import Graph, common_length
 from rgsn.rewrite.language import expressions
 from rgsn.rewrite.language.compiler import Compiler
-from rgsn.rewrite.language.structure import CALL, EXISTS, FORALL, GROUP, Level, Statement, Variable
+from rgsn.rewrite.language.ir import CALL, EXISTS, FORALL, GROUP, Level, Statement, Variable
 from rgsn.rewrite.language.syntax import LABEL, NAME, located, read_lines, unquoted
 from rgsn.rewrite.language.typegraph import SCALARS, Attribute, TypeGraph, choices
 

@@ -9,7 +9,7 @@ import pytest
 
 from rgsn.errors import SettingError
 from rgsn.rewrite import Graph, Pattern, Rule, RuleError, TypeGraph, draw, vector
-from rgsn.rewrite.drawing import layout
+from rgsn.drawing import layout
 from tests.rewrite import brute_force
 
 TYPES = TypeGraph(
@@ -75,7 +75,7 @@ def test_any_rule_can_be_drawn(seed):
 def test_boxes_do_not_overlap():
     random = np.random.default_rng(0)
     sizes = random.uniform(0.3, 2, (15, 2))
-    places = layout.arrange(sizes, {(i, (i * i + 1) % 15): 0.6 for i in range(15)})
+    places = layout.arrange(sizes, {(i, (i * i + 1) % 15): np.array([0.6, 0.2]) for i in range(15)})
     for a, b in combinations(range(15), 2):
         assert (abs(places[a] - places[b]) > (sizes[a] + sizes[b]) / 2).any()
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from rgsn.cli.options import parse
 from rgsn.files import write_text
 from rgsn.grenn import case_study
-from rgsn.rewrite.drawing.diagram import FORMATS
+from rgsn.drawing.diagram import FORMATS
 from rgsn.settings import check_choice
 
 
@@ -27,7 +27,7 @@ class Options:
 
 def main(arguments: list[str]) -> None:
     options = parse(Options, arguments)
-    check_choice("format", options.format, [suffix[1:] for suffix in FORMATS])
+    check_choice("format", options.format, FORMATS)
     folder = Path(options.paths.results).expanduser() / "grenn" / "case-study"
     study = case_study.run()
     print(study.report(), flush=True)

@@ -21,7 +21,7 @@ from rgsn.rewrite.errors import ConflictError
 from rgsn.rewrite.graph import Change, Graph
 from rgsn.rewrite.language import functions
 from rgsn.rewrite.language.expressions import has
-from rgsn.rewrite.language.structure import (
+from rgsn.rewrite.language.ir import (
     GROUP,
     Assign,
     Create,

@@ -12,7 +12,7 @@ from rgsn.rewrite.engine.store import Store
 from rgsn.rewrite.engine.tables import Table, Unlisted
 from rgsn.rewrite.errors import RuleError
 from rgsn.rewrite.language import functions
-from rgsn.rewrite.language.structure import (
+from rgsn.rewrite.language.ir import (
     CALL,
     GROUP,
     LINK,

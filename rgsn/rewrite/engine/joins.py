@@ -8,7 +8,7 @@ from scipy import sparse
 
 from rgsn.graph.arrays import Ids, bound_of, encode_both, group, ranges, stable_order
 from rgsn.rewrite.errors import BudgetError
-from rgsn.rewrite.language.structure import LINK, Variable
+from rgsn.rewrite.language.ir import LINK, Variable
 
 Rows = dict[Variable, Ids]  # at least one column
 

@@ -12,7 +12,7 @@ from rgsn.rewrite.engine.plans import Plan
 from rgsn.rewrite.engine.search import Search
 from rgsn.rewrite.engine.tables import Branch, Table, Unlisted
 from rgsn.rewrite.graph import Graph
-from rgsn.rewrite.language.structure import EXISTS, FORALL, GROUP, UNLESS, Variable
+from rgsn.rewrite.language.ir import EXISTS, FORALL, GROUP, UNLESS, Variable
 
 FEWEST_UNLISTED, LEAST_GROWTH = 2**12, 2  # of a join that is not worth listing
 

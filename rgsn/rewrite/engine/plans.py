@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from rgsn.rewrite.engine.store import Store
 from rgsn.rewrite.language.expressions import has
-from rgsn.rewrite.language.structure import (
+from rgsn.rewrite.language.ir import (
     EXISTS,
     FORALL,
     GROUP,

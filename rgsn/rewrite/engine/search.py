@@ -13,7 +13,7 @@ from rgsn.rewrite.engine.evaluation import Evaluator
 from rgsn.rewrite.engine.joins import Budget, Join, Rows, length, take, without_repeats
 from rgsn.rewrite.engine.tables import Table
 from rgsn.rewrite.graph import Graph
-from rgsn.rewrite.language.structure import Edge, Has, Level, Read, Statement, Variable
+from rgsn.rewrite.language.ir import Edge, Has, Level, Read, Statement, Variable
 
 
 class Search:

@@ -11,7 +11,7 @@ from scipy import sparse
 
 from rgsn.graph.arrays import Ids, bound_of, distinct, group
 from rgsn.rewrite.engine.joins import Budget, Join, Rows, length, take
-from rgsn.rewrite.language.structure import GROUP, LINK, Level, Variable
+from rgsn.rewrite.language.ir import GROUP, LINK, Level, Variable
 
 
 class Branch(NamedTuple):

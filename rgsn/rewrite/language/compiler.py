@@ -10,7 +10,7 @@ from rgsn.rewrite.errors import RuleError
 from rgsn.rewrite.language import expressions
 from rgsn.rewrite.language.expressions import Scope, describe, parse
 from rgsn.rewrite.language.inference import infer_edges
-from rgsn.rewrite.language.structure import (
+from rgsn.rewrite.language.ir import (
     EXISTS,
     FORALL,
     NON_EMPTY,

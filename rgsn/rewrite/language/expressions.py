@@ -20,7 +20,7 @@ from rgsn.rewrite.language.functions import (
     LOGIC,
     Function,
 )
-from rgsn.rewrite.language.structure import (
+from rgsn.rewrite.language.ir import (
     CALL,
     Aggregate,
     Argument,

@@ -1,7 +1,7 @@
 """Works out the types of a picture's nodes and arrows from those that it names."""
 
 from rgsn.rewrite.errors import RuleError
-from rgsn.rewrite.language.structure import Edge, Variable
+from rgsn.rewrite.language.ir import Edge, Variable
 from rgsn.rewrite.language.syntax import Arrow
 from rgsn.rewrite.language.typegraph import TypeGraph, arrow, choices
 
