@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from rgsn.drawing.diagram import FONT_SIZE, FORMATS, LINE_HEIGHT, PAD, Box, Diagram, Pen, text_size
 from rgsn.drawing.layout import arrange
-from rgsn.files import atomic_write
+from rgsn.outputs import output_file
 from rgsn.settings import check_choice
 
 MOST_PIXELS, MARGIN, TITLE_HEIGHT = 6000, 0.15, 0.3
@@ -56,7 +56,7 @@ def render(diagram: Diagram, *paths: Path) -> None:
         for path in paths:
             kind, dpi = path.suffix[1:].lower(), min(150, MOST_PIXELS / max(high - low))
             undated = {"CreationDate": None} if kind == "pdf" else None
-            with atomic_write(path) as file:
+            with output_file(path) as file:
                 figure.savefig(file, format=kind, dpi=dpi, metadata=undated)
 
 

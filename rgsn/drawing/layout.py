@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from pygraphviz import AGraph
+from pygraphviz import AGraph  # type: ignore[import-untyped,unused-ignore]
 from scipy.sparse.csgraph import shortest_path
 
 from rgsn.drawing.diagram import Box, Diagram, text_size

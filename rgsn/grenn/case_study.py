@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from rgsn.grenn import paper
-from rgsn.rewrite import Graph, draw
+from rgsn.rewrite import Graph, Rule, TypeGraph, draw
 
 NAMES = {"User": "ABCD", "Post": ("P1", "P2", "P3", "P4")}
 
@@ -39,14 +39,18 @@ PRINTED = (
 
 
 class Study(NamedTuple):
+    """The graphs that the control program passes through."""
+
     graphs: dict[str, Graph]  # start, middle, final
     cycles: dict[str, int]  # of the training before the middle and the final graph
 
     def value(self, printed: Printed) -> float:
+        """Our result for a value that the paper prints."""
         graph = self.graphs[printed.stage]
         return float(graph.get(printed.node_type, printed.attribute, printed.node))
 
     def name(self, printed: Printed) -> str:
+        """The value's name in the paper's terms, such as `P1.weight`."""
         graph, (_, node_type, node, attribute, _) = self.graphs[printed.stage], printed
         if node_type != "Engagement":
             return f"{NAMES.get(node_type, [node_type])[node]}.{attribute}"
@@ -56,6 +60,7 @@ class Study(NamedTuple):
         return f"({NAMES['User'][reader]}, {NAMES['Post'][post]}, {kind}).{attribute}"
 
     def report(self) -> str:
+        """A table of our values beside the paper's."""
         lines = []
         for stage, cycles in self.cycles.items():
             lines += [f"The {stage} graph, after {cycles} cycles of training"]
@@ -71,17 +76,20 @@ class Study(NamedTuple):
             [*lines, f"Largest difference in these {len(PRINTED)} values: {gap:.1e}\n"]
         )
 
+    def figures(self) -> dict[str, TypeGraph | Graph | Rule]:
+        """What is drawn, by the name of its file."""
+        rules = {f"rule-{rule.name}": rule for rule in paper.RULES}
+        return {"types": paper.TYPES, **self.graphs, **rules}
+
     def draw(self, folder: Path, suffix: str = ".png") -> None:
-        draw(paper.TYPES, folder / f"types{suffix}")
-        for stage, graph in self.graphs.items():
-            names = NAMES | {"Error": ["total"]}
-            draw(graph, folder / f"{stage}{suffix}", f"The {stage} graph", names)
-        for rule in paper.RULES:
-            draw(rule, folder / f"rule-{rule.name}{suffix}")
+        """Saves the figures in `folder`."""
+        for name, subject in self.figures().items():
+            title = f"The {name} graph" if name in self.graphs else None
+            draw(subject, folder / f"{name}{suffix}", title, NAMES | {"Error": ["total"]})
 
 
 def run() -> Study:
-    """training; inference; update; training; inference."""
+    """Runs the paper's program: training, inference, an update, training, inference."""
     graph = paper.start_graph()
     start = graph.copy()
     first = paper.training(graph)

@@ -97,9 +97,13 @@ class _RulePicture:
         self.diagram = Diagram(rule.header if isinstance(rule, Rule) else "Pattern", [], [])
         levels = list(rule.root.walk())
         nested = enumerate(levels[1:], start=1)
-        self.marks = {level: f" {SIGNS[level.kind]}{n}".translate(SUBSCRIPTS) for n, level in nested}
+        self.marks = {
+            level: f" {SIGNS[level.kind]}{n}".translate(SUBSCRIPTS) for n, level in nested
+        }
         self.fills = dict(zip(levels[1:], cycle(FILLS)))
-        self.deleted = {e.item for level in levels for e in level.effects if isinstance(e, ir.Delete)}
+        self.deleted = {
+            e.item for level in levels for e in level.effects if isinstance(e, ir.Delete)
+        }
         for parameter in rule.parameters.values() if isinstance(rule, Rule) else ():
             if isinstance(parameter, Variable):
                 self._node(parameter, rule.root, READ)
@@ -147,7 +151,9 @@ class _RulePicture:
 
     def _edge(self, edge: Edge, level: Level, pen: Pen) -> None:
         label = edge.relation[1] + self._mark(level, edge.source, edge.target)
-        self.diagram.links.append(Link(self.boxes[edge.source], label, self.boxes[edge.target], pen))
+        self.diagram.links.append(
+            Link(self.boxes[edge.source], label, self.boxes[edge.target], pen)
+        )
 
     def _assignment(self, effect: ir.Assign, level: Level) -> None:
         box, mark = self.boxes[effect.variable], self._mark(level, effect.variable)

@@ -77,6 +77,14 @@ def test_training_that_diverges_is_undone(scale, message):
     assert graph == before
 
 
+def test_the_command_keeps_a_file_that_it_did_not_write(capsys):
+    (mine := Path("out/grenn/case-study/values.txt")).parent.mkdir(parents=True)
+    mine.write_text("my notes")
+    assert main(["grenn", "paths.results=out"]) == 1
+    assert "values.txt was not written by rgsn" in capsys.readouterr().err
+    assert mine.read_text() == "my notes"
+
+
 def test_the_command_prints_the_values_and_draws_the_figures(capsys):
     assert main(["grenn", "paths.results=out"]) == 0
     assert "after 44 cycles" in (printed := capsys.readouterr().out)

@@ -7,9 +7,10 @@ import matplotlib
 import numpy as np
 import pytest
 
+from rgsn.drawing import layout
+from rgsn.drawing.diagram import Box, Diagram, Link
 from rgsn.errors import SettingError
 from rgsn.rewrite import Graph, Pattern, Rule, RuleError, TypeGraph, draw, vector
-from rgsn.drawing import layout
 from tests.rewrite import brute_force
 
 TYPES = TypeGraph(
@@ -72,12 +73,17 @@ def test_any_rule_can_be_drawn(seed):
     assert names >= set(re.findall(r"v\d+", text))
 
 
-def test_boxes_do_not_overlap():
+def test_boxes_do_not_overlap_and_each_link_runs_from_its_source_to_its_target():
     random = np.random.default_rng(0)
-    sizes = random.uniform(0.3, 2, (15, 2))
-    places = layout.arrange(sizes, {(i, (i * i + 1) % 15): np.array([0.6, 0.2]) for i in range(15)})
-    for a, b in combinations(range(15), 2):
-        assert (abs(places[a] - places[b]) > (sizes[a] + sizes[b]) / 2).any()
+    boxes = [Box("x" * random.integers(1, 30), lines=[("", "k")] * (i % 7)) for i in range(15)]
+    links = [Link(boxes[i % 15], "link", boxes[(i * i + 1) % 15]) for i in range(20)]
+    links += [Link(boxes[0], "loop", boxes[0]), Link(boxes[1], "back", boxes[0])]
+    _, centres, routes = layout.arrange(Diagram("", boxes, links))
+    for a, b in combinations(boxes, 2):
+        assert (abs(centres[a] - centres[b]) > (a.size + b.size) / 2).any()
+    for link, (points, _) in zip(links, routes, strict=True):
+        for box, end in (link.source, points[0]), (link.target, points[-1]):
+            assert (abs(end - centres[box]) - box.size / 2).max() == pytest.approx(0, abs=0.03)
 
 
 def test_what_cannot_be_drawn_is_refused():

@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from rgsn.cli.options import parse
-from rgsn.files import write_text
-from rgsn.grenn import case_study
 from rgsn.drawing.diagram import FORMATS
+from rgsn.grenn import case_study
+from rgsn.outputs import adopt, write_output
 from rgsn.settings import check_choice
 
 
@@ -31,6 +31,10 @@ def main(arguments: list[str]) -> None:
     folder = Path(options.paths.results).expanduser() / "grenn" / "case-study"
     study = case_study.run()
     print(study.report(), flush=True)
-    write_text(folder / "values.txt", study.report())
+    values = folder / "values.txt"
+    if values.is_file() and values.read_bytes().startswith(b"The middle graph, after"):
+        figures = [folder / f"{name}.{kind}" for name in study.figures() for kind in FORMATS]
+        adopt(folder, [values, *figures])  # an older release kept no list of its outputs
+    write_output(values, study.report())
     study.draw(folder, f".{options.format}")
     print(f"Figures: {folder}")
