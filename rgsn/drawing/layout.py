@@ -13,6 +13,7 @@ from scipy.sparse.csgraph import shortest_path
 from rgsn.drawing.diagram import Box, Diagram, text_size
 
 POINTS = 72  # to an inch
+MOST_ROUTED = 150  # links; more are drawn straight, since routing them can take minutes
 BLANK_LABEL = '<<table border="0"><tr><td width="{:.0f}" height="{:.0f}"></td></tr></table>>'
 
 
@@ -34,6 +35,8 @@ class Layout(NamedTuple):
 def arrange(diagram: Diagram) -> Layout:
     """Lays out the boxes and links. The same diagram always gets the same layout."""
     graph = AGraph(directed=True, strict=False, rankdir="LR", ranksep=0.4, nodesep=0.15)
+    if len(diagram.links) > MOST_ROUTED:
+        graph.graph_attr.update(splines="line", nslimit=1)
     numbers = {box: number for number, box in enumerate(diagram.boxes)}
     for box, number in numbers.items():
         width, height = box.size

@@ -16,6 +16,7 @@ DENSE = 8  # keys index a table directly if it is at most this many times as lon
 
 
 def gather(values: Tensor, rows: Ids) -> Tensor:
+    """`values[rows]`."""
     index = torch.from_numpy(rows)
     if len(rows) < FEW or values.requires_grad or values.dtype != torch.float64:
         return values.index_select(0, index)
@@ -31,11 +32,12 @@ def ranges(starts: Ids, counts: Ids) -> Ids:
 
 
 def bound_of(keys: Ids) -> int:
+    """One more than the largest key."""
     return int(keys.max()) + 1 if len(keys) else 0
 
 
 def distinct(ids: Ids) -> Ids:
-    """In ascending order."""
+    """`np.unique`, but faster."""
     bound = bound_of(ids)
     if bound <= DENSE * len(ids):
         seen = np.zeros(bound, bool)
@@ -46,13 +48,14 @@ def distinct(ids: Ids) -> Ids:
 
 
 def among(ids: Ids, ascending: Ids) -> NDArray[np.bool_]:
+    """`np.isin`, for ids that are already sorted."""
     if not len(ascending):
         return np.zeros(len(ids), bool)
     return ascending.take(ascending.searchsorted(ids), mode="clip") == ids
 
 
 def stable_order(keys: Ids) -> Ids:
-    """NumPy sorts numbers several times as fast as it argsorts them, so the row rides along."""
+    """A stable argsort. It sorts (key, row) packed in one number, which is much faster."""
     if (keys[1:] >= keys[:-1]).all():
         return np.arange(len(keys))
     bits = len(keys).bit_length()
@@ -66,7 +69,7 @@ def stable_order(keys: Ids) -> Ids:
 
 
 def pack(columns: Sequence[Ids]) -> Ids:
-    """One number for each row, which compares as the rows do."""
+    """Packs each row into one number, which compares as the rows do."""
     keys = columns[0]
     for column in columns[1:]:
         bound = bound_of(column)
@@ -78,7 +81,7 @@ def pack(columns: Sequence[Ids]) -> Ids:
 
 
 def encode(columns: Sequence[Ids]) -> tuple[Ids, int]:
-    """A code for each row, equal for equal rows; and a bound on the codes that is not far off."""
+    """Returns a code for each row, equal for equal rows, and a fairly tight bound on the codes."""
     keys = pack(columns)
     if _is_near(bound := bound_of(keys), len(keys)):
         return keys, bound
@@ -100,7 +103,7 @@ def _is_near(bound: int, rows: int) -> bool:
 
 
 def group(columns: Sequence[Ids]) -> tuple[Ids, Ids]:
-    """Numbers the distinct rows as they appear. Returns each row's number and each one's first."""
+    """Returns each row's group of equal rows, numbered as they appear, and each group's first."""
     codes, bound = encode(columns)
     rows = np.arange(len(codes))
     first = np.full(bound, len(codes))

@@ -10,8 +10,8 @@ from rgsn.data.tables import values
 from rgsn.data.tables.read import Source, Table, key_of
 from rgsn.data.tables.task import named_splits
 from rgsn.errors import DataError, SettingError
-from rgsn.graph import SPLITS
 from rgsn.settings import check_choice
+from rgsn.tasks import SPLITS
 
 WEAKEST, STRONGEST = 0.2, 0.8  # the paper's strengths: its rules diverge on much larger ones
 

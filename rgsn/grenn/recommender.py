@@ -18,7 +18,7 @@ from rgsn.grenn.inputs import Columns, Engagements, Scale
 from rgsn.grenn.literal import Literal
 from rgsn.grenn.model import Model
 from rgsn.grenn.offsets import Offsets, Shrinkage
-from rgsn.rewrite import exchange
+from rgsn.rewrite import Graph
 from rgsn.settings import check_choice, check_range
 
 FORMAT = 1
@@ -196,14 +196,14 @@ class Recommender:
             "range": tuple(self.range),
             "users": self.users.names,
             "posts": self.posts.names,
-            "graph": exchange.to_plain(self.model.graph),
+            "graph": self.model.graph.to_plain(),
         }
         save_plain(Path(path), FORMAT, stored)
 
     @staticmethod
     def load(path: Path | str) -> "Recommender":
         with opening(Path(path), FORMAT, "a recommender") as stored:
-            model = MODELS[stored["rules"]](exchange.from_plain(stored["graph"]))
+            model = MODELS[stored["rules"]](Graph.from_plain(stored["graph"]))
             columns = Columns(**stored["columns"])
             self = Recommender(stored["rules"], model, Scale(*stored["scale"]), columns)
             self.range = Scale(*stored["range"])

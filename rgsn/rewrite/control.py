@@ -22,7 +22,7 @@ CAP = 10_000
 def program(
     function: Callable[Concatenate[Graph, Arguments], Result],
 ) -> Callable[Concatenate[Graph, Arguments], Result]:
-    """Makes a Python function a step. Use it to pass one rule's results to the next."""
+    """Makes `function(graph, …)` a step that is all or nothing. Use it as a decorator."""
 
     @functools.wraps(function)
     def run(graph: Graph, /, *arguments: Arguments.args, **named: Arguments.kwargs) -> Result:
@@ -33,11 +33,13 @@ def program(
 
 
 def sequence(*steps: Step) -> Step:
-    """One after another. Returns a list of their results."""
+    """A step that runs `steps` in order, and returns a list of their results."""
     return program(lambda graph: [step(graph) for step in steps])
 
 
 def repeat(times: int, *steps: Step) -> Step:
+    """A step that runs `steps` in order, `times` times over."""
+
     @program
     def run(graph: Graph) -> None:
         for _ in range(times):
@@ -48,9 +50,11 @@ def repeat(times: int, *steps: Step) -> Step:
 
 
 def alap(*steps: Step, cap: int = CAP) -> Step:
-    """As long as possible. The round in which a step has no match is undone.
+    """A step that repeats `steps` as long as possible, and returns the number of whole rounds.
 
-    Returns the number of whole rounds. More than `cap` of them count as divergence.
+    Args:
+        steps: one round. The round in which one of them has no match is undone, and is the last.
+        cap: more rounds than this raise `DivergenceError`.
     """
     body = sequence(*steps)
 
@@ -68,12 +72,12 @@ def alap(*steps: Step, cap: int = CAP) -> Step:
 
 
 def try_else(first: Step, otherwise: Step | None = None) -> Step:
-    """`first` if it can be done; else `otherwise`, or nothing."""
+    """A step that runs `first`; or if that has no match, `otherwise` or nothing."""
     return _first_possible(lambda: [first, otherwise or (lambda graph: None)])
 
 
 def choice(*steps: Step, seed: int) -> Step:
-    """One of the steps that can be done, drawn anew at each call."""
+    """A step that runs one of the `steps` that have a match, drawn anew at each call by `seed`."""
     random = np.random.default_rng(seed)
     return _first_possible(lambda: [steps[place] for place in random.permutation(len(steps))])
 

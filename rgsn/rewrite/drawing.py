@@ -112,7 +112,7 @@ class _RulePicture:
         self.diagram.boxes += self.boxes.values()
 
     def _level(self, level: Level) -> None:
-        pen = FORBIDDEN if any(up.kind == ir.UNLESS for up in level.ancestry()) else READ
+        pen = FORBIDDEN if any(up.kind == ir.UNLESS for up in level.ancestors()) else READ
         title = f"{self.marks[level].strip()}  {level.kind}" if level.parent else "match"
         note = Box(title, pen, self.fills.get(level, "white"))
         for variable in level.variables:
@@ -123,7 +123,7 @@ class _RulePicture:
             nodes = [self.boxes[x.variable] for x in test.operands if isinstance(x, ir.Node)]
             if len(nodes) == 2 and re.fullmatch(r"\w+ != \w+", text):
                 self.diagram.links.append(Link(nodes[0], "=", nodes[1], FORBIDDEN, directed=False))
-            elif len(test.variables) == 1 and not test.spans and test.level is level:
+            elif len(test.variables) == 1 and not test.aggregated and test.level is level:
                 (variable,) = test.variables
                 self.boxes[variable].write(re.sub(rf"\b{variable.name}\.", "", text))
             else:
@@ -142,7 +142,7 @@ class _RulePicture:
             elif isinstance(effect, ir.Assign):
                 self._assignment(effect, level)
         if level.parent or note.lines:
-            self.diagram.legend.append((max(len(list(level.ancestry())) - 2, 0), [note]))
+            self.diagram.legend.append((max(len(list(level.ancestors())) - 2, 0), [note]))
 
     def _node(self, variable: Variable, level: Level, pen: Pen) -> None:
         title = f"{variable.name}: {variable.type}{self.marks.get(level, '')}".removeprefix("_")

@@ -1,12 +1,15 @@
 """Graphs to and from DGL, and to and from files."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import dgl
 import torch
 
+from rgsn.errors import DataError
 from rgsn.graph.store import opening, save_plain
+from rgsn.outputs import OverwriteError
 from rgsn.rewrite.errors import RuleError
 from rgsn.rewrite.graph import Graph
 from rgsn.rewrite.language.typegraph import Attribute, TypeGraph
@@ -16,7 +19,12 @@ HAS = "has:"  # with an attribute's name: in DGL, the mask of the nodes that hav
 
 
 def from_dgl(source: dgl.DGLGraph, types: TypeGraph | None = None) -> Graph:
-    """Node data become attributes. Give `types` to leave room for those that rules will set."""
+    """Converts a DGL graph. Its node data become attributes.
+
+    Args:
+        source: a graph without edge data.
+        types: by default those of `source`. Give more to leave room for what rules will set.
+    """
     if source.is_block:
         raise RuleError("A DGL block numbers its nodes twice. Convert it with dgl.block_to_graph.")
     on_edges = {name for edge in source.canonical_etypes for name in source.edges[edge].data}
@@ -41,7 +49,7 @@ def from_dgl(source: dgl.DGLGraph, types: TypeGraph | None = None) -> Graph:
 
 
 def to_dgl(graph: Graph) -> dgl.DGLGraph:
-    """DGL's ids have no gaps, so `dgl.NID` holds each node's id here."""
+    """Converts `graph` to DGL. DGL's ids have no gaps, so `dgl.NID` holds each node's own."""
     ids = {name: graph.nodes(name) for name in graph.types.nodes}
     edges = {}
     for relation in graph.types.edges:
@@ -61,22 +69,24 @@ def to_dgl(graph: Graph) -> dgl.DGLGraph:
 
 
 def save_graph(graph: Graph, path: Path | str) -> None:
-    save_plain(Path(path), FORMAT, {"graph": to_plain(graph)})
+    """Saves `graph` at `path`. The only file that it replaces is another saved graph."""
+    with torch.no_grad():
+        save_over_same_kind(Path(path), FORMAT, "a rewriting graph", {"graph": graph.to_plain()})
 
 
 def load_graph(path: Path | str) -> Graph:
-    with opening(Path(path), FORMAT, "a rewriting graph") as stored:
-        return from_plain(stored["graph"])
+    """Opens the file at `path` that `save_graph` wrote. No code in it is run."""
+    with opening(Path(path).expanduser(), FORMAT, "a rewriting graph") as stored:
+        return Graph.from_plain(stored["graph"])
 
 
-def to_plain(graph: Graph) -> dict[str, Any]:
-    """Tensors and plain containers only, which `torch.load` opens without running code."""
-    nodes = {t: {k: tuple(v) for k, v in kinds.items()} for t, kinds in graph.types.nodes.items()}
-    columns = [column.detach() for column in graph.columns()]
-    edges, budget = graph.types.edges, graph.row_budget
-    return {"nodes": nodes, "edges": edges, "columns": columns, "row_budget": budget}
-
-
-def from_plain(plain: dict[str, Any]) -> Graph:
-    nodes = {t: {k: Attribute(*v) for k, v in kinds.items()} for t, kinds in plain["nodes"].items()}
-    return Graph.of_columns(TypeGraph(nodes, plain["edges"]), plain["row_budget"], plain["columns"])
+def save_over_same_kind(path: Path, version: int, what: str, values: dict[str, Any]) -> None:
+    """Saves `values`, unless that would replace a file that does not have the same entries."""
+    path = path.expanduser().resolve()
+    if path.exists() and path.stat().st_size:
+        entries = set[str]()
+        with suppress(DataError, IsADirectoryError), opening(path, version, what, True) as stored:
+            entries = stored.keys() - {"format"}
+        if entries != values.keys():
+            raise OverwriteError(f"{path} is not {what} of rgsn, so it is kept. Write elsewhere.")
+    save_plain(path, version, values)

@@ -5,7 +5,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from numbers import Integral
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
@@ -13,9 +12,9 @@ from torch import Tensor
 
 from rgsn.graph import Relation
 from rgsn.graph.arrays import Ids, distinct
-from rgsn.rewrite.engine.store import Slot, Store
+from rgsn.rewrite.engine.store import Store
 from rgsn.rewrite.errors import RuleError
-from rgsn.rewrite.language.typegraph import SCALARS, TypeGraph
+from rgsn.rewrite.language.typegraph import SCALARS, Attribute, Slot, TypeGraph
 
 ROW_BUDGET = 50_000_000
 
@@ -31,21 +30,39 @@ class Change:
     unlinked: dict[Relation, Tensor] = field(default_factory=dict)
     assigned: dict[Slot, Tensor] = field(default_factory=dict)
 
+    @staticmethod
+    def of(rule: str, log: list[tuple[str, Any, Any]]) -> "Change":
+        change = Change(rule)
+        for part, key, logged in log:
+            known, ids = getattr(change, part), torch.tensor(np.asarray(logged))
+            if ids.numel():
+                known[key] = torch.cat([known[key], ids], -1) if key in known else ids
+        return change
+
 
 class Graph:
-    """Nodes are numbered from 0 within each type, and keep their numbers for good.
+    """A typed, attributed multigraph in memory. A node keeps its id when others are deleted.
 
-    A node may lack any of its type's attributes. Edges have none, and may be parallel. Values are
-    copied on the way in and on the way out, and gradients pass through.
+    Nodes are numbered from 0 within each type, and may lack any of its attributes. Values are
+    copied on the way in and out, and gradients pass through.
+
+    Args:
+        types: the node types, attributes and edge types that it may have.
+        row_budget: the most rows that one join may have while a rule is matched.
     """
 
     def __init__(self, types: TypeGraph, row_budget: int = ROW_BUDGET) -> None:
-        self.types, self.row_budget, self.store = types, row_budget, Store(types)
-        self.tables: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()  # each level's last matches
+        self.types, self.store = types, Store(types, row_budget)
         self.traces: list[list[Change]] = []
 
     def add(self, node_type: str, number: int | None = None, /, **attributes: Any) -> Tensor:
-        """Makes nodes and returns their ids. An attribute is one value for all, or one each."""
+        """Makes nodes, and returns their ids.
+
+        Args:
+            node_type: their type.
+            number: how many; by default, as many as the attributes have values.
+            attributes: for each, one value for all the nodes or one for each. NaN leaves it out.
+        """
         kinds = {name: self.types.attribute(node_type, name) for name in attributes}
         given = {name: kinds[name].read(attributes[name], f"{node_type}.{name}") for name in kinds}
         if number is None:
@@ -60,14 +77,19 @@ class Graph:
         return torch.from_numpy(ids.copy())
 
     def link(self, edge: str | Relation, sources: Any, targets: Any) -> None:
-        """Makes edges. Either end may be one node for all."""
+        """Makes edges.
+
+        Args:
+            edge: the edge type's name, or (source type, name, target type).
+            sources, targets: node ids. Either may be one id for all the edges.
+        """
         relation = self.types.relation(edge)
         ends = self.check(relation[0], sources), self.check(relation[2], targets)
         count = common_length([len(ids) for ids in ends])
         self.store.add_edges(relation, *(np.resize(ids, count) for ids in ends))
 
     def set(self, node_type: str, name: str, values: Any, ids: Any = None) -> None:
-        """Sets an attribute of all the nodes, or of `ids`. NaN means that a node lacks it."""
+        """Sets the attribute `name` of all the nodes of a type, or of `ids`. NaN removes it."""
         rows = self._chosen(node_type, ids)
         if len(distinct(rows)) < len(rows):
             raise RuleError(f"A {node_type} node is listed more than once.")
@@ -75,22 +97,25 @@ class Graph:
         self._assign((node_type, name), rows, given)
 
     def remove(self, node_type: str, ids: Any) -> None:
-        """Deletes nodes, and their edges with them."""
+        """Deletes the nodes `ids` of a type, and their edges with them."""
         self.store.remove_nodes(node_type, distinct(self.check(node_type, ids)))
 
     def nodes(self, node_type: str) -> Tensor:
+        """The ids of the nodes of a type, in ascending order."""
         return torch.from_numpy(self._chosen(node_type, None))
 
     def edges(self, edge: str | Relation) -> tuple[Tensor, Tensor]:
+        """The sources and the targets of the edges of a type, oldest first."""
         sources, targets, alive = self.store.edges[self.types.relation(edge)]
         return sources.values[alive.values], targets.values[alive.values]
 
     def has(self, node_type: str, name: str, ids: Any = None) -> Tensor:
+        """Whether each node of a type, or each of `ids`, has the attribute `name`."""
         self.types.attribute(node_type, name)
         return self.store.present[node_type, name].take(self._chosen(node_type, ids))
 
     def get(self, node_type: str, name: str, ids: Any = None) -> Tensor:
-        """Of all the nodes in order, or of `ids`. A float that a node lacks is NaN; others, 0."""
+        """The attribute `name` of all the nodes of a type, or of `ids`; NaN or 0 if missing."""
         present = self.has(node_type, name, ids)
         values = self.store.values[node_type, name].take(self._chosen(node_type, ids))
         if values.is_floating_point() and not present.all():
@@ -98,7 +123,7 @@ class Graph:
         return values
 
     def check(self, node_type: str, ids: Any) -> Ids:
-        """`ids` as an array, if each is a node of this type."""
+        """Returns `ids` as an array, or raises `RuleError` if one is no node of this type."""
         self.types.attributes(node_type)
         what, whole = f"The id of a {node_type} node", SCALARS["int"]
         given = whole.read(ids, what)
@@ -124,7 +149,7 @@ class Graph:
 
     @contextmanager
     def trace(self) -> Iterator[list[Change]]:
-        """Lists the rules that are applied inside it, less those that are then undone."""
+        """Yields a list that gets a `Change` for each rule applied, and not undone, inside."""
         self.traces.append([])
         try:
             yield self.traces[-1]
@@ -132,22 +157,27 @@ class Graph:
             self.traces.pop()
 
     def copy(self) -> "Graph":
-        return Graph.of_columns(self.types, self.row_budget, self.columns())
+        """An independent graph with the same ids, values and edges."""
+        return Graph.from_plain(self.to_plain())
 
-    def columns(self) -> list[Tensor]:
-        """All that is stored, for `of_columns`."""
-        return [column.values.clone() for column in self.store.columns()]
+    def to_plain(self) -> dict[str, Any]:
+        """A copy as tensors and plain containers, which `torch.load` opens without running code."""
+        nodes = {t: {k: tuple(v) for k, v in of.items()} for t, of in self.types.nodes.items()}
+        columns = [column.values.clone() for column in self.store.columns()]
+        budget = self.store.row_budget
+        return {"nodes": nodes, "edges": self.types.edges, "columns": columns, "row_budget": budget}
 
     @staticmethod
-    def of_columns(types: TypeGraph, row_budget: int, columns: list[Tensor]) -> "Graph":
-        graph = Graph(types, row_budget)
+    def from_plain(plain: dict[str, Any]) -> "Graph":
+        nodes = {t: {k: Attribute(*v) for k, v in of.items()} for t, of in plain["nodes"].items()}
+        graph = Graph(TypeGraph(nodes, plain["edges"]), plain["row_budget"])
         for place, column in enumerate(graph.store.columns()):
-            column.append(columns[place])
+            column.append(plain["columns"][place])
         return graph
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Without the cached tables, whose versions mean nothing in another process."""
-        return Graph.of_columns, (self.types, self.row_budget, self.columns())
+        """Pickles without the cached matches, whose versions mean nothing in another process."""
+        return Graph.from_plain, (self.to_plain(),)
 
     def __eq__(self, other: object) -> bool:
         """The same ids, values and edges."""
@@ -185,7 +215,7 @@ class Graph:
 
 
 def common_length(lengths: list[int]) -> int:
-    """Of columns, some of which may be a single value for all."""
+    """The length of columns, of which those of length 1 are broadcast."""
     longer = sorted(set(lengths) - {1})
     if len(longer) > 1:
         raise RuleError(f"Expected equally many of each, but found {longer[0]} and {longer[1]}.")

@@ -9,8 +9,9 @@ import dgl
 import torch
 from torch import Tensor
 
+from rgsn.dataset import Dataset
 from rgsn.errors import SettingError
-from rgsn.graph import Dataset, Relation, heterograph, metapaths, with_reverses
+from rgsn.graph import Relation, heterograph, metapaths, with_reverses
 from rgsn.graph.schema import REVERSE
 from rgsn.rewrite.errors import BudgetError, RuleError
 from rgsn.rewrite.graph import ROW_BUDGET, Graph
@@ -31,15 +32,18 @@ class _Options(NamedTuple):
 
 
 def types_of(dataset: Dataset) -> TypeGraph:
-    """What a pattern can see: the edges as they were given, attributes and years. No labels."""
+    """The types that a pattern sees in `dataset`: given edges, attributes and years; no labels."""
     return _types(dataset, dataset.given_edges())
 
 
 def with_relations(dataset: Dataset, relations: Mapping[str, Definition]) -> Dataset:
-    """Adds an edge from `source` to `target` for each pair of them that a definition matches.
+    """Returns `dataset` with new relations, each linking the pairs that a pattern matches.
 
-    A definition is a meta-path such as `movie/actor/movie`; a pattern, as text, a list of lines or
-    a `Pattern`; or a mapping (see docs/rewriting.md). It may use the relations before it.
+    Args:
+        dataset: it is left as it is.
+        relations: each new relation's definition, by its name. That is a meta-path such as
+            `movie/actor/movie`; a pattern, as text, a list of lines or a `Pattern`; or a mapping
+            with the keys in docs/rewriting.md. It may use the relations before it.
     """
     for name, definition in relations.items():
         try:
@@ -54,7 +58,7 @@ def _with_relation(dataset: Dataset, name: str, definition: Definition) -> Datas
         raise RuleError(f"Its name must be text that does not start with {REVERSE}.")
     if name in dataset.graph.etypes:
         raise RuleError("The data set already has a relation of that name.")
-    body, options = _split(definition)
+    body, options = _pattern_and_options(definition)
     # The text is kept for newer data. It is of no use without the names that Python gave it.
     if not (isinstance(body, Pattern) and body.names):
         plain = {"pattern": str(body), **options._asdict()}
@@ -62,10 +66,8 @@ def _with_relation(dataset: Dataset, name: str, definition: Definition) -> Datas
     edges = dataset.given_edges()
     if isinstance(body, str) and re.fullmatch(r"[^/\n:<>]+(/[^/\n:<>]+)+", body.strip()):
         # As in `model.metapaths`, a step may follow an edge either way.
-        edges = {
-            relation: dataset.graph.edges(etype=relation) for relation in dataset.schema.relations
-        }
-        body = _chain(metapaths.parse(dataset.schema, body.strip()))
+        edges = {r: dataset.graph.edges(etype=r) for r in dataset.schema.relations}
+        body = _metapath_pattern(metapaths.parse(dataset.schema, body.strip()))
     types = _types(dataset, edges)
     pattern = body if isinstance(body, Pattern) else Pattern(types, body)
     if not {options.source, options.target} <= pattern.variables.keys():
@@ -80,10 +82,11 @@ def _with_relation(dataset: Dataset, name: str, definition: Definition) -> Datas
         graph.link(relation, *edges[relation])
     ends = pattern.pairs(graph, options.source, options.target)
     relation = pattern.variable(options.source).type, name, pattern.variable(options.target).type
-    return _extended(dataset, relation, ends, options.reverse)
+    return _with_edges(dataset, relation, ends, options.reverse)
 
 
-def _split(definition: Definition) -> tuple[Pattern | str, _Options]:
+def _pattern_and_options(definition: Definition) -> tuple[Pattern | str, _Options]:
+    """Separates a definition's pattern from its options."""
     if not isinstance(definition, Mapping):
         definition = {"pattern": definition}
     known = ("pattern", *LINES, *_Options._fields)
@@ -109,7 +112,8 @@ def _texts(what: str, given: Any) -> list[str]:
     return texts
 
 
-def _chain(path: Sequence[Relation]) -> str:
+def _metapath_pattern(path: Sequence[Relation]) -> str:
+    """The text of the pattern that follows a meta-path."""
     names = ["_"] * (len(path) - 1) + ["target"]
     steps = (f"-{quoted(r[1])}-> {n}:{quoted(r[2])}" for r, n in zip(path, names, strict=True))
     return f"match source:{quoted(path[0][0])} {' '.join(steps)}"
@@ -124,12 +128,11 @@ def _attributes(dataset: Dataset) -> dict[str, dict[str, Tensor]]:
 
 def _types(dataset: Dataset, edges: Ends) -> TypeGraph:
     columns = _attributes(dataset)
-    return TypeGraph(
-        {t: {k: Attribute.of(v) for k, v in columns[t].items()} for t in columns}, edges
-    )
+    nodes = {t: {k: Attribute.of(v) for k, v in columns[t].items()} for t in columns}
+    return TypeGraph(nodes, edges)
 
 
-def _extended(
+def _with_edges(
     dataset: Dataset, relation: Relation, ends: tuple[Tensor, Tensor], reverse: bool
 ) -> Dataset:
     new = {relation: (ends[0].numpy(), ends[1].numpy())}

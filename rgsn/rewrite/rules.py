@@ -18,7 +18,7 @@ from rgsn.rewrite.engine.matching import Matcher
 from rgsn.rewrite.engine.plans import Plan
 from rgsn.rewrite.engine.tables import Table
 from rgsn.rewrite.errors import NoMatch, RuleError
-from rgsn.rewrite.graph import Graph, common_length
+from rgsn.rewrite.graph import Change, Graph, common_length
 from rgsn.rewrite.language import expressions
 from rgsn.rewrite.language.compiler import Compiler
 from rgsn.rewrite.language.ir import CALL, EXISTS, FORALL, GROUP, Level, Statement, Variable
@@ -33,13 +33,16 @@ _PARAMETER = re.compile(
 
 
 class Rule:
-    """A rewrite rule, written in the notation of docs/rewriting.md.
+    """A rewrite rule, written in the notation of docs/rewriting.md. Call it to apply it.
 
         rule promote(editor: User, out post)
             match post -by-> editor where post.weight < 1
             set post.weight = 1
 
-    `names` are the numbers, tensors and functions that the text may use.
+    Args:
+        types: the type graph, against which the text is checked at once.
+        text: the rule's header and lines.
+        names: the numbers, tensors and functions that the text may use.
     """
 
     def __init__(self, types: TypeGraph, text: str, /, **names: Any) -> None:
@@ -65,12 +68,14 @@ class Rule:
     def __call__(self, graph: Graph, /, *arguments: Any, **named: Any) -> Any:
         """Applies the rule at its first match, or raises `NoMatch`. Returns its `out` values.
 
-        Give arrays in place of single arguments to apply it once for each row, all at once.
+        Args:
+            graph: the graph to change.
+            arguments, named: the header's parameters. With arrays, it applies once for each row.
         """
         return self._apply(graph, arguments, named, None)
 
     def randomly(self, seed: int) -> Callable[..., Any]:
-        """The same rule, but it draws its match, and that of each `exists`, uniformly."""
+        """Returns a step like this rule, but one that draws each match at random by `seed`."""
         random = np.random.default_rng(seed)
         return lambda graph, /, *arguments, **named: self._apply(graph, arguments, named, random)
 
@@ -78,6 +83,7 @@ class Rule:
         return self.text
 
     def _declare(self, text: str, compiler: Compiler) -> list[str]:
+        """Reads the header's parameters, and returns the names of the `out` ones."""
         outs, at = [], 0
         while text[at:].strip():
             parameter = _PARAMETER.match(text, at)
@@ -108,29 +114,25 @@ class Rule:
             _check_types(graph, self.types)
             keys, values, single = self._bind(graph, arguments, named)
         evaluator = Evaluator(graph.store, values)
-        table = Matcher(graph, evaluator, random).match(self._plan, keys)
+        table = Matcher(evaluator, random).match(self._plan, keys)
         if len(table) < table.groups:
             which = "" if single else f" for row {table.counts.argmin()} of its arguments"
             raise NoMatch(f"Rule {self.name} has no match{which}.")
-        effects = Effects(graph, evaluator, table)
-        results = {
-            name: _column(out, evaluator, table)
-            for name, out in self.outs.items()
-            if not (isinstance(out, Variable) and out.made)
-        }
-        effects.commit(self.name)
-        for name, out in self.outs.items():
-            if isinstance(out, Variable) and out.made:
-                results[name] = torch.tensor(effects.made[out])
-        outs = [
-            _one(results[name], self.outs[name]) if single else results[name] for name in self.outs
-        ]
+        effects = Effects(evaluator, table)
+        created = {n: v for n, v in self.outs.items() if isinstance(v, Variable) and v.created}
+        read = self.outs.keys() - created.keys()  # from the graph as it was, so before the commit
+        results = {name: _column(self.outs[name], evaluator, table) for name in read}
+        effects.commit()
+        for trace in graph.traces:
+            trace.append(Change.of(self.name, effects.log))
+        results |= {name: torch.tensor(effects.created[node]) for name, node in created.items()}
+        outs = [_one(results[n], out) if single else results[n] for n, out in self.outs.items()]
         return tuple(outs) if len(outs) > 1 else outs[0] if outs else None
 
     def _bind(
         self, graph: Graph, arguments: tuple[Any, ...], named: dict[str, Any]
     ) -> tuple[Rows, dict[str, Tensor], bool]:
-        """The node arguments, the others, and whether each was a single value."""
+        """Returns the node arguments, the others, and whether all were single values."""
         if not (self.parameters or arguments or named):
             return ONE_CALL, {}, True
         try:
@@ -152,15 +154,12 @@ class Rule:
         for name, parameter in self.parameters.items():
             if isinstance(parameter, Attribute):
                 values[name] = parameter.rows(values[name], count, name)
-        keys = {
-            variable: ids if len(ids) == count else ids.repeat(count)
-            for variable, ids in nodes.items()
-        }
+        keys = {v: ids if len(ids) == count else ids.repeat(count) for v, ids in nodes.items()}
         return dict.fromkeys((GROUP, CALL), np.arange(count)) | keys, values, single
 
 
 class Pattern:
-    """The lines of a rule without its header and its effects. It finds all its matches."""
+    """A query: the lines of a rule, without its header and effects. Arguments as for `Rule`."""
 
     def __init__(self, types: TypeGraph, text: str, /, **names: Any) -> None:
         self.types, self.text = types, textwrap.dedent(text).strip()
@@ -179,9 +178,11 @@ class Pattern:
         self.relations = self._plan.relations
 
     def matches(self, graph: Graph, /, **bound: Any) -> dict[str, Tensor]:
-        """A column for each named node and each `let` of the outermost level, in order of ids.
+        """Returns a column for each named node and outermost `let`, with a row per match.
 
-        `bound` confines nodes to an id, or to any of several.
+        Args:
+            graph: the graph to search.
+            bound: confines named nodes to an id, or to any of several.
         """
         variables = list(self.variables.values())
         evaluator, table = self._match(graph, variables, False, bound)
@@ -193,8 +194,7 @@ class Pattern:
         """The distinct pairs that two of the nodes take, without listing all the matches."""
         ends = [self.variable(source), self.variable(target)]
         _, table = self._match(graph, ends, True, {})
-        keys = np.sort(table.rows[ends[0]] << 32 | table.rows[ends[1]])
-        keys = keys[np.diff(keys, prepend=-1) > 0]
+        keys = distinct(table.rows[ends[0]] << 32 | table.rows[ends[1]])
         return torch.from_numpy(keys >> 32), torch.from_numpy(keys & 0xFFFFFFFF)
 
     def variable(self, name: str) -> Variable:
@@ -206,14 +206,14 @@ class Pattern:
         return self.text
 
     def _match(
-        self, graph: Graph, kept: list[Variable], once: bool, bound: dict[str, Any]
+        self, graph: Graph, kept: list[Variable], deduplicate: bool, bound: dict[str, Any]
     ) -> tuple[Evaluator, Table]:
         _check_types(graph, self.types)
         evaluator, kept = Evaluator(graph.store, {}), list(dict.fromkeys(self._plan.kept + kept))
         nodes = {self.variable(name): ids for name, ids in bound.items()}
         confined = [{node: distinct(graph.check(node.type, ids))} for node, ids in nodes.items()]
-        matcher = Matcher(graph, evaluator)
-        return evaluator, matcher.fresh(self._plan, [{GROUP: np.arange(1)}, *confined], kept, once)
+        given = [{GROUP: np.arange(1)}, *confined]
+        return evaluator, Matcher(evaluator).fresh(self._plan, given, kept, deduplicate)
 
 
 def _check_types(graph: Graph, types: TypeGraph) -> None:
@@ -228,7 +228,7 @@ def _result(compiler: Compiler, root: Level, name: str) -> Variable | Statement:
     if meaning is None or not root.within(meaning.level):
         raise RuleError(f"`out {name}` must be a node or a `let` of the outermost level.")
     if isinstance(meaning, Variable):
-        root.kept |= set() if meaning.made else {meaning}
+        root.kept |= set() if meaning.created else {meaning}
         return meaning
     compiler.use(root, meaning)
     return Statement(meaning, name, root.place)

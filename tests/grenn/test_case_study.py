@@ -53,7 +53,7 @@ def test_delta_trains_alike_with_its_pairs_unlisted(monkeypatch):
     graph = case_study.run().graphs["final"]
     paper.new_engagement(graph, [B, B, 2], [P1, P3, P1], strength=[0.2, 0.4, 0.8], error=0.2)
     twin, cycles = graph.copy(), paper.training(graph)
-    monkeypatch.setattr(matching, "FEWEST_UNLISTED", 0)
+    monkeypatch.setattr(matching, "FEWEST_FACTORIZED", 0)
     assert paper.training(twin) == cycles > 10
     assert twin.get("Post", "weight").tolist() == close(*graph.get("Post", "weight").tolist())
 

@@ -29,7 +29,7 @@ def disturb(graph, random):
 @pytest.mark.parametrize("seeds", [range(start, start + 100) for start in (0, 100, 200)], ids=str)
 def test_random_rules_do_what_trying_every_match_does(seeds, unlisted, monkeypatch):
     if unlisted:  # as on a large graph
-        monkeypatch.setattr(matching, "FEWEST_UNLISTED", 0)
+        monkeypatch.setattr(matching, "FEWEST_FACTORIZED", 0)
         monkeypatch.setattr(matching, "LEAST_GROWTH", 0)
     outcomes = Counter()
     for seed in seeds:

@@ -11,6 +11,7 @@ from torch.testing import assert_close
 
 from rgsn.errors import DataError
 from rgsn.graph import arrays
+from rgsn.outputs import OverwriteError
 from rgsn.rewrite import (
     Graph,
     RuleError,
@@ -92,6 +93,19 @@ def test_a_saved_graph_opens_with_the_same_ids(graph):
     save_graph(graph, "graph.pt")
     assert load_graph("graph.pt") == graph == pickle.loads(pickle.dumps(graph))
     assert load_graph("graph.pt").add("A", 1).tolist() == [4]
+
+
+def test_a_saved_graph_replaces_only_another(graph):
+    Path("mine.csv").write_text("a,b")
+    torch.save({"format": 1, "rules": "offsets", "graph": {}}, "model.pt")
+    for path in Path("mine.csv"), Path("model.pt"):
+        before = path.read_bytes()
+        with pytest.raises(OverwriteError, match="is not a rewriting graph"):
+            save_graph(graph, path)
+        assert path.read_bytes() == before
+    save_graph(Graph(TYPES), "graph.pt")
+    save_graph(graph, "graph.pt")
+    assert load_graph("graph.pt") == graph
 
 
 def test_a_damaged_or_newer_file_is_refused(graph):

@@ -217,7 +217,7 @@ def test_an_ill_formed_rule_is_refused_as_it_is_written(lines, message):
 def test_a_failing_rule_leaves_the_graph_as_it_was(graph, line, error, message):
     lines = "set u.age = 1", "create :Post -by-> u", "set p.weight = 0", line
     bad = rule("forall p -by-> u", *(f"    {x}" for x in lines), same=torch.clone, total=torch.sum)
-    graph.row_budget, before = 10, graph.copy()
+    graph.store.row_budget, before = 10, graph.copy()
     with pytest.raises(error, match=message):
         bad(graph)
     assert graph == before

@@ -19,7 +19,7 @@ _versions = itertools.count()
 
 
 class Column:
-    """Changes cost time in proportion to the rows they touch. Equal versions hold equal values."""
+    """A growable tensor, with a `version` that is the same only while its values are."""
 
     def __init__(self, attribute: Attribute, journal: "Journal") -> None:
         self.buffer = torch.zeros(0, *attribute.shape, dtype=attribute.dtype)
@@ -40,7 +40,7 @@ class Column:
     def append(self, values: Tensor) -> None:
         if not len(values):
             return
-        self.journal.note(self)
+        self.journal.record(self)
         end = self.length + len(values)
         if end > len(self.buffer):
             old, self.buffer = self.values, values.new_zeros(end + end // 4, *values.shape[1:])
@@ -49,17 +49,17 @@ class Column:
         self.length, self.version = end, next(_versions)
 
     def write(self, rows: Ids, values: Tensor) -> None:
-        """`rows` must be distinct."""
+        """Overwrites `rows`, which must be distinct."""
         if not len(rows):
             return
-        self.journal.note(self, rows)
+        self.journal.record(self, rows)
         if len(rows) == self.length:  # nothing is left of the old values, or of their gradients
             self.buffer = self.buffer.detach()
         self.buffer.index_copy_(0, torch.from_numpy(rows), values)
         self.version = next(_versions)
 
     def indexed(self) -> "Index":
-        """For a column of ids that is only ever appended to."""
+        """An index of this column of ids, which is only ever appended to."""
         index = self.index
         if index is None or self.length - index.length > min(MOST_UNINDEXED, index.length // 8):
             index = self.index = Index(self)
@@ -67,7 +67,7 @@ class Column:
 
 
 class Index:
-    """The rows of a column that hold given ids: an edge type's adjacency, in one direction."""
+    """Finds the rows that hold given ids: an edge type's adjacency in CSR form."""
 
     def __init__(self, column: Column) -> None:
         self.column, self.length = column, column.length
@@ -79,14 +79,15 @@ class Index:
         return stable_order(self.column.array[: self.length])
 
     def covers(self, ids: Ids) -> bool:
-        """Whether all the column's rows are known to hold one of these distinct `ids`."""
-        return self.estimate(ids) == self.column.length
+        """Whether every row is known to hold one of these distinct `ids`."""
+        return self.count(ids) == self.column.length
 
-    def estimate(self, ids: Ids) -> int:
+    def count(self, ids: Ids) -> int:
+        """How many indexed rows hold one of `ids`. Rows appended since are not counted."""
         return int(self.counts.take(ids, mode="clip").sum())
 
     def rows(self, ids: Ids) -> Ids:
-        """`ids` must be distinct and ascending."""
+        """The rows that hold one of `ids`, which must be distinct and ascending."""
         runs = self.starts.take(ids, mode="clip"), self.counts.take(ids, mode="clip")
         rows, recent = self.order[ranges(*runs)], self.column.array[self.length :]
         if len(recent):
@@ -95,23 +96,23 @@ class Index:
 
 
 @dataclass
-class _Before:
-    """What restores one column."""
+class _UndoRecord:
+    """The length, version and overwritten rows that restore one column."""
 
     length: int
     version: int
     overwritten: list[tuple[Ids, Tensor]] = field(default_factory=list)
     size: int = 0
-    complete: bool = False
+    is_snapshot: bool = False
 
     def extend(self, column: Column, overwritten: list[tuple[Ids, Tensor]]) -> None:
-        if self.complete:
+        if self.is_snapshot:
             return
         self.overwritten += overwritten
         self.size += sum(len(rows) for rows, _ in overwritten)
         if self.size > 2 * column.length:  # one copy, so that a long loop's journal stays small
             copy = self._undone(column.values.clone())[: self.length]
-            self.overwritten, self.complete = [(np.arange(self.length), copy)], True
+            self.overwritten, self.is_snapshot = [(np.arange(self.length), copy)], True
 
     def restore(self, column: Column) -> None:
         self._undone(column.buffer)
@@ -126,29 +127,32 @@ class _Before:
 
 
 class Journal:
-    def __init__(self) -> None:
-        self._open: list[dict[Column, _Before]] = []
+    """An undo log for nested transactions."""
 
-    def note(self, column: Column, rows: Ids | None = None) -> None:
+    def __init__(self) -> None:
+        self._open: list[dict[Column, _UndoRecord]] = []
+
+    def record(self, column: Column, rows: Ids | None = None) -> None:
         """Call this before appending to `column`, or before overwriting its `rows`."""
         if self._open:
-            before = self._open[-1].setdefault(column, _Before(column.length, column.version))
-            if rows is not None and not before.complete:
-                before.extend(column, [(rows, column.take(rows))])
+            undo = self._open[-1].setdefault(column, _UndoRecord(column.length, column.version))
+            if rows is not None and not undo.is_snapshot:
+                undo.extend(column, [(rows, column.take(rows))])
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
-        changed: dict[Column, _Before] = {}
+        """Undoes the block's changes if it raises; else hands them to the outer one."""
+        changed: dict[Column, _UndoRecord] = {}
         self._open.append(changed)
         try:
             yield
         except BaseException:
-            for column, before in changed.items():
-                before.restore(column)
+            for column, undo in changed.items():
+                undo.restore(column)
             raise
         finally:
             self._open.pop()
-        for column, before in changed.items() if self._open else ():
-            outer = self._open[-1].setdefault(column, before)
-            if outer is not before:
-                outer.extend(column, before.overwritten)
+        for column, undo in changed.items() if self._open else ():
+            outer = self._open[-1].setdefault(column, undo)
+            if outer is not undo:
+                outer.extend(column, undo.overwritten)

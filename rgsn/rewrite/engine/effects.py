@@ -15,22 +15,13 @@ from rgsn.graph.arrays import Ids, among, distinct, encode_both, group, pack, st
 from rgsn.rewrite.engine.evaluation import Evaluator, Path
 from rgsn.rewrite.engine.joins import Rows, length, take, without_repeats
 from rgsn.rewrite.engine.search import Search
-from rgsn.rewrite.engine.store import Slot
+from rgsn.rewrite.engine.store import Store
 from rgsn.rewrite.engine.tables import Table
 from rgsn.rewrite.errors import ConflictError
-from rgsn.rewrite.graph import Change, Graph
 from rgsn.rewrite.language import functions
 from rgsn.rewrite.language.expressions import has
-from rgsn.rewrite.language.ir import (
-    GROUP,
-    Assign,
-    Create,
-    Delete,
-    Edge,
-    Level,
-    Statement,
-    Variable,
-)
+from rgsn.rewrite.language.ir import GROUP, Assign, Create, Delete, Edge, Level, Statement, Variable
+from rgsn.rewrite.language.typegraph import Slot
 
 
 class _Write(NamedTuple):
@@ -40,46 +31,47 @@ class _Write(NamedTuple):
 
 
 class Effects:
-    """Collects the effects of all the matches under `root`; `commit` then makes them."""
+    """Computes the effects of all the matches under `root`, without yet changing the graph."""
 
-    def __init__(self, graph: Graph, evaluator: Evaluator, root: Table) -> None:
-        self.graph, self.store, self.evaluator = graph, graph.store, evaluator
-        self.made: Rows = {}  # for each match of the variable's level
+    def __init__(self, evaluator: Evaluator, root: Table) -> None:
+        self.store, self.evaluator = evaluator.store, evaluator
+        self.created: Rows = {}  # new nodes' ids, for each match of their level
         self._writes: dict[Slot, list[_Write]] = defaultdict(list)
-        self._erased: dict[Slot, list[Ids]] = defaultdict(list)
+        self._unset: dict[Slot, list[Ids]] = defaultdict(list)
         self._creations: list[tuple[Create, Path, list[Tensor]]] = []
-        self._doomed_nodes: dict[str, list[Ids]] = defaultdict(list)
-        self._doomed_edges: dict[Relation, list[Ids]] = defaultdict(list)
-        self._log: list[tuple[str, Any, Ids | list[Ids]]] = []
+        self._node_deletions: dict[str, list[Ids]] = defaultdict(list)
+        self._edge_deletions: dict[Relation, list[Ids]] = defaultdict(list)
+        self.log: list[tuple[str, Any, Ids | list[Ids]]] = []  # field of a Change, key, ids
         self._collect((root,))
-        self._doomed = {t: distinct(np.concatenate(ids)) for t, ids in self._doomed_nodes.items()}
+        self._deleted = {
+            t: distinct(np.concatenate(ids)) for t, ids in self._node_deletions.items()
+        }
 
-    def commit(self, rule: str) -> None:
-        with self.graph.transaction():
+    def commit(self) -> None:
+        """Makes the changes: all of them, or none if they conflict."""
+        with self.store.journal.transaction():
             for effect, path, values in self._creations:
                 self._create(effect, path, values)
             for slot, writes in self._writes.items():
                 self._write(slot, writes)
-            for slot, parts in self._erased.items():
+            for slot, parts in self._unset.items():
                 self.store.unassign(slot, ids := distinct(np.concatenate(parts)))
-                self._log.append(("assigned", slot, ids))
+                self.log.append(("assigned", slot, ids))
             gone = [
                 (relation, *self.store.remove_edges(relation, distinct(np.concatenate(rows))))
-                for relation, rows in self._doomed_edges.items()
+                for relation, rows in self._edge_deletions.items()
             ]
-            for node_type, ids in self._doomed.items():
+            for node_type, ids in self._deleted.items():
                 gone += self.store.remove_nodes(node_type, ids)
-                self._log.append(("deleted", node_type, ids))
-            self._log += [("unlinked", relation, ends) for relation, *ends in gone]
-        for trace in self.graph.traces:
-            trace.append(self._change(rule))
+                self.log.append(("deleted", node_type, ids))
+            self.log += [("unlinked", relation, ends) for relation, *ends in gone]
 
     def _collect(self, path: Path) -> None:
         table = path[-1]
         for effect in table.level.effects:
             match effect:
                 case Assign(variable, _, None):
-                    self._erased[effect.slot].append(table.rows[variable])
+                    self._unset[effect.slot].append(table.rows[variable])
                 case Assign(variable):
                     write = _Write(table.rows[variable], self._values(effect, path), effect.place)
                     merged = _merged(effect.slot, write, *table.grouped(variable))
@@ -88,9 +80,9 @@ class Effects:
                     values = [self._values(value, path) for value in effect.values]
                     self._creations.append((effect, path, values))
                 case Delete(Variable() as variable):
-                    self._doomed_nodes[variable.type].append(table.rows[variable])
+                    self._node_deletions[variable.type].append(table.rows[variable])
                 case Delete(Edge() as edge):
-                    self._doomed_edges[edge.relation].append(self._edge_rows(edge, table.rows))
+                    self._edge_deletions[edge.relation].append(self._edge_rows(edge, table.rows))
         for level in table.level.children:
             if level in table.nested:
                 self._collect((*path, table.nested[level].table))
@@ -98,7 +90,7 @@ class Effects:
     def _values(self, effect: Assign, path: Path) -> Tensor:
         assert effect.value is not None
         what = ".".join(effect.slot)
-        kind = self.graph.types.attribute(*effect.slot)
+        kind = self.store.types.attribute(*effect.slot)
         values = self.evaluator.rows(effect.value, path, kind, what)
         if not (math.isfinite(values.detach().sum()) or values.isfinite().all()):
             found = float(values.detach()[~values.isfinite()][0])
@@ -119,23 +111,23 @@ class Effects:
             ids, values, places = zip(*writes, strict=True)
             write = _Write(np.concatenate(ids), torch.cat(values), " and ".join(places))
             write = _merged(slot, write, *group([write.ids]))
-        self._check_stays(slot[0], write.ids, write.place)
-        if any(np.isin(write.ids, erased).any() for erased in self._erased.get(slot, [])):
+        self._check_not_deleted(slot[0], write.ids, write.place)
+        if any(np.isin(write.ids, unset).any() for unset in self._unset.get(slot, [])):
             raise ConflictError(f"{write.place}: {'.'.join(slot)} is both set and deleted.")
         self.store.assign(slot, write.ids, write.values)
-        self._log.append(("assigned", slot, write.ids))
+        self.log.append(("assigned", slot, write.ids))
 
-    def _check_stays(self, node_type: str, ids: Ids, place: str) -> None:
-        if node_type in self._doomed and (lost := among(ids, self._doomed[node_type])).any():
+    def _check_not_deleted(self, node_type: str, ids: Ids, place: str) -> None:
+        if node_type in self._deleted and (lost := among(ids, self._deleted[node_type])).any():
             node = f"{node_type} {ids[lost][0]}"
             raise ConflictError(f"{place}: {node} is changed or linked, but also deleted.")
 
     def _ids(self, variable: Variable, path: Path) -> Ids:
         table = path[-1]
-        if not variable.made:
+        if not variable.created:
             return table.rows[variable]
         if variable.level is table.level:
-            return self.made[variable]
+            return self.created[variable]
         return self._ids(variable, path[:-1])[table.rows[GROUP]]
 
     def _create(self, effect: Create, path: Path, values: list[Tensor]) -> None:
@@ -144,52 +136,46 @@ class Effects:
         count = len(path[-1])
         if effect.unless_present:
             present = self._present(effect, rows, path[-1].level)
-            numbers, first = _identify(self.graph, effect, present, rows, values, count)
+            numbers, first = _group_equal(self.store, effect, present, rows, values, count)
             found, missing = first[first < length(present)], first[first >= length(present)]
             missing -= length(present)
             rows, values, count = take(rows, missing), [x[missing] for x in values], len(missing)
         for variable in effect.variables:
             pairs = zip(effect.values, values, strict=True)
             own = {value.name: x for value, x in pairs if value.variable is variable}
-            rows[variable] = self.made[variable] = self.store.add_nodes(variable.type, count, own)
-            self._log.append(("created", variable.type, rows[variable]))
+            rows[variable] = self.created[variable] = self.store.add_nodes(
+                variable.type, count, own
+            )
+            self.log.append(("created", variable.type, rows[variable]))
             if effect.unless_present:
-                self.made[variable] = np.append(present[variable][found], rows[variable])[numbers]
+                self.created[variable] = np.append(present[variable][found], rows[variable])[
+                    numbers
+                ]
         for source, relation, target in effect.edges:
-            self._check_stays(source.type, rows[source], effect.place)
-            self._check_stays(target.type, rows[target], effect.place)
+            self._check_not_deleted(source.type, rows[source], effect.place)
+            self._check_not_deleted(target.type, rows[target], effect.place)
             self.store.add_edges(relation, rows[source], rows[target])
-            self._log.append(("linked", relation, [rows[source], rows[target]]))
+            self.log.append(("linked", relation, [rows[source], rows[target]]))
 
     def _present(self, effect: Create, anchors: Rows, level: Level) -> Rows:
-        """What is already attached to `anchors` in this shape, whatever its values."""
+        """Finds the structures of this shape at the `anchors`, whatever their values."""
         needs = [Statement(has(v.variable, v.name), "", effect.place) for v in effect.values]
-        search = Search(self.graph, self.evaluator, level, needs)
+        search = Search(self.evaluator, level, needs)
         if anchors:
             search.start_from(without_repeats(anchors))
         search.read(effect.variables, effect.edges)
         rows = search.join([*anchors, *effect.variables])
         return take(rows, stable_order(pack(list(rows.values()))))
 
-    def _change(self, rule: str) -> Change:
-        change = Change(rule)
-        for part, key, logged in self._log:
-            known, ids = getattr(change, part), np.asarray(logged)
-            if ids.size:
-                known[key] = torch.cat(
-                    [*([known[key]] if key in known else []), torch.tensor(ids)], -1
-                )
-        return change
 
-
-def _identify(
-    graph: Graph, effect: Create, present: Rows, anchors: Rows, values: list[Tensor], count: int
+def _group_equal(
+    store: Store, effect: Create, present: Rows, anchors: Rows, values: list[Tensor], count: int
 ) -> tuple[Ids, Ids]:
-    """Groups what is present, followed by what is asked for, by its anchors and its values."""
+    """Groups the existing structures, then the requested ones, by anchors and values."""
     columns = [np.zeros(length(present) + count, np.int64)]
     columns += [np.append(present[variable], ids) for variable, ids in anchors.items()]
     for value, wanted in zip(effect.values, values, strict=True):
-        both = torch.cat([graph.store.values[value.slot].take(present[value.variable]), wanted])
+        both = torch.cat([store.values[value.slot].take(present[value.variable]), wanted])
         entries = both.detach()[..., None].flatten(1).T.numpy()
         columns += [pd.factorize(entry)[0] for entry in entries]
     numbers, first = group(columns)
@@ -197,7 +183,7 @@ def _identify(
 
 
 def _merged(slot: Slot, write: _Write, numbers: Ids, first: Ids) -> _Write:
-    """Equal writes to one node become one."""
+    """Merges equal writes to one node, and raises `ConflictError` for unequal ones."""
     if len(first) == len(write.ids):
         return write
     values = write.values[first]

@@ -9,21 +9,15 @@ from torch import Tensor
 
 from rgsn.graph.arrays import gather
 from rgsn.rewrite.engine.store import Store
-from rgsn.rewrite.engine.tables import Table, Unlisted
+from rgsn.rewrite.engine.tables import FactorizedTable, Table
 from rgsn.rewrite.errors import RuleError
-from rgsn.rewrite.language import functions
+from rgsn.rewrite.language import functions, ir
 from rgsn.rewrite.language.ir import (
     CALL,
     GROUP,
-    LINK,
+    JOIN_KEY,
     Aggregate,
-    Argument,
-    Call,
-    Constant,
     Expression,
-    Has,
-    Node,
-    Read,
     Statement,
     Variable,
 )
@@ -34,7 +28,7 @@ FEWEST_FOR_PRODUCT = 2**16  # matches, from which a sparse matrix repays its mak
 
 
 class Evaluator:
-    """For one application of a rule."""
+    """Evaluates expressions during one application of a rule, on the graph as it was."""
 
     def __init__(self, store: Store, arguments: Mapping[str, Tensor]) -> None:
         self.store, self.arguments = store, arguments
@@ -43,7 +37,7 @@ class Evaluator:
     def rows(
         self, statement: Statement, path: Path, kind: Attribute | None = None, what: str = ""
     ) -> Tensor:
-        """A row for each match of the last table, which must be of this `kind`."""
+        """Returns a value for each match of `path[-1]`, cast to `kind`. Errors name `what`."""
         try:
             values = self._value(statement.expression, path)
             return (kind or Attribute.of(values)).rows(values, len(path[-1]), what)
@@ -52,6 +46,7 @@ class Evaluator:
             raise RuleError(f"{statement.place}: {error}") from cause
 
     def test(self, guard: Statement, table: Table) -> NDArray[np.bool_]:
+        """Returns the mask of the matches that pass a guard."""
         return self.rows(guard, (table,), SCALARS["bool"], "A guard").numpy()
 
     def _value(self, expression: Expression, path: Path) -> Tensor:
@@ -65,20 +60,20 @@ class Evaluator:
     def _compute(self, expression: Expression, path: Path) -> Tensor:
         table = path[-1]
         match expression:
-            case Call(function):
+            case ir.Call(function):
                 return function(*[self._value(operand, path) for operand in expression.operands])
-            case Read(variable, slot):
+            case ir.Read(variable, slot):
                 column, ids = self.store.values[slot], table.rows[variable]
-                return self._kept(expression, table, lambda: column.take(ids))
+                return self._memoized(expression, table, lambda: column.take(ids))
             case Aggregate():
                 return self._aggregate(expression, path)
-            case Constant(value):
+            case ir.Constant(value):
                 return value[None] if value.dim() else value
-            case Argument(name):
+            case ir.Argument(name):
                 return gather(self.arguments[name], table.rows[CALL])
-            case Has(variable, slot):
+            case ir.Has(variable, slot):
                 return self.store.present[slot].take(table.rows[variable])
-            case Node(variable):
+            case ir.Node(variable):
                 return torch.from_numpy(table.rows[variable])
         raise AssertionError(expression)
 
@@ -86,14 +81,14 @@ class Evaluator:
         table = path[-1]
         if aggregate.over in table.nested:
             inner, groups = table.nested[aggregate.over]
-            values = self._reduced(aggregate, (*path, inner))
+            values = self._per_group(aggregate, (*path, inner))
             return values if groups is None else gather(values, groups)
         if aggregate.over is not table.level:  # this table's groups are its parent's rows
             return gather(self._value(aggregate, path[:-1]), table.rows[GROUP])
-        values = self._reduced(aggregate, path)
+        values = self._per_group(aggregate, path)
         return values if aggregate.name == "softmax" else gather(values, table.rows[GROUP])
 
-    def _reduced(self, aggregate: Aggregate, path: Path) -> Tensor:
+    def _per_group(self, aggregate: Aggregate, path: Path) -> Tensor:
         table, (operand,) = path[-1], aggregate.operands
         counts = torch.from_numpy(table.counts)
         if aggregate.name == "count":
@@ -105,24 +100,26 @@ class Evaluator:
             total = self._sum(operand, path)
             return total if aggregate.name == "sum" else functions.average(total, counts)
 
-        inside = all(span.within(aggregate.over) for span in aggregate.spans)
-        return self._kept(aggregate, table, reduce) if aggregate.pure and inside else reduce()
+        inside = all(over.within(aggregate.over) for over in aggregate.aggregated)
+        return self._memoized(aggregate, table, reduce) if aggregate.pure and inside else reduce()
 
     def _sum(self, operand: Expression, path: Path) -> Tensor:
         table = path[-1]
-        if isinstance(table, Unlisted) and operand.pure and not operand.spans:
+        if isinstance(table, FactorizedTable) and operand.pure and not operand.aggregated:
             near, far = table.near, table.far
             if operand.variables <= far.rows.keys():
-                return _add_up(self._sum(operand, (far,)), LINK, near)
+                return _gather_sum(self._sum(operand, (far,)), JOIN_KEY, near)
             if operand.variables <= near.rows.keys():
                 values, times = self._value(operand, (near,)), torch.from_numpy(table.partners)
-                return _reduce("sum", functions.ARITHMETIC["*"](values, times), near)
-        if isinstance(operand, Read):
-            return _add_up(self.store.values[operand.slot].values, operand.variable, table)
+                return _reduce("sum", functions.multiply(values, times), near)
+        if isinstance(operand, ir.Read):
+            return _gather_sum(self.store.values[operand.slot].values, operand.variable, table)
         return _reduce("sum", self._value(operand, path), table)
 
-    def _kept(self, expression: Expression, table: Table, compute: Callable[[], Tensor]) -> Tensor:
-        """Scalars outlive the application, until an attribute that they read is written."""
+    def _memoized(
+        self, expression: Expression, table: Table, compute: Callable[[], Tensor]
+    ) -> Tensor:
+        """Caches scalars on the table, until an attribute that they read is written."""
         columns = [self.store.values[slot] for slot in expression.slots]
         versions = [column.version for column in columns]
         stamp, values = table.memo.get(expression, (None, None))
@@ -138,7 +135,7 @@ def _reduce(name: str, values: Tensor, table: Table) -> Tensor:
     return functions.reduce(name, values, groups, counts)
 
 
-def _add_up(values: Tensor, variable: Variable, table: Table) -> Tensor:
+def _gather_sum(values: Tensor, variable: Variable, table: Table) -> Tensor:
     """Each group's sum of `values` at its matches' `variable`."""
     plain = values.dtype == torch.float64 and values.dim() == 2 and not values.requires_grad
     if not plain or len(table) < FEWEST_FOR_PRODUCT:

@@ -8,9 +8,9 @@ from scipy import sparse
 
 from rgsn.graph.arrays import Ids, bound_of, encode_both, group, ranges, stable_order
 from rgsn.rewrite.errors import BudgetError
-from rgsn.rewrite.language.ir import LINK, Variable
+from rgsn.rewrite.language.ir import JOIN_KEY, Variable
 
-Rows = dict[Variable, Ids]  # at least one column
+Rows = dict[Variable, Ids]  # a table: at least one column
 
 
 def length(rows: Rows) -> int:
@@ -27,6 +27,8 @@ def without_repeats(rows: Rows) -> Rows:
 
 
 class Budget(NamedTuple):
+    """The most rows that a join may have, and the place in the rule to blame for more."""
+
     place: str
     rows: int
 
@@ -40,7 +42,7 @@ class Budget(NamedTuple):
 
 
 class Join:
-    """On the shared variables; with none, every row meets every row. Knows its size up front."""
+    """A natural join, or a cross product if no variable is shared. `size` is known at once."""
 
     def __init__(self, one: Rows, other: Rows) -> None:
         self.left, self.right = (one, other) if length(one) >= length(other) else (other, one)
@@ -49,16 +51,17 @@ class Join:
             [side[variable] for variable in self.shared] or [np.zeros(length(side), np.int64)]
             for side in (self.left, self.right)
         ]
-        self._left_codes, self._right_codes, self.links = encode_both(*keys)
+        self._left_codes, self._right_codes, self.key_count = encode_both(*keys)
         # Edges that were made together list their nodes in one order.
         self._aligned = _is_same_ascending(self._left_codes, self._right_codes)
         self.size = length(self.left)
         if not self._aligned:
-            self._counts = np.bincount(self._right_codes, minlength=self.links)
-            self.size = int(np.bincount(self._left_codes, minlength=self.links) @ self._counts)
+            self._counts = np.bincount(self._right_codes, minlength=self.key_count)
+            self.size = int(np.bincount(self._left_codes, minlength=self.key_count) @ self._counts)
         self.growth = self.size / max(length(self.left), 1)
 
     def rows(self, wanted: Collection[Variable]) -> Rows:
+        """Builds the joined table, with the `wanted` columns."""
         rows = {v: ids for v, ids in self.left.items() if v in wanted}
         joined = {v: ids for v, ids in self.right.items() if v in wanted and v not in rows}
         if self._aligned:
@@ -71,37 +74,35 @@ class Join:
                 left = (right >= 0).nonzero()[0]
                 rows, right = take(rows, left), right[left]
         else:
-            starts, partners = (
-                (counts.cumsum() - counts)[self._left_codes],
-                counts[self._left_codes],
-            )
+            partners = counts[self._left_codes]
+            starts = (counts.cumsum() - counts)[self._left_codes]
             right = stable_order(self._right_codes)[ranges(starts, partners)]
             rows = {variable: ids.repeat(partners) for variable, ids in rows.items()}
         return rows | take(joined, right)
 
     def sides(self, wanted: Collection[Variable]) -> list[Rows]:
-        """Rows that agree on `LINK` are partners."""
+        """The two tables unjoined, each with a `JOIN_KEY` column."""
         return [
-            {v: ids for v, ids in side.items() if v in wanted} | {LINK: codes}
+            {v: ids for v, ids in side.items() if v in wanted} | {JOIN_KEY: codes}
             for side, codes in ((self.left, self._left_codes), (self.right, self._right_codes))
         ]
 
     def as_product(self, wanted: Collection[Variable]) -> "Product | None":
-        """If each side is wanted for one variable, which the other lacks."""
+        """The join as a sparse product, if just one unshared column of each side is wanted."""
         ends = [[v for v in side if v in wanted] for side in (self.left, self.right)]
         if any(len(end) != 1 or end[0] in self.shared for end in ends) or self.growth <= 1:
             return None
-        (near,), (far,), middles = *ends, self.links
+        (near,), (far,), keys = *ends, self.key_count
         return Product(
             near,
             far,
-            _matrix(self.left[near], self._left_codes, (bound_of(self.left[near]), middles)),
-            _matrix(self._right_codes, self.right[far], (middles, bound_of(self.right[far]))),
+            _matrix(self.left[near], self._left_codes, (bound_of(self.left[near]), keys)),
+            _matrix(self._right_codes, self.right[far], (keys, bound_of(self.right[far]))),
         )
 
 
 class Product:
-    """The distinct pairs of a join. Through a hub they are far fewer than its rows."""
+    """A join's distinct pairs, as a sparse product. Through a hub they are far fewer than rows."""
 
     def __init__(
         self, near: Variable, far: Variable, first: sparse.csr_array, second: sparse.csr_array

@@ -10,11 +10,10 @@ from rgsn.rewrite.engine.evaluation import Evaluator
 from rgsn.rewrite.engine.joins import Join, Rows, length, take, without_repeats
 from rgsn.rewrite.engine.plans import Plan
 from rgsn.rewrite.engine.search import Search
-from rgsn.rewrite.engine.tables import Branch, Table, Unlisted
-from rgsn.rewrite.graph import Graph
+from rgsn.rewrite.engine.tables import Branch, FactorizedTable, Table
 from rgsn.rewrite.language.ir import EXISTS, FORALL, GROUP, UNLESS, Variable
 
-FEWEST_UNLISTED, LEAST_GROWTH = 2**12, 2  # of a join that is not worth listing
+FEWEST_FACTORIZED, LEAST_GROWTH = 2**12, 2  # from these a join is kept as its two sides
 
 
 class _Cached(NamedTuple):
@@ -22,64 +21,66 @@ class _Cached(NamedTuple):
     keys: Rows
     table: Table
 
+    def is_for(self, versions: list[int], keys: Rows) -> bool:
+        same_keys = (np.array_equal(self.keys[variable], keys[variable]) for variable in keys)
+        return versions == self.versions and all(same_keys)
+
 
 class Matcher:
-    def __init__(
-        self, graph: Graph, evaluator: Evaluator, random: np.random.Generator | None = None
-    ) -> None:
-        self.graph, self.evaluator, self.random = graph, evaluator, random
+    """Finds a rule's matches. With `random`, each `exists` draws its match at random."""
+
+    def __init__(self, evaluator: Evaluator, random: np.random.Generator | None = None) -> None:
+        self.evaluator, self.random = evaluator, random
 
     def match(self, plan: Plan, keys: Rows) -> Table:
         """The level's matches for each row of `keys`, which binds its outer variables."""
         if not plan.pure or (plan.chooses and self.random is not None):
-            return self.fresh(plan, [keys], plan.kept, plan.once)
-        versions = plan.versions(self.graph.store)
-        cached = self.graph.tables.get(plan)
-        if not (
-            cached
-            and cached.versions == versions
-            and all(np.array_equal(cached.keys[variable], keys[variable]) for variable in keys)
-        ):
-            del cached
-            self.graph.tables.pop(plan, None)  # so that the old and the new are never both held
-            cached = _Cached(versions, keys, self.fresh(plan, [keys], plan.kept, plan.once))
-            self.graph.tables[plan] = cached
-        return cached.table
+            return self.fresh(plan, [keys], plan.kept, plan.deduplicate)
+        store = self.evaluator.store
+        cache, versions = store.match_cache, plan.versions(store)
+        if plan not in cache or not cache[plan].is_for(versions, keys):
+            cache.pop(plan, None)  # so that the old and the new are never both held
+            table = self.fresh(plan, [keys], plan.kept, plan.deduplicate)
+            cache[plan] = _Cached(versions, keys, table)
+        return cache[plan].table
 
-    def fresh(self, plan: Plan, given: list[Rows], kept: Collection[Variable], once: bool) -> Table:
-        """`given` holds the keys, and then any tables that confine the level's own variables."""
+    def fresh(
+        self, plan: Plan, given: list[Rows], kept: Collection[Variable], deduplicate: bool
+    ) -> Table:
+        """Matches without the cache. `given` is the keys, then tables that confine nodes."""
         level = plan.level
-        search = Search(self.graph, self.evaluator, level, plan.guards)
+        search = Search(self.evaluator, level, plan.guards)
         for rows in given:
             search.start_from(rows)
-        for bridge in plan.bridges:
-            inner = Search(self.graph, self.evaluator, level, bridge.guards)
+        for semi_join in plan.semi_joins:
+            inner = Search(self.evaluator, level, semi_join.guards)
             for rows in given:
-                if bound := {v: ids for v, ids in rows.items() if v in bridge.variables}:
+                if bound := {v: ids for v, ids in rows.items() if v in semi_join.variables}:
                     inner.start_from(without_repeats(bound))
-            inner.read(bridge.variables, bridge.edges)
-            search.start_from(without_repeats(inner.join(bridge.ends, once=True)))
+            inner.read(semi_join.variables, semi_join.edges)
+            search.start_from(without_repeats(inner.join(semi_join.ends, deduplicate=True)))
         search.read(level.variables, level.edges)
-        last, groups = search.all_but_last(kept, once), length(given[0])
-        if plan.only_aggregated and not search.guards and _is_better_unlisted(last):
-            return Unlisted.of(last, level, kept, groups, search.budget)
-        rows = search.listed(last, kept, once)
+        last, groups = search.join_all_but_last(kept, deduplicate), length(given[0])
+        if plan.only_aggregated and not search.guards and _is_worth_factorizing(last):
+            return FactorizedTable.of(last, level, kept, groups, search.budget)
+        rows = search.finish(last, kept, deduplicate)
         if level.ordered:
             rows = take(rows, stable_order(pack([rows[v] for v in (GROUP, *level.variables)])))
         table = Table(level, rows, groups)
-        for child in plan.deciding:
+        for child in plan.filtering:
             table = self._nest(table, child)
-        for guard in plan.late_guards:
+        for guard in plan.aggregate_guards:
             table = table.where(self.evaluator.test(guard, table))
         if level.kind == EXISTS and len(table) > np.count_nonzero(table.counts):
             counts = table.counts[table.counts > 0]
             offsets = 0 if self.random is None else self.random.integers(counts)
             table = table.only(counts.cumsum() - counts + offsets)
-        for child in plan.following:
+        for child in plan.non_filtering:
             table = self._nest(table, child)
         return table
 
     def _nest(self, table: Table, plan: Plan) -> Table:
+        """Matches a nested level, and drops the outer matches that it rejects."""
         level, count, groups = plan.level, len(table), None
         keys = {variable: table.rows[variable] for variable in level.key}
         if level.shared and count > 1:
@@ -95,5 +96,5 @@ class Matcher:
         return table if level.kind == FORALL else table.where(branch.counts() > 0)
 
 
-def _is_better_unlisted(last: Join | Rows) -> TypeGuard[Join]:
-    return isinstance(last, Join) and last.size >= FEWEST_UNLISTED and last.growth >= LEAST_GROWTH
+def _is_worth_factorizing(last: Join | Rows) -> TypeGuard[Join]:
+    return isinstance(last, Join) and last.size >= FEWEST_FACTORIZED and last.growth >= LEAST_GROWTH

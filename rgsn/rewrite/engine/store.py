@@ -1,19 +1,18 @@
-"""A graph's columns, and the unchecked changes that rules and `Graph` make to them."""
+"""A graph's column store, and the unchecked changes that rules and `Graph` make to it."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
 from rgsn.graph import Relation
 from rgsn.graph.arrays import Ids
 from rgsn.rewrite.engine.columns import Column, Journal
-from rgsn.rewrite.language.typegraph import SCALARS, TypeGraph
+from rgsn.rewrite.language.typegraph import SCALARS, Slot, TypeGraph
 
-Slot = tuple[str, str]  # node type, attribute
 TRUE, FALSE = torch.tensor(True), torch.tensor(False)
 
 
@@ -24,10 +23,11 @@ class EdgeColumns(NamedTuple):
 
 
 class Store:
-    """A node's id is its row. A deleted node or edge keeps its row, so ids never change."""
+    """A column for each attribute and edge end. A node's id is its row, even once deleted."""
 
-    def __init__(self, types: TypeGraph) -> None:
-        self.types, self.journal = types, Journal()
+    def __init__(self, types: TypeGraph, row_budget: int) -> None:
+        self.types, self.row_budget, self.journal = types, row_budget, Journal()
+        self.match_cache: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()  # by plan
         flag, whole, journal = SCALARS["bool"], SCALARS["int"], self.journal
         slots = {(t, name): kind for t in types.nodes for name, kind in types.nodes[t].items()}
         self.alive = {node_type: Column(flag, journal) for node_type in types.nodes}
@@ -39,6 +39,7 @@ class Store:
         }
 
     def columns(self) -> list[Column]:
+        """All the columns, in the order in which files store them."""
         parts = self.alive, self.values, self.present
         ends = [column for columns in self.edges.values() for column in columns]
         return [column for part in parts for column in part.values()] + ends
@@ -50,7 +51,7 @@ class Store:
         """The edges whose source (`end` 0) or target (1) is one of the ascending `ids`."""
         edges = self.edges[relation]
         rows = edges[end].indexed().rows(ids)
-        alive: NDArray[np.bool_] = edges.alive.array[rows]
+        alive = edges.alive.array[rows]
         return rows if alive.all() else rows[alive]
 
     def add_nodes(self, node_type: str, count: int, values: Mapping[str, Tensor]) -> Ids:
@@ -80,13 +81,13 @@ class Store:
         self.present[slot].write(ids, FALSE.expand(len(ids)))
 
     def remove_edges(self, relation: Relation, rows: Ids) -> tuple[Ids, Ids]:
-        """Returns their ends."""
+        """Deletes edges by row, and returns their sources and targets."""
         edges = self.edges[relation]
         edges.alive.write(rows, FALSE.expand(len(rows)))
         return edges.sources.array[rows], edges.targets.array[rows]
 
     def remove_nodes(self, node_type: str, ids: Ids) -> list[tuple[Relation, Ids, Ids]]:
-        """Their edges go too, and are returned."""
+        """Deletes nodes with their edges, and returns those edges."""
         self.alive[node_type].write(ids, FALSE.expand(len(ids)))
         return [
             (relation, *self.remove_edges(relation, self.edge_rows(relation, end, ids)))

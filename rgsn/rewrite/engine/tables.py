@@ -1,4 +1,4 @@
-"""A level's matches, with those of the levels inside it."""
+"""Match tables: a level's matches, with those of the levels nested in it."""
 
 from collections.abc import Collection
 from dataclasses import dataclass, field
@@ -11,11 +11,11 @@ from scipy import sparse
 
 from rgsn.graph.arrays import Ids, bound_of, distinct, group
 from rgsn.rewrite.engine.joins import Budget, Join, Rows, length, take
-from rgsn.rewrite.language.ir import GROUP, LINK, Level, Variable
+from rgsn.rewrite.language.ir import GROUP, JOIN_KEY, Level, Variable
 
 
 class Branch(NamedTuple):
-    """A nested level's matches come in groups; outer matches with equal keys share one."""
+    """A nested level's matches, by group. Outer matches with equal keys share a group."""
 
     table: "Table"
     groups: Ids | None  # of each outer match; None if match i has group i
@@ -26,7 +26,7 @@ class Branch(NamedTuple):
 
 @dataclass(eq=False)
 class Table:
-    """Never changed once it is complete, so what is derived from it can be kept."""
+    """A row for each match. It is not changed once complete, so `memo` can cache results."""
 
     level: Level
     rows: Rows
@@ -39,15 +39,17 @@ class Table:
 
     @cached_property
     def counts(self) -> Ids:
+        """The number of matches in each group."""
         return np.bincount(self.rows[GROUP], minlength=self.groups)
 
     def grouped(self, variable: Variable) -> tuple[Ids, Ids]:
+        """`arrays.group` of one column, cached."""
         if variable not in self.memo:
             self.memo[variable] = group([self.rows[variable]])
         return self.memo[variable]
 
     def incidence(self, variable: Variable) -> sparse.coo_array:
-        """(groups, nodes), with an entry of 1 for each match."""
+        """A sparse (groups, nodes) matrix, with an entry of 1 for each match."""
         if (GROUP, variable) not in self.memo:
             ids = self.rows[variable]
             parts = np.ones(len(ids)), (self.rows[GROUP], ids)
@@ -58,7 +60,7 @@ class Table:
         return self if passed.all() else self.only(passed.nonzero()[0])
 
     def only(self, chosen: Ids) -> "Table":
-        """These matches, and of the nested ones those that extend them."""
+        """The table of the chosen matches, with the nested matches that extend them."""
         nested = {}
         for level, (table, groups) in self.nested.items():
             if groups is None:
@@ -82,20 +84,20 @@ class Table:
         return numbers
 
 
-class Unlisted(Table):
-    """The matches of a join that grows, held as its two sides until their rows are asked for.
+class FactorizedTable(Table):
+    """A join that is held as its two sides, and built only if its `rows` are asked for.
 
     Counts, and sums of what one side alone decides, then cost the sides and not their product.
     """
 
     def __init__(self, near: Table, far: Table, budget: Budget) -> None:
-        """`near` has this table's groups. Its `LINK` is the group of its partners in `far`."""
+        """`near` has this table's groups. Its `JOIN_KEY` is the group of its partners in `far`."""
         self.level, self.groups, self.nested, self.memo = near.level, near.groups, {}, {}
         # A row without a partner is no match: its values may be undefined.
-        near = near.where((far.counts > 0)[near.rows[LINK]])
-        used = distinct(near.rows[LINK])
-        links = far._renumbering(used)[near.rows[LINK]]
-        self.near = Table(near.level, near.rows | {LINK: links}, near.groups)
+        near = near.where((far.counts > 0)[near.rows[JOIN_KEY]])
+        used = distinct(near.rows[JOIN_KEY])
+        links = far._renumbering(used)[near.rows[JOIN_KEY]]
+        self.near = Table(near.level, near.rows | {JOIN_KEY: links}, near.groups)
         self.far, self.budget = far._of_groups(used), budget
 
     @staticmethod
@@ -103,15 +105,17 @@ class Unlisted(Table):
         join: Join, level: Level, kept: Collection[Variable], groups: int, budget: Budget
     ) -> Table:
         near, far = sorted(join.sides(kept), key=lambda side: GROUP not in side)
-        far[GROUP] = far.pop(LINK)
-        return Unlisted(Table(level, near, groups), Table(level, far, join.links), budget)
+        far[GROUP] = far.pop(JOIN_KEY)
+        return FactorizedTable(
+            Table(level, near, groups), Table(level, far, join.key_count), budget
+        )
 
     def __len__(self) -> int:
         return int(self.counts.sum())
 
     @cached_property
     def partners(self) -> Ids:
-        return self.far.counts[self.near.rows[LINK]]
+        return self.far.counts[self.near.rows[JOIN_KEY]]
 
     @cached_property
     def counts(self) -> Ids:
@@ -119,10 +123,10 @@ class Unlisted(Table):
 
     @cached_property
     def rows(self) -> Rows:  # type: ignore[override]
-        far = {LINK if v is GROUP else v: ids for v, ids in self.far.rows.items()}
-        variables = [variable for variable in self.near.rows | far if variable is not LINK]
+        far = {JOIN_KEY if v is GROUP else v: ids for v, ids in self.far.rows.items()}
+        variables = [variable for variable in self.near.rows | far if variable is not JOIN_KEY]
         self.budget.check(len(self), variables)
         return Join(self.near.rows, far).rows(variables)
 
     def _of_groups(self, ascending: Ids) -> Table:
-        return Unlisted(self.near._of_groups(ascending), self.far, self.budget)
+        return FactorizedTable(self.near._of_groups(ascending), self.far, self.budget)

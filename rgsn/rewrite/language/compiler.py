@@ -2,47 +2,38 @@
 
 import ast
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from rgsn.rewrite.errors import RuleError
-from rgsn.rewrite.language import expressions
+from rgsn.rewrite.language import expressions, ir
 from rgsn.rewrite.language.expressions import Scope, describe, parse
 from rgsn.rewrite.language.inference import infer_edges
-from rgsn.rewrite.language.ir import (
-    EXISTS,
-    FORALL,
-    NON_EMPTY,
-    UNLESS,
-    Aggregate,
-    Assign,
-    Create,
-    Delete,
-    Edge,
-    Expression,
-    Level,
-    Node,
-    Statement,
-    Variable,
-)
+from rgsn.rewrite.language.ir import Edge, Expression, Level, Statement, Variable
 from rgsn.rewrite.language.syntax import NAME, Line, Picture, located, read_picture
 from rgsn.rewrite.language.typegraph import Attribute, TypeGraph, choices
 
-LEVELS = (FORALL, NON_EMPTY, EXISTS, UNLESS)
+LEVELS = (ir.FORALL, ir.NON_EMPTY, ir.EXISTS, ir.UNLESS)
 EFFECTS = ("set", "create", "ensure", "delete")
 MOST_EDGES = 64  # in one level
 
 
 class Compiler:
+    """Compiles one rule or pattern. `title` starts its errors; `given` are Python's names."""
+
     def __init__(self, types: TypeGraph, title: str, given: Mapping[str, Any]) -> None:
         self.types, self.title, self.scope = types, title, Scope(types, given)
         self.place = title
         self._used: set[tuple[Expression, Level]] = set()
 
     def block(self, level: Level, lines: list[Line]) -> None:
+        """Adds these lines, and those nested in them, to `level`."""
+        readers: dict[str, Callable[[Level, str], None]]
         readers = {"match": self._match, "where": self._where, "let": self._let, "set": self._set}
-        readers |= {"create": self._create, "ensure": self._ensure, "delete": self._delete}
+        readers |= {"create": self._create, "delete": self._delete}
+        readers["ensure"] = partial(self._create, unless_present=True)
         for line in lines:
             self.place = f"{self.title}, line {line.number}"
             if line.keyword in LEVELS:
@@ -54,7 +45,9 @@ class Compiler:
                     raise RuleError(f"A line cannot start with {line.keyword:.30}. {known}")
                 if line.children:
                     raise RuleError(f"Only {', '.join(LEVELS)} have lines indented under them.")
-                if line.keyword in EFFECTS and any(up.kind == UNLESS for up in level.ancestry()):
+                if line.keyword in EFFECTS and any(
+                    up.kind == ir.UNLESS for up in level.ancestors()
+                ):
                     raise RuleError("Nothing can be changed inside `unless`.")
                 try:
                     readers[line.keyword](level, line.rest)
@@ -62,7 +55,7 @@ class Compiler:
                     raise RuleError("This expression is nested too deeply.") from None
 
     def use(self, level: Level, expression: Expression, after_matching: bool = True) -> None:
-        """Notes what `level` must have in order to evaluate `expression`."""
+        """Records the columns and attributes that `level` needs to evaluate `expression`."""
         if not level.within(expression.level):
             raise RuleError(
                 "This has a value for each match of a nested level. Aggregate it, as with sum(…), "
@@ -75,9 +68,8 @@ class Compiler:
             if (aggregate, level) not in self._used:
                 self._used.add((aggregate, level))
                 self.use(aggregate.over, aggregate.operands[0])
-                _separate(
-                    level, aggregate.over if level.within(aggregate.over) else aggregate.level
-                )
+                inside = level.within(aggregate.over)
+                _unshare(level, aggregate.over if inside else aggregate.level)
 
     def _nest(self, parent: Level, line: Line) -> None:
         level = Level(line.keyword, self.place, parent)
@@ -86,12 +78,12 @@ class Compiler:
         with located(self.place):
             self._match(level, line.rest)
         self.block(level, line.children)
-        if level.kind == UNLESS:  # it has no matches to speak of
+        if level.kind == ir.UNLESS:  # it never has a match, so its names have no values outside it
             self.scope.names = outer
 
     def _match(self, level: Level, text: str) -> None:
         picture = read_picture(text)
-        nodes, new, edges = self._resolve(level, picture, making=False)
+        nodes, new, edges = self._resolve(level, picture, creating=False)
         level.variables += new
         level.edges += edges
         if len(level.edges) > MOST_EDGES:
@@ -100,23 +92,23 @@ class Compiler:
             for name, tree in _keywords(box.attributes):
                 sides = self.scope.read(variable, name), self.scope.compile(tree)
                 text = f"{variable.name}.{name} == {ast.unparse(tree)}"
-                self._guard(level, expressions.operate("==", *sides), text)
+                self._guard(level, expressions.operate(ast.Eq(), *sides), text)
         if picture.guard is not None:
             self._where(level, picture.guard)
 
     def _where(self, level: Level, text: str) -> None:
         tree = parse(text)
         # Each part of an `and` can thin the matches as soon as its own nodes are known.
-        both = isinstance(tree, ast.BoolOp) and isinstance(tree.op, ast.And)
-        for part in tree.values if isinstance(tree, ast.BoolOp) and both else [tree]:
+        parts = tree.values if isinstance(tree, ast.BoolOp) and type(tree.op) is ast.And else [tree]
+        for part in parts:
             self._guard(level, self.scope.compile(part), ast.unparse(part))
 
     def _guard(self, level: Level, test: Expression, text: str) -> None:
         if describe(test) not in ("bool", "a function's result"):
             raise RuleError(f"A guard must be bool, but `{text}` is {describe(test)}.")
-        if any(span is level or not span.within(level) for span in test.spans):
+        if any(over is level or not over.within(level) for over in test.aggregated):
             raise RuleError("A guard can aggregate only over the levels nested in its own.")
-        self.use(level, test, after_matching=bool(test.spans))
+        self.use(level, test, after_matching=bool(test.aggregated))
         level.guards.append(Statement(test, text, self.place))
 
     def _let(self, level: Level, text: str) -> None:
@@ -124,23 +116,23 @@ class Compiler:
         if not isinstance(name, ast.Name):
             raise RuleError("`let` gives a value a name. To change an attribute, use `set`.")
         value = self.scope.compile(tree)
-        value = value if isinstance(value, Aggregate) else replace(value, named=True)
+        value = value if isinstance(value, ir.Aggregate) else replace(value, named=True)
         self.scope.introduce(name.id, value)
         level.lets[name.id] = Statement(value, ast.unparse(tree), self.place)
 
     def _set(self, level: Level, text: str) -> None:
         target, tree = _sides(text)
         variable, name = self.scope.attribute(target)
-        self._touch(level, variable)
+        self._use_node(level, variable)
         level.effects.append(self._assignment(level, variable, name, tree))
 
     def _create(self, level: Level, text: str, unless_present: bool = False) -> None:
         picture = self._plain_picture(text)
-        nodes, new, edges = self._resolve(level, picture, making=True)
+        nodes, new, edges = self._resolve(level, picture, creating=True)
         values = []
         for variable, box in zip(nodes, picture.boxes, strict=True):
             if variable not in new:
-                self._touch(level, variable)
+                self._use_node(level, variable)
                 if box.attributes:
                     raise RuleError(f"{variable.name} is not new. Change it with `set`.")
             for name, tree in _keywords(box.attributes):
@@ -149,21 +141,18 @@ class Compiler:
             raise RuleError("An attribute is given twice.")
         if not (new or edges):
             raise RuleError("There is nothing new here.")
-        level.effects.append(Create(new, edges, values, unless_present, self.place))
-        _separate(level, None)
-
-    def _ensure(self, level: Level, text: str) -> None:
-        self._create(level, text, unless_present=True)
+        level.effects.append(ir.Create(new, edges, values, unless_present, self.place))
+        _unshare(level, None)
 
     def _delete(self, level: Level, text: str) -> None:
         if re.match(rf"{NAME}[.\[]", text):
             variable, name = self.scope.attribute(parse(text))
-            self._touch(level, variable)
-            level.effects.append(Assign(variable, name, None, self.place))
+            self._use_node(level, variable)
+            level.effects.append(ir.Assign(variable, name, None, self.place))
             return
         picture = self._plain_picture(text)
-        nodes, new, edges = self._resolve(level, picture, making=False)
-        matched = {edge for up in level.ancestry() for edge in up.edges}
+        nodes, new, edges = self._resolve(level, picture, creating=False)
+        matched = {edge for up in level.ancestors() for edge in up.edges}
         if new or not matched.issuperset(edges):
             raise RuleError("Only what the rule has matched can be deleted.")
         if any(box.attributes for box in picture.boxes):
@@ -171,9 +160,9 @@ class Compiler:
         ends = {end for arrow in picture.arrows for end in (arrow.source, arrow.target)}
         alone = [variable for place, variable in enumerate(nodes) if place not in ends]
         for variable in nodes:
-            self._touch(level, variable)
+            self._use_node(level, variable)
         items: list[Variable | Edge] = [*alone, *edges]
-        level.effects += [Delete(item, self.place) for item in items]
+        level.effects += [ir.Delete(item, self.place) for item in items]
 
     def _plain_picture(self, text: str) -> Picture:
         picture = read_picture(text)
@@ -181,36 +170,38 @@ class Compiler:
             raise RuleError("`where` belongs to a pattern, or on a line of its own.")
         return picture
 
-    def _assignment(self, level: Level, variable: Variable, name: str, tree: ast.expr) -> Assign:
+    def _assignment(self, level: Level, variable: Variable, name: str, tree: ast.expr) -> ir.Assign:
         kind, value = self.types.attribute(variable.type, name), self.scope.compile(tree)
         fits = value.sample is None or kind.accepts(Attribute.of(value.sample))
-        if isinstance(value, Node) or not fits:
+        if isinstance(value, ir.Node) or not fits:
             raise RuleError(f"{variable.type}.{name} is {kind}, but is given {describe(value)}.")
         self.use(level, value)
-        return Assign(variable, name, Statement(value, ast.unparse(tree), self.place), self.place)
+        return ir.Assign(
+            variable, name, Statement(value, ast.unparse(tree), self.place), self.place
+        )
 
-    def _touch(self, level: Level, variable: Variable) -> None:
-        _check_reach(level, variable)
-        if not variable.made:
+    def _use_node(self, level: Level, variable: Variable) -> None:
+        _check_visible(level, variable)
+        if not variable.created:
             level.kept.add(variable)
 
     def _resolve(
-        self, level: Level, picture: Picture, making: bool
+        self, level: Level, picture: Picture, creating: bool
     ) -> tuple[list[Variable], list[Variable], list[Edge]]:
-        """Each box's variable, those of them that are new, and the edges."""
+        """Returns each box's variable, those of them that are new, and the edges."""
         nodes, new = [], []
         for box in picture.boxes:
             variable = self.scope.names.get(box.name or "")
             if variable is None:
-                variable = Variable(box.name or "_", level=level, made=making)
+                variable = Variable(box.name or "_", level=level, created=creating)
                 new.append(variable)
                 if box.name:
                     self.scope.introduce(box.name, variable)
             elif isinstance(variable, Expression):
                 raise RuleError(f"{box.name} is a value, not a node.")
-            elif variable.made and not making:
+            elif variable.created and not creating:
                 raise RuleError(f"{box.name} is made by this rule, and so cannot be matched.")
-            _check_reach(level, variable)
+            _check_visible(level, variable)
             if box.type is not None:
                 self.types.attributes(box.type)
                 if variable.type not in ("", box.type):
@@ -220,21 +211,21 @@ class Compiler:
         return nodes, new, infer_edges(self.types, nodes, picture.arrows)
 
 
-def _check_reach(level: Level, variable: Variable) -> None:
+def _check_visible(level: Level, variable: Variable) -> None:
     if not level.within(variable.level):
         raise RuleError(f"{variable.name} belongs to another level, which this line is not inside.")
 
 
-def _separate(level: Level, top: Level | None) -> None:
-    """From `level` up to just below `top`, each outer match gets inner matches of its own."""
-    for up in level.ancestry():
+def _unshare(level: Level, top: Level | None) -> None:
+    """Gives each outer match inner matches of its own, from `level` up to below `top`."""
+    for up in level.ancestors():
         if up is top:
             return
         up.shared = False
 
 
 def _sides(text: str) -> tuple[ast.expr, ast.expr]:
-    """Of `a = b`, or of `a += b` and the like."""
+    """Splits `a = b`, or `a += b` and the like, into its target and its value."""
     try:
         statements = ast.parse(text).body
     except (SyntaxError, ValueError, MemoryError):
@@ -248,7 +239,7 @@ def _sides(text: str) -> tuple[ast.expr, ast.expr]:
 
 
 def _keywords(text: str) -> list[tuple[str, ast.expr]]:
-    """Of `a=1, b=2`."""
+    """Splits `a=1, b=2` into names and values."""
     match parse(f"_({text})"):
         case ast.Call(ast.Name(), [], keywords) if all(pair.arg for pair in keywords):
             return [(str(pair.arg), pair.value) for pair in keywords]

@@ -1,6 +1,8 @@
 """The operators and functions of expressions. A value is a tensor with a row for each match."""
 
+import ast
 from collections.abc import Callable
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -8,6 +10,13 @@ from torch import Tensor
 from rgsn import ops
 
 Function = Callable[..., Tensor]
+NUMBERS, TRUTHS = ("int", "float"), ("bool",)
+
+
+class Operator(NamedTuple):
+    sign: str
+    function: Function
+    takes: tuple[str, ...] | None = NUMBERS  # None: any two values of one kind
 
 
 def _real(x: Tensor) -> Tensor:
@@ -21,12 +30,8 @@ def _rowwise(function: Function) -> Function:
         axes = max([x.dim() for x in operands])
         if axes < 2:
             return function(*operands)
-        return function(
-            *(
-                x[:, *[None] * (axes - x.dim())] if 0 < x.dim() < axes else x  # 0: a constant
-                for x in operands
-            )
-        )
+        # A constant has no axes, and broadcasts as it is.
+        return function(*(x[:, *[None] * (axes - x.dim())] if x.dim() else x for x in operands))
 
     return aligned
 
@@ -40,33 +45,34 @@ def _of_vectors(function: Function) -> Function:
     return checked
 
 
-def _whole(compare: Function) -> Function:
-    """Vectors are equal if all their entries are."""
-    return _rowwise(lambda a, b: x.flatten(1).all(1) if (x := compare(a, b)).dim() > 1 else x)
+@_rowwise
+def equal(a: Tensor, b: Tensor) -> Tensor:
+    """Compares row by row. Vectors are equal if all their entries are."""
+    same = a == b
+    return same.flatten(1).all(1) if same.dim() > 1 else same
 
 
-equal = _whole(torch.eq)
-choose = _rowwise(torch.where)
+choose, multiply = _rowwise(torch.where), _rowwise(torch.mul)
+divide = _rowwise(lambda a, b: (a if b.is_floating_point() else _real(a)) / b)
 
-ARITHMETIC: dict[str, Function] = {
-    "+": _rowwise(torch.add),
-    "-": _rowwise(torch.sub),
-    "*": _rowwise(torch.mul),
-    "/": _rowwise(lambda a, b: (a if b.is_floating_point() else _real(a)) / b),
-    "//": _rowwise(torch.floor_divide),
-    "%": _rowwise(torch.remainder),
-    "**": _rowwise(lambda a, b: _real(a) ** b),
-    "<": _rowwise(torch.lt),
-    "<=": _rowwise(torch.le),
-    ">": _rowwise(torch.gt),
-    ">=": _rowwise(torch.ge),
-    "negative": torch.neg,
-}
-EQUALITY: dict[str, Function] = {"==": equal, "!=": lambda a, b: ~equal(a, b)}
-LOGIC: dict[str, Function] = {
-    "and": _rowwise(torch.logical_and),
-    "or": _rowwise(torch.logical_or),
-    "not": torch.logical_not,
+OPERATORS: dict[type[ast.AST], Operator] = {
+    ast.Add: Operator("+", _rowwise(torch.add)),
+    ast.Sub: Operator("-", _rowwise(torch.sub)),
+    ast.Mult: Operator("*", multiply),
+    ast.Div: Operator("/", divide),
+    ast.FloorDiv: Operator("//", _rowwise(torch.floor_divide)),
+    ast.Mod: Operator("%", _rowwise(torch.remainder)),
+    ast.Pow: Operator("**", _rowwise(lambda a, b: _real(a) ** b)),
+    ast.USub: Operator("-", torch.neg),
+    ast.Lt: Operator("<", _rowwise(torch.lt)),
+    ast.LtE: Operator("<=", _rowwise(torch.le)),
+    ast.Gt: Operator(">", _rowwise(torch.gt)),
+    ast.GtE: Operator(">=", _rowwise(torch.ge)),
+    ast.Eq: Operator("==", equal, None),
+    ast.NotEq: Operator("!=", lambda a, b: ~equal(a, b), None),
+    ast.And: Operator("and", _rowwise(torch.logical_and), TRUTHS),
+    ast.Or: Operator("or", _rowwise(torch.logical_or), TRUTHS),
+    ast.Not: Operator("not", torch.logical_not, TRUTHS),
 }
 FUNCTIONS: dict[str, Function] = {
     "abs": lambda x: x.abs(),
@@ -88,7 +94,10 @@ AGGREGATES = ("sum", "mean", "count", "min", "max", "softmax")
 
 
 def reduce(name: str, values: Tensor, groups: Tensor, counts: Tensor) -> Tensor:
-    """Each group's aggregate of its rows, 0 if it has none. A softmax has a value for each row."""
+    """A segment reduction: `values[i]` belongs to `groups[i]`, and an empty group gives 0.
+
+    `counts` has each group's size. A softmax returns a value for each row, not for each group.
+    """
     if name == "softmax":
         values = _real(values)
         powers = (values - reduce("max", values.detach(), groups, counts)[groups]).exp()
@@ -103,4 +112,4 @@ def reduce(name: str, values: Tensor, groups: Tensor, counts: Tensor) -> Tensor:
 
 
 def average(totals: Tensor, counts: Tensor) -> Tensor:
-    return ARITHMETIC["/"](totals, counts.clamp(min=1))
+    return divide(totals, counts.clamp(min=1))

@@ -7,7 +7,7 @@ from rgsn.rewrite.language.typegraph import TypeGraph, arrow, choices
 
 
 def infer_edges(types: TypeGraph, nodes: list[Variable], arrows: list[Arrow]) -> list[Edge]:
-    """Also fills in each variable's type."""
+    """Returns the edges, and fills in each variable's type, by constraint propagation."""
     possible = {node: {node.type} if node.type else set(types.nodes) for node in nodes}
     relations = [[r for r in types.edges if label in (None, r[1])] for _, label, _ in arrows]
     narrowed = True
@@ -23,7 +23,7 @@ def infer_edges(types: TypeGraph, nodes: list[Variable], arrows: list[Arrow]) ->
                 and (source is not target or relation[0] == relation[2])
             ]
             if not relations[place]:
-                ends = (_shown(types, node, possible[node]) for node in (source, target))
+                ends = (_shown(node, possible[node]) for node in (source, target))
                 wanted = f" -{label or ''}-> ".join(ends)
                 raise RuleError(f"No edge type fits {wanted}. {choices(map(arrow, types.edges))}")
             for node, side in (source, 0), (target, 2):
@@ -45,5 +45,5 @@ def infer_edges(types: TypeGraph, nodes: list[Variable], arrows: list[Arrow]) ->
     ]
 
 
-def _shown(types: TypeGraph, node: Variable, possible: set[str]) -> str:
+def _shown(node: Variable, possible: set[str]) -> str:
     return f"{node.name}:{min(possible)}" if len(possible) == 1 else node.name

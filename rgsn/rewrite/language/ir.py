@@ -1,4 +1,4 @@
-"""What a rule is made of, once read: nested levels of patterns, expressions and effects."""
+"""The intermediate representation of a compiled rule: nested levels, expressions and effects."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -8,23 +8,25 @@ from typing import NamedTuple
 from torch import Tensor
 
 from rgsn.graph import Relation
-from rgsn.rewrite.engine.store import Slot
+from rgsn.rewrite.language.typegraph import Slot
 
 FORALL, NON_EMPTY, EXISTS, UNLESS = "forall", "forall>", "exists", "unless"
 
 
 @dataclass(eq=False)
 class Variable:
+    """A node of a pattern."""
+
     name: str
     type: str = ""
     level: "Level | None" = None  # None for a parameter
-    made: bool = False  # by the rule, and so not in the graph that the rule reads
+    created: bool = False  # by the rule, and so not in the graph that it reads
 
 
-# More columns of a match table. They number things, and name no nodes.
+# Columns of a match table that hold row numbers, and not nodes:
 GROUP = Variable("group")  # the outer match that this one extends
 CALL = Variable("call")  # the row of the rule's arguments
-LINK = Variable("link")  # the partners of a row, on one side of a join
+JOIN_KEY = Variable("join key")  # equal for the rows of two tables that a join would pair
 
 
 class Edge(NamedTuple):
@@ -35,18 +37,18 @@ class Edge(NamedTuple):
 
 @dataclass(eq=False, kw_only=True)
 class Expression:
-    """Has one value for each match of its `level`; or, with None, the same for all."""
+    """A value for each match of its `level`, or one for all if that is None."""
 
     level: "Level | None" = None
-    sample: Tensor | None = None  # of its type; None after a user's function, until that is run
+    sample: Tensor | None = None  # a value of its type; None if a user's function decides that
     operands: tuple["Expression", ...] = ()
-    # What it uses, outside its aggregates:
+    # What it uses, not counting the insides of its aggregates:
     variables: frozenset[Variable] = frozenset()
     reads: frozenset[tuple[Variable, str]] = frozenset()
     aggregates: frozenset["Aggregate"] = frozenset()
-    # And inside them too:
+    # And counting them:
     slots: frozenset[Slot] = frozenset()
-    spans: frozenset["Level"] = frozenset()
+    aggregated: frozenset["Level"] = frozenset()  # the levels that it aggregates over
     pure: bool = True  # whether the graph alone decides it
     named: bool = False  # by `let`, and so worth computing once
 
@@ -58,33 +60,45 @@ class Constant(Expression):
 
 @dataclass(eq=False)
 class Argument(Expression):
+    """A parameter of the rule that is not a node."""
+
     name: str
 
 
 @dataclass(eq=False)
 class Node(Expression):
+    """A node used as a value, as in `a != b`."""
+
     variable: Variable
 
 
 @dataclass(eq=False)
 class Read(Expression):
+    """`p.weight`."""
+
     variable: Variable
     slot: Slot
 
 
 @dataclass(eq=False)
 class Has(Expression):
+    """`has(p.weight)`."""
+
     variable: Variable
     slot: Slot
 
 
 @dataclass(eq=False)
 class Call(Expression):
+    """An operator or function, applied to the `operands`."""
+
     function: Callable[..., Tensor]
 
 
 @dataclass(eq=False)
 class Aggregate(Expression):
+    """`sum(…)` and the like, over the matches of a nested level."""
+
     name: str
     over: "Level"
 
@@ -99,6 +113,8 @@ class Statement(NamedTuple):
 
 @dataclass(eq=False)
 class Assign:
+    """`set p.weight = …`, or `delete p.weight`."""
+
     variable: Variable
     name: str
     value: Statement | None  # None takes the attribute away
@@ -111,6 +127,8 @@ class Assign:
 
 @dataclass(eq=False)
 class Create:
+    """`create …`, or with `unless_present`, `ensure …`."""
+
     variables: list[Variable]
     edges: list[Edge]
     values: list[Assign]
@@ -126,7 +144,7 @@ class Delete:
 
 @dataclass(eq=False)
 class Level:
-    """A pattern that extends each match of its parent."""
+    """A pattern with its guards and effects, matched once for each match of its parent."""
 
     kind: str
     place: str
@@ -142,17 +160,19 @@ class Level:
     # Whether outer matches that agree on `key` may share this level's matches and effects.
     shared: bool = True
 
-    def ancestry(self) -> Iterator["Level"]:
-        """Itself first."""
+    def ancestors(self) -> Iterator["Level"]:
+        """This level and those around it, innermost first."""
         level: Level | None = self
         while level is not None:
             yield level
             level = level.parent
 
     def within(self, other: "Level | None") -> bool:
-        return other is None or other in self.ancestry()
+        """Whether this level is `other` or nested in it. None stands for the whole rule."""
+        return other is None or other in self.ancestors()
 
     def walk(self) -> Iterator["Level"]:
+        """This level and all that are nested in it."""
         yield self
         for child in self.children:
             yield from child.walk()
@@ -169,6 +189,6 @@ class Level:
 
     @cached_property
     def ordered(self) -> bool:
-        """Whether the order of its matches shows: in which is chosen, or in new nodes' ids."""
+        """Whether the order of its matches matters: for which is chosen, or for new ids."""
         effects = (effect for level in self.walk() for effect in level.effects)
         return self.kind == EXISTS or any(isinstance(effect, Create) for effect in effects)

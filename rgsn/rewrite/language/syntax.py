@@ -20,6 +20,8 @@ _END = re.compile(r"\s*(?:(?P<more>,)|where\b(?P<guard>.*)|$)")
 
 @dataclass
 class Line:
+    """A logical line, with the lines that are indented under it."""
+
     number: int
     indent: int
     text: str
@@ -49,6 +51,8 @@ class Arrow(NamedTuple):
 
 
 class Picture(NamedTuple):
+    """The nodes and arrows on one line, and the text after its `where`."""
+
     boxes: list[Box]
     arrows: list[Arrow]
     guard: str | None
@@ -56,7 +60,7 @@ class Picture(NamedTuple):
 
 @contextmanager
 def located(place: str) -> Iterator[None]:
-    """Says where in a rule the trouble is."""
+    """Puts `place` in front of the message of a `RuleError` from the block."""
     try:
         yield
     except RuleError as error:
@@ -64,7 +68,7 @@ def located(place: str) -> Iterator[None]:
 
 
 def quoted(name: str) -> str:
-    """A node or edge type's name, as a rule must spell it."""
+    """Spells a node or edge type's `name` as a rule must: in quotes, unless it is one word."""
     return name if re.fullmatch(r"\w+", name) else json.dumps(name, ensure_ascii=False)
 
 
@@ -76,7 +80,7 @@ def unquoted(label: str | None) -> str | None:
 
 
 def read_lines(text: str) -> list[Line]:
-    """A line goes on past a comma at its end, and while a bracket is open."""
+    """Returns the outermost lines. One goes on after a comma, or while a bracket is open."""
     if len(text) > MOST_CHARACTERS:
         raise RuleError(f"A rule may have {MOST_CHARACTERS:,} characters; this has {len(text):,}.")
     stack, depth, unfinished = [Line(0, -1, "")], 0, False

@@ -10,14 +10,18 @@ from torch import Tensor
 from rgsn.graph import Relation
 from rgsn.rewrite.errors import RuleError
 
+Slot = tuple[str, str]  # node type, attribute name
+
 
 class Attribute(NamedTuple):
+    """The type of an attribute: its dtype, and the shape of one node's value."""
+
     dtype: torch.dtype
     shape: tuple[int, ...] = ()
 
     @staticmethod
     def of(values: Tensor) -> "Attribute":
-        """From a tensor with one row for each node."""
+        """The type of a tensor that has one row for each node."""
         return Attribute(values.dtype, tuple(values.shape[1:]))
 
     @property
@@ -29,12 +33,12 @@ class Attribute(NamedTuple):
         return "float" if self.dtype.is_floating_point else "int"
 
     def accepts(self, other: "Attribute") -> bool:
-        """An int may stand for a float, and a scalar for a vector that is full of it."""
+        """Whether `other` can be stored here: an int as a float, a scalar as a vector."""
         fits = other.kind == self.kind or (other.kind, self.kind) == ("int", "float")
         return fits and other.shape in (self.shape, ())
 
     def rows(self, values: Tensor, count: int, what: str) -> Tensor:
-        """`values`, which has no axes, one row or `count` rows, as `count` rows of this type."""
+        """Casts and broadcasts `values` to `count` rows of this type. Errors name `what`."""
         if values.dtype == self.dtype and values.shape == (count, *self.shape):
             return values
         found = Attribute.of(values)
@@ -47,7 +51,7 @@ class Attribute(NamedTuple):
         return values.to(self.dtype).expand(count, *self.shape)
 
     def read(self, given: Any, what: str) -> Tensor:
-        """A user's one value or many. One comes back as a single row."""
+        """Converts a user's value, or sequence of values, to a tensor with a row for each."""
         try:
             values = given if isinstance(given, Tensor) else torch.tensor(np.array(given))
         except (TypeError, ValueError):
@@ -68,13 +72,16 @@ SCALARS = {
 
 
 def vector(width: int, dtype: torch.dtype = torch.float64) -> Attribute:
+    """The type of an attribute that holds `width` numbers of this `dtype`."""
     return Attribute(dtype, (width,))
 
 
 class TypeGraph:
-    """Node types with their attributes, and edge types as (source type, name, target type).
+    """The schema of a graph. Its look-ups raise `RuleError` for an unknown name.
 
-    An attribute is `bool`, `int`, `float` or `vector(width)`.
+    Args:
+        nodes: each node type's attributes, as name: `bool`, `int`, `float` or `vector(width)`.
+        edges: the edge types, each as (source type, name, target type).
     """
 
     def __init__(
@@ -101,7 +108,7 @@ class TypeGraph:
         return known[name]
 
     def relation(self, edge: str | Relation) -> Relation:
-        """An edge type, by its name alone where no other shares it."""
+        """Looks up an edge type. Its name alone will do where no other shares it."""
         found = [relation for relation in self.edges if edge in (relation, relation[1])]
         if len(found) != 1:
             problem = "is ambiguous" if found else "does not exist"
@@ -110,6 +117,7 @@ class TypeGraph:
         return found[0]
 
     def includes(self, other: "TypeGraph") -> bool:
+        """Whether every node type, attribute and edge type of `other` is here too."""
         return other is self or (
             set(other.edges) <= set(self.edges)
             and all(
