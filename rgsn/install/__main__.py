@@ -12,6 +12,7 @@ import subprocess
 import sys
 import sysconfig
 from importlib import metadata
+from subprocess import PIPE, STDOUT
 
 from rgsn.install.nvidia import BUILDS, best_build, list_gpus
 
@@ -38,7 +39,8 @@ def main(argv: list[str] | None = None) -> None:
             pip("install", *requirements)
         install_dgl()
     except subprocess.CalledProcessError as error:
-        sys.exit(f"{error.stderr}rgsn: `pip {' '.join(error.cmd[3:])}` failed.")
+        last_lines = error.output.splitlines()[-25:]
+        sys.exit("\n".join([*last_lines, f"rgsn: `pip {' '.join(error.cmd[3:])}` failed."]))
 
 
 def install_torch(choice: str) -> str:
@@ -46,6 +48,7 @@ def install_torch(choice: str) -> str:
     build, plain = choice, f"torch=={TORCH_VERSION}"
     if choice == "auto":
         build = (best_build(list_gpus()) or "cpu") if sys.platform == "linux" else "pypi"
+    print(f"Installing torch {TORCH_VERSION} ({build}). This can take a few minutes.", flush=True)
     if build not in ("pypi", PYPI_BUILD):
         exact = f"{plain}+{build}"
         index = f"{os.environ.get('RGSN_TORCH_INDEX', TORCH_INDEX)}/{build}"
@@ -74,7 +77,8 @@ def install_dgl() -> None:
     if site.ENABLE_USER_SITE and not os.access(folder, os.W_OK):  # as pip itself would
         folder = site.getusersitepackages()
     foreign = ["--no-deps", "--only-binary", ":all:", "--python-version", "3.11"]
-    pip("install", *foreign, "--upgrade", "--target", folder, f"dgl=={DGL_VERSION}")
+    # Compiled now, or its first import would print a SyntaxWarning.
+    pip("install", *foreign, "--compile", "--upgrade", "--target", folder, f"dgl=={DGL_VERSION}")
 
 
 def installed(package: str) -> str | None:
@@ -88,7 +92,8 @@ def installed(package: str) -> str | None:
 def pip(*arguments: str, check: bool = True) -> bool:
     """Runs this Python's pip in silence, and tells whether it succeeded."""
     command = [sys.executable, "-m", "pip", *arguments]
-    return subprocess.run(command, capture_output=True, text=True, check=check).returncode == 0
+    done = subprocess.run(command, stdout=PIPE, stderr=STDOUT, text=True, check=check)
+    return done.returncode == 0
 
 
 if __name__ == "__main__":

@@ -27,7 +27,7 @@ class Pip:
         failed = any(word in call for word in self.lacks)
         if failed and check:
             raise subprocess.CalledProcessError(
-                1, ["python", "-m", "pip", call], stderr="No wheel\n"
+                1, ["python", "-m", "pip", call], output="No wheel\n"
             )
         return not failed
 
