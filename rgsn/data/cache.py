@@ -1,6 +1,7 @@
 """Built data sets, kept so that parsing or generating one happens once."""
 
 import hashlib
+import os
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -13,14 +14,19 @@ from rgsn.files import digest_files, write_text
 
 # The latest data set stays in memory, for the other jobs of a sweep.
 _latest: dict[tuple[str, str], Dataset] = {}
+BUILDING_CODE = "data/**/*.py", "graph/*.py", "tasks/*.py", "rewrite/**/*.py", "dataset.py"
 CLOCK_TICK = 3 * 10**9  # nanoseconds within which two edits may get one time stamp
 
 
 def cached(name: str, inputs: list[Path], folder: Path, build: Callable[[], Dataset]) -> Dataset:
     """`build()`, or its earlier result if neither `inputs` nor the code that builds has changed."""
-    packages = [Path(__file__).parents[1] / name for name in ("data", "graph", "tasks", "rewrite")]
-    code = sorted(path for package in packages for path in package.rglob("*.py"))
-    key, path = _key([*inputs, *code], folder / f".{name}.key"), folder / f"{name}.pt"
+    root = Path(__file__).parents[1]
+    code = sorted(path for part in BUILDING_CODE for path in root.glob(part))
+    # Names count too: the folders of a partitioned table hold a column's values.
+    base = os.path.commonpath([path.absolute() for path in inputs]) if inputs else ""
+    names = repr([os.path.relpath(path, base) for path in inputs])
+    contents = _hash_contents([*inputs, *code], folder / f".{name}.key")
+    key, path = hashlib.sha256((names + contents).encode()).hexdigest(), folder / f"{name}.pt"
     if (name, key) not in _latest:
         _latest.clear()
         folder.mkdir(parents=True, exist_ok=True)
@@ -29,8 +35,8 @@ def cached(name: str, inputs: list[Path], folder: Path, build: Callable[[], Data
     return _latest[name, key]
 
 
-def _key(files: list[Path], note: Path) -> str:
-    """A hash of their contents. `note` keeps it, so that untouched files are not read again."""
+def _hash_contents(files: list[Path], note: Path) -> str:
+    """A hash of the files' contents. The file `note` keeps it until their time stamps change."""
     now, found = time.time_ns(), [path.stat() for path in files]
     stamps = [(s.st_ino, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for s in found]
     state = hashlib.sha256(repr((files, stamps)).encode()).hexdigest()

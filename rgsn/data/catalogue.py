@@ -8,8 +8,8 @@ from rgsn.data import magnn, standins
 from rgsn.data.cache import cached
 from rgsn.data.fetch import fetch, find
 from rgsn.data.source import Source
+from rgsn.dataset import Dataset
 from rgsn.errors import DataError, SettingError
-from rgsn.graph import Dataset
 from rgsn.settings import Paths, check_name
 
 OGB = ("ogbn-mag", "ogbn-arxiv", "ogbn-products", "ogbn-proteins", "ogbn-papers100M")

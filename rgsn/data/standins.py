@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 
 from rgsn.data.planted import Nodes, degrees, link, lognormal
 from rgsn.data.raw import RawGraph
-from rgsn.graph import SPLITS, Features, Relation
+from rgsn.graph import Features, Relation
+from rgsn.tasks import SPLITS
 
 WIDTH = 128
 # The size of ogbn-mag's venues at some ranks; the others are interpolated.

@@ -4,12 +4,14 @@ from collections.abc import Sequence
 
 import torch
 
-from rgsn.graph import Block, Dataset, metapaths
+from rgsn.dataset import Dataset
+from rgsn.graph import Block, metapaths
 from rgsn.ops import spmm
 from rgsn.records import Statistics
 
 
 def describe(dataset: Dataset, metapath_names: Sequence[str] = ()) -> Statistics:
+    """Counts nodes, features, edges, classes, splits and the named meta-paths' instances."""
     whole, paths = Block.of(dataset.graph), []
     for name in metapath_names:
         path = metapaths.parse(dataset.schema, name)
@@ -26,6 +28,6 @@ def describe(dataset: Dataset, metapath_names: Sequence[str] = ()) -> Statistics
         edges=[(*relation, len(ends[0])) for relation, ends in dataset.given_edges().items()],
         metapaths=paths,
         target=dataset.target,
-        classes=dataset.classes,
+        classes=dataset.task.outputs,
         splits={split: len(ids) for split, ids in dataset.splits.items()},
     )

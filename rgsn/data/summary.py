@@ -1,19 +1,23 @@
 """What a data set was understood to hold, in words."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import torch
 
-from rgsn.graph import Dataset
-from rgsn.graph.dataset import labelled
+from rgsn.dataset import Dataset
 from rgsn.graph.schema import REVERSE
+from rgsn.tasks import Task
+from rgsn.tasks.classes import ClassTask
 
 SHOWN = 12  # classes, and columns of each kind
 
 
 def summary(dataset: Dataset) -> str:
+    """The text that `rgsn data` prints: nodes, edges, task, split, and what was not used."""
     title = f"{dataset.name} ({dataset.origin}), fingerprint {dataset.fingerprint[:12]}"
-    parts = _nodes(dataset), _edges(dataset), _task(dataset), _splits(dataset)
+    parts = [_nodes(dataset), _edges(dataset), _task(dataset.task), _splits(dataset.task)]
+    parts += [iter(["Notes", *(f"  {note}" for note in dataset.notes)])] if dataset.notes else []
     return "\n\n".join([title, *map("\n".join, parts)])
 
 
@@ -38,10 +42,17 @@ def _nodes(dataset: Dataset) -> Iterator[str]:
         yield _line(count, f"{name}: {inputs}; {count - int(linked[name].sum()):,} isolated")
         columns: dict[str, list[str]] = {}
         for fitted in dataset.encoders.get(name, []):
-            size = fitted.get("vocabulary", fitted.get("centre"))
-            note = f" ({len(size):,})" if isinstance(size, list) else " (gaps)" * fitted["gaps"]
-            columns.setdefault(fitted["kind"], []).append(fitted["column"] + note)
+            columns.setdefault(fitted["kind"], []).append(_column(fitted))
         yield from (f"{'':16}{kind}: {_some(names)}" for kind, names in columns.items())
+
+
+def _column(fitted: dict[str, Any]) -> str:
+    """An encoder's column, with its width or its cycles, and whether it has gaps."""
+    values = fitted.get("vocabulary", fitted.get("centre"))
+    width = len(values) if isinstance(values, list) else fitted.get("width")
+    details = [f"{width:,}"] if width is not None else fitted.get("cycles", [])
+    details = [*details, "gaps"] if fitted.get("gaps") else details
+    return fitted["column"] + (f" ({', '.join(details)})" if details else "")
 
 
 def _edges(dataset: Dataset) -> Iterator[str]:
@@ -52,26 +63,28 @@ def _edges(dataset: Dataset) -> Iterator[str]:
         yield _line(len(sources), f"{source} {name} {target}" + " (this way only)" * one_way)
 
 
-def _task(dataset: Dataset) -> Iterator[str]:
-    labels, names = dataset.labels, dataset.class_names or range(dataset.classes)
-    yield (
-        f"Task: {dataset.classes} classes of {dataset.target}"
-        + ", several each" * dataset.multi_label
-    )
-    if dataset.multi_label:
-        sizes = (labels == 1).sum(0)
-    else:
-        sizes = labels[labels >= 0].bincount(minlength=dataset.classes)
+def _task(task: Task) -> Iterator[str]:
+    labels = task.labels[task.is_labelled(task.labels)]
+    if not isinstance(task, ClassTask):
+        yield f"Task: {task.name} on {task.target}"
+        low, middle, high = (
+            float(value) for value in (labels.min(), labels.median(), labels.max())
+        )
+        yield _line(len(labels), f"values from {low:,g} to {high:,g}, with the median {middle:,g}")
+        return
+    names, several = task.class_names or range(task.classes), labels.dim() == 2
+    yield f"Task: {task.classes} classes of {task.target}" + ", several each" * several
+    sizes = (labels == 1).sum(0) if several else labels.bincount(minlength=task.classes)
     order = sizes.argsort(descending=True, stable=True).tolist()
     yield from (_line(int(sizes[index]), str(names[index])) for index in order[:SHOWN])
     if rest := order[SHOWN:]:
         yield _line(int(sizes[rest].sum()), f"in {len(rest):,} smaller classes")
 
 
-def _splits(dataset: Dataset) -> Iterator[str]:
+def _splits(task: Task) -> Iterator[str]:
     yield "Split"
-    yield from (_line(len(ids), split) for split, ids in dataset.splits.items())
-    known = int(labelled(dataset.labels.numpy()).sum())
-    unused = known - sum(map(len, dataset.splits.values()))
-    for count, text in [(unused, "in no split"), (len(dataset.labels) - known, "without a label")]:
+    yield from (_line(len(ids), split) for split, ids in task.splits.items())
+    known = int(task.is_labelled(task.labels).sum())
+    unused = known - sum(map(len, task.splits.values()))
+    for count, text in [(unused, "in no split"), (len(task.labels) - known, "without a label")]:
         yield from [_line(count, text)] if count else []

@@ -3,56 +3,59 @@
 from dataclasses import replace
 from typing import TypeAlias
 
-import pyarrow.compute as pc
 import torch
 import torch.nn.functional as F
 from dgl import DGLGraph
 from torch import Tensor
 
-from rgsn.data.own import Description, like_dgl, like_tables
+from rgsn.data.graphs.read import is_graph
+from rgsn.data.newer import read_like
+from rgsn.data.own import Description
 from rgsn.dataset import Dataset
 from rgsn.errors import DataError
 from rgsn.graph import Block, DeviceGraph
-from rgsn.graph.attributed import Earlier
 from rgsn.graph.features import dense
 from rgsn.infer.newcomers import input_vectors, start_from_neighbours, typical_rows
 from rgsn.nn import Network
-from rgsn.predictor.frames import ids_of
+from rgsn.predictor.matching import matched, places_in, with_training_ids
 from rgsn.rewrite import with_relations
 from rgsn.runs.checkpoint import network_with
 from rgsn.settings import Settings
 from rgsn.train.side import attach_side
 
-Newer: TypeAlias = Description | DGLGraph | Dataset
+Newer: TypeAlias = Description | DGLGraph | Dataset  # or a graph of PyG
 
 
-def read_newer(newer: Newer, trained_on: Dataset, features: str = "feat") -> Dataset:
-    """With the scalers, vocabularies and patterns of training."""
-    if isinstance(newer, DGLGraph):
-        newer = like_dgl(newer, trained_on, features)
-    elif not isinstance(newer, Dataset):
-        newer = like_tables(newer, trained_on)
-    if missing := {n: p for n, p in trained_on.patterns.items() if n not in newer.graph.etypes}:
-        newer = with_relations(newer, missing)
-    if newer.encoders != trained_on.encoders:
+def read_newer(newer: Newer, trained_on: Dataset, features: str | None = None) -> Dataset:
+    """Reads newer tables or a newer graph, with the scalers, vocabularies and patterns of training.
+
+    The result has no labels. Its `notes` say how many nodes are new.
+    """
+    dataset = newer if isinstance(newer, Dataset) else read_like(newer, trained_on, features)
+    if missing := {n: p for n, p in trained_on.patterns.items() if n not in dataset.graph.etypes}:
+        dataset = with_relations(dataset, missing)
+    if dataset.encoders != trained_on.encoders:
         raise DataError(
-            "This data set has scalers and vocabularies of its own. Give its description instead, "
-            "so that those of training are applied."
+            "This data set has scalers and vocabularies of its own. Give its description or its "
+            "DGL or PyG graph instead, so that those of training are applied."
         )
-    found, wanted = _outline(newer), _outline(trained_on)
+    found, wanted = _outline(dataset), _outline(trained_on)
     if found != wanted:
         parts = [f"lacks {p}" for p in wanted if p not in found]
         parts += [f"has {p}" for p in found if p not in wanted]
         raise DataError(f"Unlike the graph of training, this one {'; '.join(parts)}.")
     # Whether features are projected was decided by the form that they had in training.
     like = trained_on.features
-    kept = {n: dense(x) if isinstance(like[n], Tensor) else x for n, x in newer.features.items()}
-    earlier = Earlier(trained_on, _places(trained_on, newer, newer.target))
-    task = trained_on.task.unlabelled(newer.counts[newer.target])
-    return replace(newer, features=kept, task=task, earlier=earlier)
+    kept = {n: dense(x) if isinstance(like[n], Tensor) else x for n, x in dataset.features.items()}
+    task = trained_on.task.unlabelled(dataset.counts[dataset.target])
+    dataset = replace(dataset, features=kept, task=task)
+    if is_graph(newer):
+        dataset = with_training_ids(dataset, trained_on)
+    return matched(dataset, trained_on)
 
 
 def _outline(dataset: Dataset) -> list[str]:
+    """All that a newer graph must share with that of training, in words."""
     return [
         f"its labels on {dataset.target}",
         *(f"the node type {name}" for name in sorted(dataset.schema.node_types)),
@@ -66,12 +69,15 @@ def _outline(dataset: Dataset) -> list[str]:
 def transfer(
     network: Network, settings: Settings, trained_on: Dataset, newer: Dataset, graph: DeviceGraph
 ) -> Network:
-    """Known ids keep their learned rows, and the others start from their neighbours."""
+    """A copy of `network` whose per-node weights fit the `newer` graph.
+
+    A known node keeps its learned vector. A new one starts as the mean of its neighbours'.
+    """
     state, layout, inputs = network.state_dict(), network.layout, network.inputs
     whole = Block.of(newer.graph).to(graph.device)
 
-    def carried(tables: dict[str, Tensor], known: dict[str, Tensor]) -> dict[str, Tensor]:
-        places = {name: _places(trained_on, newer, name).to(graph.device) for name in tables}
+    def carry_over(tables: dict[str, Tensor], known: dict[str, Tensor]) -> dict[str, Tensor]:
+        places = {name: places_in(trained_on, newer, name).to(graph.device) for name in tables}
         typical = typical_rows(tables)
         rows = {n: torch.cat([tables[n], typical[n][None]])[places[n]] for n in tables}
         newcomers = {name: (found < 0).nonzero()[:, 0] for name, found in places.items()}
@@ -83,11 +89,11 @@ def transfer(
         for name in graph.features
         if inputs.tables
     }
-    for index, rows in enumerate(carried(inputs.tables, featured).values()):
+    for index, rows in enumerate(carry_over(inputs.tables, featured).values()):
         state[f"inputs.table_list.{index}"] = rows
     layout = replace(layout, table_rows={name: newer.counts[name] for name in layout.table_rows})
     if network.appended is not None:
-        (state["appended"],) = carried({layout.target: network.appended}, {}).values()
+        (state["appended"],) = carry_over({layout.target: network.appended}, {}).values()
         layout = replace(layout, appended=tuple(state["appended"].shape))
     if network.side is not None and network.side.known is not None:
         assert newer.earlier is not None
@@ -97,9 +103,3 @@ def transfer(
     moved = network_with(state, layout, settings)
     attach_side(moved, newer)
     return moved
-
-
-def _places(trained_on: Dataset, newer: Dataset, name: str) -> Tensor:
-    """Each of the newer graph's nodes' number in training; -1 for a new one."""
-    new, old = (ids_of(dataset, name).cast("large_string") for dataset in (newer, trained_on))
-    return torch.tensor(pc.index_in(new, old).fill_null(-1).to_numpy()).long()

@@ -75,7 +75,7 @@ def test_ogb_s_layout_reads_as_ogb_itself_reads_it(load, monkeypatch):
     dataset = load("ogbn-arxiv")
     assert edge_set(dataset.graph, "cites") == set(map(tuple, arxiv["edge_index"].T.tolist()))
     assert np.array_equal(dataset.features["paper"], arxiv["node_feat"])
-    assert (dataset.classes, dataset.origin) == (40, "published")
+    assert (dataset.task.classes, dataset.origin) == (40, "published")
 
 
 def test_magnn_s_archive(server, tmp_path):

@@ -13,8 +13,9 @@ from pyarrow import csv
 from rgsn.data.raw import RawGraph
 from rgsn.data.source import reading
 from rgsn.errors import DataError
-from rgsn.graph import SPLITS, Features, Relation, check_ids
-from rgsn.graph.dataset import MOST_CLASSES
+from rgsn.graph import Features, Relation, check_ids
+from rgsn.tasks import SPLITS
+from rgsn.tasks.classes import MOST_CLASSES
 
 
 class Rows(NamedTuple):

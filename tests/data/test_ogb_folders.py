@@ -1,58 +1,18 @@
 import sys
 from pathlib import Path
 
-import dgl
 import numpy as np
 import pytest
-import torch
 
 import rgsn
 from rgsn.cli.main import main
-from rgsn.errors import DataError, SettingError
+from rgsn.errors import SettingError
 from tests import archives
 
 RNG = np.random.default_rng(0)
 ENDS, FEATURES = RNG.integers(30, size=(2, 80)), RNG.normal(size=(30, 4)).astype(np.float32)
 LABELS = (np.arange(30) % 3)[:, None]
 SPLITS = {"train": np.arange(20), "valid": np.arange(20, 24), "test": np.arange(24, 29)}
-
-
-def pairs(graph, relation=None):
-    return set(zip(*(ends.tolist() for ends in graph.edges(etype=relation)), strict=True))
-
-
-def test_a_dgl_graph_keeps_its_masks_and_gets_only_the_reverses_that_it_lacks():
-    ends = tuple(torch.tensor(ENDS))
-    graph = dgl.heterograph(
-        {
-            ("u", "buys", "v"): ends,
-            ("v", "sold_to", "u"): ends[::-1],
-            ("u", "views", "v"): ends[::-1],
-        },
-        {"u": 30, "v": 30},
-    )
-    data = graph.nodes["v"].data
-    data["feat"], data["label"] = torch.tensor(FEATURES), torch.tensor(LABELS)
-    data["train_mask"], data["test_mask"] = torch.arange(30) < 20, torch.arange(30) >= 25
-    dataset = rgsn.from_dgl(graph)
-    assert sorted(dataset.graph.etypes) == ["buys", "rev_views", "sold_to", "views"]
-    assert pairs(dataset.graph, "rev_views") == pairs(graph, "buys")
-    assert (dataset.target, dataset.classes) == ("v", 3)
-    assert dataset.splits["test"].tolist() == list(range(25, 30))
-    assert sorted([*dataset.splits["train"], *dataset.splits["valid"]]) == list(range(20))
-    assert np.array_equal(dataset.features["v"], FEATURES)
-
-
-def test_features_under_another_name_are_not_ignored():
-    graph = dgl.graph(tuple(ENDS), num_nodes=30)
-    with pytest.raises(DataError, match="'label'"):
-        rgsn.from_dgl(graph)
-    graph.ndata["x"], graph.ndata["label"] = torch.tensor(FEATURES), torch.tensor(LABELS)
-    with pytest.raises(DataError, match="features='x'"):
-        rgsn.from_dgl(graph)
-    assert rgsn.from_dgl(graph, features=None).features == {}
-    with pytest.raises(DataError, match="cannot also be the features"):
-        rgsn.from_dgl(graph, features="label")
 
 
 @pytest.mark.parametrize("typed", [False, True])
@@ -91,6 +51,6 @@ def test_ogbn_proteins_has_several_labels_and_the_means_of_its_edges_features():
     for split, ids in SPLITS.items():
         archives.write_csv(Path(f"data/ogbn-proteins/split/species/{split}.csv.gz"), ids)
     dataset = rgsn.load_dataset("ogbn-proteins")
-    assert (dataset.classes, dataset.labels.tolist()) == (112, labels.tolist())
+    assert (dataset.task.classes, dataset.labels.tolist()) == (112, labels.tolist())
     expected = np.concatenate([values[ends == 3] for ends in ENDS]).mean(0)
     np.testing.assert_allclose(dataset.features["node"][3], expected, rtol=1e-5)

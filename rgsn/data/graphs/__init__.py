@@ -1,0 +1,1 @@
+"""Data sets from the graph objects of DGL and PyTorch Geometric."""
