@@ -9,14 +9,18 @@ TORCH ?= auto
 VENV ?= .venv
 BIN := $(VENV)/bin
 RESULTS :=
-OPTIONS = $(RESULTS) $(if $(DATASET),dataset=$(DATASET)) $(if $(SEEDS),seeds=$(SEEDS)) $(ARGS)
+OPTIONS = $(RESULTS) $(if $(DATASET),dataset=$(DATASET)) $(if $(SEEDS),seeds=$(SEEDS))
 
 INSTALL = $(BIN)/python -m rgsn.install --torch $(TORCH) --constraint constraints.txt --editable
 # One short run compiles the CPU's kernels, so that the first real command need not.
-COMPILE_KERNELS = $(BIN)/rgsn train device=cpu train.epochs=1 tricks.flag=true checkpoint=false \
-	wandb.mode=disabled paths.runs=$(VENV)/first-run paths.cache=$(VENV)/first-run >/dev/null
+COMPILE_KERNELS = RGSN_ARGS= $(BIN)/rgsn train device=cpu train.epochs=1 tricks.flag=true \
+	checkpoint=false wandb.mode=disabled paths.runs=$(VENV)/first-run paths.cache=$(VENV)/first-run >/dev/null
 
 TABLES := table1 table2 table3 table4 table5 table6
+
+# rgsn reads ARGS from the environment, so that neither make nor a shell changes a ' or a $ in it.
+unexport ARGS
+$(TABLES) figures all report doctor: export RGSN_ARGS := $(value ARGS)
 
 .PHONY: help setup quickstart $(TABLES) figures all beyond report dashboard sync benchmark \
 	doctor gpu-check test lint format constraints
@@ -45,10 +49,10 @@ all: $(VENV)/.installed ## Every table and figure; goes on where it stopped
 	$(BIN)/rgsn all $(OPTIONS)
 
 beyond: $(VENV)/.installed ## rgsn-plus on four graphs, and what each of its ideas gains
-	$(BIN)/python -m experiments.beyond $(OPTIONS)
+	$(BIN)/python -m experiments.beyond $(OPTIONS) $(ARGS)
 
 report: $(VENV)/.installed ## Render every table again from its records
-	$(BIN)/rgsn report $(ARGS)
+	$(BIN)/rgsn report
 
 dashboard: $(VENV)/.installed-dev ## Build the W&B workspace and report
 	$(BIN)/python -m experiments.dashboard $(ARGS)
@@ -60,7 +64,7 @@ benchmark: $(VENV)/.installed-dev ## Time everything beside DGL and PyG; SUITES=
 	$(BIN)/python -m scripts.benchmark $(SUITES) $(ARGS)
 
 doctor: $(VENV)/.installed ## Which device will be used and why
-	$(BIN)/rgsn doctor $(ARGS)
+	$(BIN)/rgsn doctor
 
 gpu-check: $(VENV)/.installed-dev ## Test, train and time on the GPU; ARGS="--device cpu" without one
 	$(BIN)/python -m scripts.gpu_check $(ARGS)

@@ -27,6 +27,7 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 GPU = pytest.param("cuda", marks=pytest.mark.gpu)
+TRITON = pytest.param("triton", marks=[pytest.mark.gpu] if torch.cuda.is_available() else [])
 
 
 def pytest_runtest_setup(item):
@@ -59,7 +60,7 @@ def device(request):
     return torch.device(request.param)
 
 
-@pytest.fixture(params=["numba", "triton"])
+@pytest.fixture(params=["numba", TRITON])
 def kernel_device(request, monkeypatch):
     """Runs a test on both sets of kernels: Triton's on a GPU, or else in its interpreter."""
     if request.param == "numba":

@@ -39,7 +39,7 @@ def main(arguments: list[str]) -> None:
     if gpus:
         missing = " and ".join(missing_for_triton())
         _show("Triton", f"needs {missing}" if missing else "has a C compiler and Python's headers")
-    failures.run_each({"DGL": _check_dgl, "Device": lambda: _check_device(name)})
+    failures.run_each({"DGL check": _check_dgl, "Device check": lambda: _check_device(name)})
 
 
 def kernel_error(device: torch.device) -> float:
