@@ -5,48 +5,61 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
+import pyarrow.compute as pc
 import torch
+from numpy.typing import NDArray
 
+from rgsn.data.checks import Input, check_classes, find_leak
 from rgsn.data.raw import RawGraph
 from rgsn.data.tables import values
+from rgsn.data.tables.columns import key_of
 from rgsn.data.tables.encoders import Encoder, encode
+from rgsn.data.tables.file import File
 from rgsn.data.tables.links import link
-from rgsn.data.tables.read import Table, key_of
-from rgsn.data.tables.spec import File, Spec
+from rgsn.data.tables.read import Table, is_list
+from rgsn.data.tables.spec import Spec
 from rgsn.data.tables.task import read_labels, read_splits
+from rgsn.dataset import Dataset
 from rgsn.errors import DataError
-from rgsn.graph import Dataset, Features
+from rgsn.graph import Features
 from rgsn.graph.ids import Ids
 from rgsn.rewrite import with_relations
 
 
 def build(spec: Spec, name: str, like: Dataset | None = None) -> Dataset:
-    """With `like`, its scalers and vocabularies are applied, and no label or split is read."""
+    """Reads the tables that `spec` describes.
+
+    With `like`, its scalers and vocabularies are applied, and no label or split is read.
+    """
     _check_label_is_unused(spec)
     tables = _read_tables(spec, like)
+    notes = [note for table in tables.values() for note in table.notes]
     ids, edges = link(spec, tables)
+    own = {node: tables[entry.file] for node, entry in spec.nodes.items() if entry.file}
+    del tables  # the edges' text is as large as the graph that is built next
     features, encoders, attributes = dict[str, Features](), {}, {}
-    for node, entry in spec.nodes.items():
-        if entry.file is None:
-            continue
-        table = tables[entry.file]
+    for node, table in own.items():
+        entry = spec.nodes[node]
         if not len(table):
             raise DataError(f"{table.title} has no rows.")
         wanted = like.encoders.get(node) if like else list(_columns(spec, node, table))
         if wanted:
             fit = None if like else entry.vocabulary
             features[node], encoders[node] = encode(table, wanted, spec.decimal, fit)
-        if entry.attributes:
-            columns = {c: values.numbers(table, c, spec.decimal) for c in entry.attributes}
-            attributes[node] = {column: torch.tensor(x) for column, x in columns.items()}
+        if columns := _attributes(spec, node, table):
+            attributes[node] = {
+                column: torch.tensor(values.numbers(table, column, spec.decimal))
+                for column in columns
+            }
     target = spec.task.node
     if like:
-        labels, names, splits = np.full(len(ids[target]), -1), like.class_names, {}
+        labels, splits = np.full(len(ids[target]), -1), {}
+        names = getattr(like.task, "class_names", [])
     else:
-        table = tables[_target_file(spec)]
-        labels, names = read_labels(table, spec.task)
-        splits = read_splits(table, spec.task.split, labels, spec.decimal)
-    del tables, table  # their text is as large as the graph that is built next
+        labels, names, gaps = read_labels(own[target], spec.task)
+        check_classes(labels, f"{own[target].title}, column {spec.task.label}")
+        splits = read_splits(own[target], spec.task.split, labels, spec.decimal)
+        notes += gaps
     counts = {node: len(text) for node, text in ids.items()}
     one_way = frozenset(entry.relation for entry in spec.edges if not entry.reverse)
     raw = RawGraph(
@@ -57,8 +70,12 @@ def build(spec: Spec, name: str, like: Dataset | None = None) -> Dataset:
         attributes=attributes,
         ids={node: Ids.of(text) for node, text in ids.items()},
         encoders=encoders,
+        notes=notes,
     )
-    return dataset if like else with_relations(dataset, spec.relations)
+    if not like:
+        dataset = with_relations(dataset, spec.relations)
+        _check_label_is_not_copied(spec, dataset, labels, own)
+    return dataset
 
 
 def _target_file(spec: Spec) -> File:
@@ -93,10 +110,7 @@ def _read_tables(spec: Spec, like: Dataset | None) -> dict[File, Table]:
             raise DataError(f"{spec.title}: {name} had features in training, but has no file.")
     if not like:
         wanted[_target_file(spec)] += filter(None, [spec.task.label, spec.task.split.column])
-    return {
-        file: Table.read(file.source, columns, encoding=spec.encoding, title=file.title)
-        for file, columns in wanted.items()
-    }
+    return {file: Table.read(file, columns) for file, columns in wanted.items()}
 
 
 def _check_label_is_unused(spec: Spec) -> None:
@@ -108,15 +122,68 @@ def _check_label_is_unused(spec: Spec) -> None:
             )
 
 
+def _check_label_is_not_copied(
+    spec: Spec, dataset: Dataset, labels: NDArray, tables: dict[str, Table]
+) -> None:
+    def columns(node: str) -> Iterator[Input]:
+        """Unlike the features, these have names, and tell a blank from a value."""
+        names = [e["column"] for e in dataset.encoders.get(node, []) if e["kind"] != "vector"]
+        for column in (*names, *dataset.attributes.get(node, ())):
+            table = tables[node]
+            # With many more values than classes in its first rows, a column is no copy.
+            most = 2 * dataset.task.outputs + len(values.GAPS)
+            plain = labels.ndim == 1 and not is_list(table[column])
+            if plain and len(table[column][: 4 * most].unique()) > most:
+                continue
+            items, rows = table.items(column, spec.task.separator)
+            codes = items.combine_chunks().dictionary_encode()
+            gaps = np.asarray(pc.is_in(pc.utf8_lower(codes.dictionary), values.GAPS))
+            kept = ~gaps[numbers := codes.indices.to_numpy()]
+            yield Input(node, f"the column {column}", rows[kept], numbers[kept])
+
+    files: dict[str, str] = dict.fromkeys(spec.relations, "a pattern")
+    files |= {node: table.title for node, table in tables.items()}
+    for name in {entry.relation[1] for entry in spec.edges}:
+        files[name] = " and ".join({e.file.title: 0 for e in spec.edges if e.relation[1] == name})
+    task = spec.task
+    if leak := find_leak(dataset, task.node, labels, columns, task.allow):
+        raise DataError(
+            f"The label {task.label} is copied by {leak.description}, from {files[leak.name]}: "
+            "the two match one to "
+            "one, so the model would be handed the answer. Leave it out or, if it is truly known "
+            f"before the label is, set `allow: [{leak.name}]` under predict."
+        )
+
+
+def _other_jobs(spec: Spec, node: str) -> set[str]:
+    """The keys of the columns of a type's table that `*` passes over."""
+    file = spec.nodes[node].file
+    taken = {key_of(column) for other, column, _ in _uses(spec) if other is file}
+    if file is _target_file(spec):
+        taken |= {key_of(spec.task.label), key_of(spec.task.split.column or "")}
+    return taken
+
+
 def _columns(spec: Spec, node: str, table: Table) -> Iterator[Encoder]:
-    """A name with `*` leaves out the columns that have another job."""
-    entry, task = spec.nodes[node], spec.task
-    taken = {key_of(column) for file, column, _ in _uses(spec) if file is entry.file}
-    if entry.file is _target_file(spec):
-        taken |= {key_of(task.label), key_of(task.split.column or "")}
+    """The kind and the column of each feature."""
+    entry, taken = spec.nodes[node], _other_jobs(spec, node)
     for kind, name in dict.fromkeys(entry.features):
         columns = table.matching(name)
         if "*" in name:
             columns = [column for column in columns if key_of(column) not in taken]
             taken.update(map(key_of, columns))
-        yield from ({"kind": kind, "column": column} for column in columns)
+        extra = {"format": entry.date_format} if kind == "date" and entry.date_format else {}
+        yield from ({"kind": kind, "column": column} | extra for column in columns)
+
+
+def _attributes(spec: Spec, node: str, table: Table) -> list[str]:
+    """The columns that patterns may test. They may be numeric features as well."""
+    entry = spec.nodes[node]
+    numeric = {key_of(column) for kind, column in entry.features if kind == "numeric"}
+    taken = _other_jobs(spec, node) - numeric
+    return [
+        column
+        for name in entry.attributes
+        for column in (table.matching(name) if "*" in name else [name])
+        if "*" not in name or key_of(column) not in taken
+    ]

@@ -1,10 +1,14 @@
-"""Delimited text as people save it: any usual separator, titles above the header, empty rows."""
+"""Reading delimited text so that every line is a row, part of one, the header or a reported note.
+
+Arrow reads a file in which each line is one row. The csv module reads any other, record by record.
+"""
 
 import csv
 import io
-from collections.abc import Callable
-from pathlib import Path
-from typing import NamedTuple
+import re
+from collections.abc import Iterator
+from itertools import islice
+from typing import NoReturn
 
 import numpy as np
 import pyarrow as pa
@@ -12,114 +16,182 @@ import pyarrow.compute as pc
 import pyarrow.csv
 from numpy.typing import NDArray
 
+from rgsn.data.tables.columns import Cells, Request, quoted
+from rgsn.data.tables.file import File
+from rgsn.data.tables.header import UNIT, Header, comment_marks, dialect, find_header
 from rgsn.errors import DataError
 
-SEPARATORS = ",;\t|"
 MOST_TITLE_LINES = 100
 BLOCK = 2**24  # bytes parsed at a time, and so the longest row
+BATCH = 2**14  # rows that are held as Python strings
+SHOWN_LINES = 5
 
 
-class Header(NamedTuple):
-    names: list[str]
-    separator: str
-    lines_above: int
+def read_delimited(title: str, data: bytes, file: File, request: Request) -> Cells:
+    """The requested columns of UTF-8 text, as text."""
+    csv.field_size_limit(max(BLOCK, csv.field_size_limit()))
+    data = data.removeprefix("\ufeff".encode())
+    lines = list(islice(_lines(data), (file.skip or 0) + MOST_TITLE_LINES + 2))
+    header = find_header(title, lines, file, request)
+    chosen = request.positions(title, header.names)
+    body = _Body(title, data[len("".join(lines[: header.start]).encode()) :], file, header)
+    body.skipped += [(n, line) for n, line in enumerate(lines[: header.above], 1) if line.strip()]
+    columns, rows = body.read(list(chosen.values()))
+    if file.header is None and len(columns) > 1:
+        _check_header_is_not_repeated(
+            title, [header.names[i] for i in chosen.values()], columns, rows
+        )
+    named = dict(zip(chosen, columns, strict=True))
+    return Cells(title, named, rows, header.separator, _notes(title, body.skipped))
 
 
-def find_header(path: Path, encoding: str, share_named: Callable[[list[str]], float]) -> Header:
-    """The first line that names all the wanted columns, or else the one that comes closest."""
-    best, best_rank = Header([], ",", 0), (0.0, 0)
-    with io.TextIOWrapper(pa.input_stream(path), encoding) as file:
-        for above in range(MOST_TITLE_LINES + 1):
-            line = file.readline(BLOCK).lstrip("\ufeff")
-            for separator in SEPARATORS:
-                names = _cells(line, separator)
-                if (rank := (share_named(names), sum(map(bool, names)))) > best_rank:
-                    best, best_rank = Header(names, separator, above), rank
-            if best_rank > (1, 1):  # a line with one cell may be a title
-                break
-    return best
+class _Body:
+    """The lines below the header."""
+
+    def __init__(self, title: str, data: bytes, file: File, header: Header) -> None:
+        self.title, self.file, self.header, self.width = title, file, header, len(header.names)
+        self.separator = header.separator if len(header.separator.encode()) == 1 else UNIT
+        self.skipped: list[tuple[int, str]] = []  # titles and comments, with their rows' numbers
+        if self.separator == UNIT:
+            data = data.replace(header.separator.encode(), UNIT.encode())
+        self.data = data.replace(b"\t", b" ") if self.separator == " " else data
+        self.quoted = file.quote is not False and b'"' in data
+        # RFC 4180, with spaces allowed around a quoted cell and quotes inside an unquoted one.
+        ends = re.escape(self.separator) + r"\r\n"
+        pad = "" if self.separator == " " else " *+"
+        cell = rf'{pad}(?:"(?:[^"]++|"")*+"{pad}|(?!")[^{ends}]*+)'
+        self.well_quoted = re.compile(rf"(?:{cell}[{ends}])*+{cell}".encode()).fullmatch
+        if self.quoted and b'\\"' in data and not self.well_quoted(self.data):
+            # Spark and R's write.table escape a quote with a backslash.
+            doubled = re.sub(rb'\\([\\"])', lambda m: m[1].replace(b'"', b'""'), self.data)
+            self.data = doubled if self.well_quoted(doubled) else self.data
+
+    def read(self, positions: list[int]) -> tuple[list[pa.ChunkedArray], NDArray]:
+        """Those columns, less the empty rows; and each row's number in a spreadsheet."""
+        columns, rows = self._by_arrow(positions) or self._by_records(positions)
+        if self.separator == UNIT and self.quoted:
+            columns = [pc.replace_substring(c, UNIT, self.header.separator) for c in columns]
+        return columns, rows
+
+    def _by_arrow(self, positions: list[int]) -> tuple[list[pa.ChunkedArray], NDArray] | None:
+        """None unless each line is exactly one row."""
+        data, names = self.data, [str(number) for number in range(self.width)]
+        for mark in map(str.encode, comment_marks(self.file)):
+            if mark in data and (data.startswith(mark) or b"\n" + mark in data):
+                return None
+        if self.quoted and self.separator != " " and b' "' in data:
+            padded = rb'(?m)(^|%b) +"' % re.escape(self.separator).encode()
+            if pc.match_substring_regex(pa.scalar(data, pa.large_binary()), padded).as_py():
+                return None
+        try:
+            table = pyarrow.csv.read_csv(
+                pa.py_buffer(data),
+                pyarrow.csv.ReadOptions(block_size=BLOCK, column_names=names),
+                pyarrow.csv.ParseOptions(
+                    delimiter=self.separator,
+                    quote_char=self.quoted and '"',
+                    ignore_empty_lines=False,
+                ),
+                pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
+            )
+        except pa.ArrowInvalid:
+            return None
+        if len(table) != data.count(b"\n") + (not data.endswith(b"\n")):
+            return None
+        filled = np.concatenate([_filled(batch) for batch in table.to_batches()])
+        table = table.select(positions)
+        rows = np.flatnonzero(filled) + self.header.start + 1
+        return (table if filled.all() else table.filter(filled)).columns, rows
+
+    def _by_records(self, positions: list[int]) -> tuple[list[pa.ChunkedArray], NDArray]:
+        records, rows, batches = self._records(), [np.zeros(0, int)], []
+        while batch := list(islice(records, BATCH)):
+            rows.append(np.array([row for row, _ in batch]))
+            cells = list(zip(*(record for _, record in batch), strict=False))
+            batches.append([pa.array(cells[at], pa.large_string()) for at in positions])
+        chunks = [[batch[index] for batch in batches] for index in range(len(positions))]
+        return [pa.chunked_array(c, pa.large_string()) for c in chunks], np.concatenate(rows)
+
+    def _records(self) -> Iterator[tuple[int, list[str]]]:
+        """Each row that holds something, with its number."""
+        row, marks, record = self.header.start, comment_marks(self.file), list[str]()
+        doubtful, sure = list[tuple[int, int]](), 0  # records of several lines
+
+        def lines() -> Iterator[str]:
+            nonlocal row
+            for line in _lines(self.data):
+                if not record:
+                    row += 1
+                    if line.startswith(marks) and self._is_comment(row, line):
+                        self.skipped.append((row, line.replace(UNIT, self.header.separator)))
+                        continue
+                record.append(line)
+                yield line
+
+        try:
+            for cells in csv.reader(lines(), **dialect(self.separator, self.file)):
+                if len(record) > 1 and not self.well_quoted("".join(record).encode()):
+                    self._refuse_quote(row, "is opened and never closed at the end of a cell")
+                elif len(record) > 1 and self._look_like_rows(record):
+                    doubtful.append((row, len(record)))
+                elif len(record) > 1:
+                    sure += 1
+                record.clear()
+                if "".join(cells).strip():
+                    yield row, cells if len(cells) == self.width else self._fitted(row, cells)
+        except csv.Error:  # a cell above the limit
+            self._refuse_quote(row, "is opened and never closed")
+        # Where cells of several lines are common, a few look like rows by chance.
+        if self.file.quote is None and len(doubtful) > sure / 2:
+            row, count = doubtful[0]
+            why = f"joins {count:,} lines that look like rows"
+            self._refuse_quote(row, f"{why}. If they are one cell, set `quote: true`")
+
+    def _is_comment(self, row: int, line: str) -> bool:
+        """Unless `comment` is set, `#ff0000,red` is a row if it has the shape of one."""
+        cells = next(csv.reader([line], **dialect(self.separator, self.file)))
+        if self.file.comment or (len(cells) != self.width and not line.count('"') % 2):
+            return True
+        if not re.match(r"[#%]+\s", line):
+            return False
+        if len(cells) == self.width and all(
+            not above.startswith(line[0]) for _, above in self.skipped
+        ):
+            why = f"{quoted(line)} may be a comment or a row. Set `comment: '{line[0]}'` or `false`"
+            self._refuse(row, why)
+        return True
+
+    def _fitted(self, row: int, cells: list[str]) -> list[str]:
+        """Blank cells beyond the last column do no harm."""
+        if len(cells) < self.width or "".join(cells[self.width :]).strip():
+            under = "in a table" if self.file.header is False else "under a header"
+            self._refuse(
+                row,
+                f"{len(cells)} cells {under} of {self.width}. "
+                f"A cell that holds {self.header.separator!r} needs quotes",
+            )
+        return cells
+
+    def _look_like_rows(self, lines: list[str]) -> bool:
+        """Whether a record's lines would each be a row without two stray quotes that pair up."""
+        separator, marks = self.separator.strip(" ") or None, comment_marks(self.file)
+        data = [line for line in lines if line.strip() and not line.startswith(marks)]
+        widths = [len(line.split(separator)) for line in data]
+        # The first and the last may have separators inside quotes.
+        plain = set(widths[1:-1] or [min(widths, default=0)])
+        return len(data) > 1 and min(widths) >= self.width and plain <= {self.width}
+
+    def _refuse_quote(self, row: int, why: str) -> NoReturn:
+        self._refuse(
+            row, f"a quotation mark {why}. If quotes are plain text here, set `quote: false`"
+        )
+
+    def _refuse(self, row: int, why: str) -> NoReturn:
+        raise DataError(f"{self.title}, row {row}: {why}.")
 
 
-def _cells(line: str, separator: str) -> list[str]:
-    try:
-        return [
-            cell.strip()
-            for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-        ]
-    except csv.Error:  # a cell too long to be a name
-        return []
-
-
-def read_cells(
-    path: Path, encoding: str, header: Header, positions: list[int]
-) -> tuple[list[pa.ChunkedArray], NDArray]:
-    """Those columns as text, less the empty rows; and each row's number in a spreadsheet."""
-    try:
-        table, skipped = _parse(path, encoding, header), list[int]()
-    except pa.ArrowInvalid:
-        table, skipped = _parse_row_by_row(path, encoding, header)
-    filled = np.concatenate([np.zeros(0, bool), *map(_filled, table.to_batches())])
-    rows, first = np.flatnonzero(filled), header.lines_above + 2
-    if skipped:
-        rows += np.searchsorted(np.array(skipped) - first - np.arange(len(skipped)), rows, "right")
-    rows += first
-    last = table.columns[-1][-1].as_py() if len(rows) else ""
-    if last.endswith("\n") and last.count("\n") > 1:
-        raise DataError(f"{path}, row {rows[-1]}: a quotation mark is opened and never closed.")
-    kept = table.select(positions)
-    return (kept if filled.all() else kept.filter(filled)).columns, rows
-
-
-def _schema(header: Header) -> pa.Schema:
-    return pa.schema((str(index), pa.large_string()) for index in range(len(header.names)))
-
-
-def _parse(
-    path: Path, encoding: str, header: Header, on_ragged: Callable[..., str] | None = None
-) -> pa.Table:
-    return pyarrow.csv.read_csv(
-        pa.input_stream(path),
-        pyarrow.csv.ReadOptions(
-            use_threads=on_ragged is None,  # Arrow counts rows only on one thread
-            block_size=BLOCK,
-            skip_rows=header.lines_above + 1,
-            column_names=_schema(header).names,
-            encoding=encoding,
-        ),
-        pyarrow.csv.ParseOptions(
-            delimiter=header.separator,
-            newlines_in_values=True,
-            ignore_empty_lines=False,
-            invalid_row_handler=on_ragged,
-        ),
-        pyarrow.csv.ConvertOptions(column_types=_schema(header)),
-    )
-
-
-def _parse_row_by_row(path: Path, encoding: str, header: Header) -> tuple[pa.Table, list[int]]:
-    """Skips short rows that hold nothing, and returns their numbers. Names any other fault."""
-    skipped, ragged = list[int](), list[pyarrow.csv.InvalidRow]()
-
-    def on_ragged(row: pyarrow.csv.InvalidRow) -> str:
-        if row.text.replace(header.separator, "").strip():
-            ragged.append(row)
-            return "error"
-        skipped.append(row.number)
-        return "skip"
-
-    try:
-        return _parse(path, encoding, header, on_ragged), skipped
-    except pa.ArrowInvalid as error:
-        if ragged:
-            raise DataError(
-                f"{path}, row {ragged[0].number}: {ragged[0].actual_columns} cells under a header "
-                f"of {len(header.names)}. A cell that holds {header.separator!r} needs quotes."
-            ) from error
-        if "UTF8" in str(error):
-            raise UnicodeError from error
-        if any(words in str(error) for words in ("Empty CSV", "Could not skip initial")):
-            return _schema(header).empty_table(), []  # nothing follows the header
-        raise
+def _lines(data: bytes) -> Iterator[str]:
+    return io.TextIOWrapper(io.BytesIO(data), "utf-8", newline="")
 
 
 def _filled(batch: pa.RecordBatch) -> NDArray:
@@ -130,3 +202,23 @@ def _filled(batch: pa.RecordBatch) -> NDArray:
         if filled.all():
             break
     return filled
+
+
+def _check_header_is_not_repeated(
+    title: str, names: list[str], columns: list[pa.ChunkedArray], rows: NDArray
+) -> None:
+    """Files that were joined end to end would gain a node named after each column."""
+    same = np.flatnonzero(pc.equal(columns[0], names[0]))
+    for name, column in zip(names[1:], columns[1:], strict=True):
+        same = same[np.asarray(pc.equal(column.take(same), name))] if len(same) else same
+    if len(same):
+        raise DataError(
+            f"{title}, row {rows[same[0]]}: the header is repeated. Delete the row, or set "
+            "`header: true` if it is data."
+        )
+
+
+def _notes(title: str, skipped: list[tuple[int, str]]) -> list[str]:
+    notes = [f"{title}, row {row}: skipped {quoted(line)}" for row, line in skipped[:SHOWN_LINES]]
+    more = len(skipped) - len(notes)
+    return notes + [f"{title}: skipped {more:,} more titles and comments"] * bool(more)

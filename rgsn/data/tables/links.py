@@ -2,56 +2,62 @@
 
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple
-from unicodedata import normalize
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from rgsn.data.tables.read import Table, key_of, quoted
-from rgsn.data.tables.spec import Edges, End, File, Spec
+from rgsn.data.names import canonical, group, lookalikes, positions
+from rgsn.data.tables.columns import key_of, quoted
+from rgsn.data.tables.file import File
+from rgsn.data.tables.read import Table
+from rgsn.data.tables.spec import Edges, End, Spec
+from rgsn.data.tables.values import GAPS
 from rgsn.graph import Relation
 
 Ends = tuple[NDArray, NDArray]
 TOTALS = ("total", "totals", "grand total", "sum")
+ROUNDED = r"^\d[.,]\d{1,5}E\+[1-9]\d$"  # as a spreadsheet shows, and then saves, a long number
 
 
-class Mentions(NamedTuple):
+@dataclass
+class Mentions:
     """One end of the edges in a table."""
 
     table: Table
-    end: End
+    node: str  # its type
+    column: str
     ids: pa.ChunkedArray | None  # None: each row's own node
-    rows: NDArray
+    rows: NDArray  # of the ids
+    numbers: NDArray  # of the nodes, once the ids are looked up
+    optional: bool = False  # a foreign key in a node's table, which may be missing
 
 
 def link(
     spec: Spec, tables: Mapping[File, Table]
 ) -> tuple[dict[str, pa.Array], dict[Relation, Ends]]:
     """Each type's ids, and each relation's ends as positions among them."""
-    ids = {
-        name: _own_ids(tables[nodes.file], nodes.id)
-        for name, nodes in spec.nodes.items()
-        if nodes.file
-    }
     mentions = [
         [_mentions(spec, entry, end, tables[entry.file]) for end in entry.ends]
         for entry in spec.edges
     ]
-    named = [end for pair in mentions for end in pair if end.ids is not None]
-    by_type = {name: [end for end in named if end.end.node == name] for name in spec.nodes}
-    numbered: dict[int, NDArray] = {}
+
+    def number(name: str) -> pa.Array:
+        ends = [
+            end for pair in mentions for end in pair if end.node == name and end.ids is not None
+        ]
+        nodes = spec.nodes[name]
+        if nodes.file is None:
+            return _collect(ends)
+        return _look_up(ends, _own_ids(tables[nodes.file], nodes.id))
+
     with ThreadPoolExecutor(pa.cpu_count()) as threads:
-        found = threads.map(_number, [ids.get(name) for name in by_type], by_type.values())
-        for name, (text, numbers) in zip(by_type, found, strict=True):
-            ids[name] = text
-            numbered |= dict(zip(map(id, by_type[name]), numbers, strict=True))
+        ids = dict(zip(spec.nodes, threads.map(number, spec.nodes), strict=True))
     parts: dict[Relation, list[Ends]] = {}
     for entry, (source, target) in zip(spec.edges, mentions, strict=True):
-        numbers = [numbered.get(id(end), end.rows) for end in (source, target)]
-        parts.setdefault(entry.relation, []).append(_pair(source, target, *numbers))
+        parts.setdefault(entry.relation, []).append(_pair(source, target))
     edges = {
         relation: (np.concatenate([s for s, _ in pairs]), np.concatenate([t for _, t in pairs]))
         for relation, pairs in parts.items()
@@ -59,7 +65,7 @@ def link(
     for name, nodes in spec.nodes.items():
         if nodes.file and nodes.id:
             _check_last_row(tables[nodes.file], nodes.id, name, ids[name], edges)
-    return {name: ids[name] for name in spec.nodes}, edges
+    return ids, edges
 
 
 def _check_last_row(
@@ -74,71 +80,99 @@ def _check_last_row(
 
 
 def _own_ids(table: Table, column: str | None) -> pa.Array:
+    """The ids of a type's own table, which must all differ in more than form."""
     if column is None:
         return pa.array(np.arange(len(table))).cast(pa.large_string())
     ids = table.text(column, required=True).combine_chunks()
-    first = pc.index_in(ids, ids).to_numpy()
+    _check_not_rounded(table, column, ids, np.arange(len(ids)))
+    forms = canonical(ids)
+    first = pc.index_in(forms, forms).to_numpy()
     if (repeated := first != np.arange(len(ids))).any():
         index = int(repeated.argmax())
-        why = f"the id {quoted(ids[index])} is already in row {table.rows[first[index]]}"
-        table.refuse(index, column, why)
+        earlier = table.place(first[index]).removeprefix(f"{table.title}, ")
+        spelt = f", as {quoted(ids[first[index]])}" * (ids[first[index]] != ids[index])
+        table.refuse(index, column, f"the id {quoted(ids[index])} is already in {earlier}{spelt}")
     return ids
+
+
+def _check_not_rounded(table: Table, column: str, ids: pa.Array, rows: NDArray) -> None:
+    if len(found := np.flatnonzero(pc.match_substring(ids, "E+"))):
+        for at in found[np.asarray(pc.match_substring_regex(ids.take(found), ROUNDED))][:1]:
+            why = f"a spreadsheet has rounded the id to {ids[at]}. Save the column as text"
+            table.refuse(rows[at], column, why)
 
 
 def _mentions(spec: Spec, entry: Edges, end: End, table: Table) -> Mentions:
     nodes = spec.nodes[end.node]
     own = nodes.file is entry.file and key_of(end.column or "") in ("", key_of(nodes.id or ""))
     if own or end.column is None:
-        return Mentions(table, end, None, np.arange(len(table)))
+        rows = np.arange(len(table))
+        return Mentions(table, end.node, end.column or "", None, rows, rows)
     ids, rows = table.items(end.column, end.separator)
-    if all(nodes.file is not entry.file for nodes in spec.nodes.values()):
+    optional = any(nodes.file is entry.file for nodes in spec.nodes.values())
+    if not optional:
         filled = np.zeros(len(table), bool)
         filled[rows] = True
         table.check(end.column, filled, lambda _: "an edge's end is blank")
-    return Mentions(table, end, ids, rows)
+    return Mentions(table, end.node, end.column, ids, rows, rows, optional)
 
 
-def _number(known: pa.Array | None, ends: list[Mentions]) -> tuple[pa.Array, list[NDArray]]:
-    """One pass over all mentions of a type. Without `known` ids, they are all that is mentioned."""
+def _joined(ends: list[Mentions]) -> tuple[pa.ChunkedArray, NDArray]:
+    """All the ids that mention a type, to be hashed in one pass; and where each column starts."""
     chunks = [chunk for end in ends if end.ids is not None for chunk in end.ids.chunks]
-    text, bounds = (
-        pa.chunked_array(chunks, pa.large_string()),
-        np.cumsum([len(e.rows) for e in ends]),
-    )
-    if known is None:
-        encoded = pc.utf8_normalize(text, "NFC").dictionary_encode().combine_chunks()
-        order = pc.sort_indices(encoded.dictionary).to_numpy()  # so the rows' order does not matter
-        numbers = np.argsort(order).astype(np.int32)[encoded.indices.to_numpy()]
-        return encoded.dictionary.take(order), np.split(numbers, bounds)[:-1]
-    parts = np.split(pc.index_in(text, known).fill_null(-1).to_numpy(), bounds)[:-1]
-    for (table, end, ids, rows), numbers in zip(ends, parts, strict=True):
-        if ids is not None and (unknown := np.flatnonzero(numbers < 0)).size:
-            missing = ids[unknown[0]].as_py()
-            others = f", nor {len(unknown) - 1:,} more in this column" * (len(unknown) > 1)
-            why = f"no {end.node} has the id {quoted(missing)}{others}{_near(missing, known)}"
-            table.refuse(rows[unknown[0]], str(end.column), why)
-    return known, parts
+    return pa.chunked_array(chunks, pa.large_string()), np.cumsum([len(e.rows) for e in ends])[:-1]
 
 
-def _near(missing: str, known: pa.Array) -> str:
-    """Points to an id that a spreadsheet may have changed into `missing`."""
-    plain = pc.replace_substring_regex(
-        pc.utf8_lower(pc.utf8_normalize(known, "NFKC")), r"^0+|\.0$", ""
-    )
-    index = pc.index(
-        plain, normalize("NFKC", missing).lower().lstrip("0").removesuffix(".0")
-    ).as_py()
-    return f". Ids are text, and the nearest is {quoted(known[index])}" if index >= 0 else ""
+def _collect(ends: list[Mentions]) -> pa.Array:
+    """Numbers the mentions of a type without a table, and returns its ids.
+
+    They are sorted, so the order of the rows does not matter. Of an id's spellings, the shortest
+    is kept: `7` and not `7.0`.
+    """
+    text, bounds = _joined(ends)
+    encoded = text.dictionary_encode().combine_chunks()
+    spellings = pc.utf8_normalize(encoded.dictionary, "NFC")
+    if pc.any(pc.match_substring(spellings, "E+")).as_py():
+        for end in ends:
+            _check_not_rounded(end.table, end.column, end.ids, end.rows)
+    by_length = pa.table({"length": pc.binary_length(spellings), "text": spellings})
+    shortest = pc.sort_indices(by_length, [("length", "ascending"), ("text", "ascending")])
+    ids, groups = group(spellings.take(shortest))
+    order = pc.sort_indices(ids).to_numpy()
+    numbers = np.empty(len(spellings), np.int32)
+    numbers[shortest.to_numpy()] = np.argsort(order)[groups]
+    for end, part in zip(ends, np.split(numbers[encoded.indices.to_numpy()], bounds), strict=True):
+        end.numbers = part
+    return ids.take(order)
 
 
-def _pair(source: Mentions, target: Mentions, sources: NDArray, targets: NDArray) -> Ends:
+def _look_up(ends: list[Mentions], known: pa.Array) -> pa.Array:
+    """Numbers the mentions of a type that has a table. A foreign key may spell a gap."""
+    text, bounds = _joined(ends)
+    for end, numbers in zip(ends, np.split(positions(text, known), bounds), strict=False):
+        end.numbers = numbers
+        if end.ids is None or not len(unknown := np.flatnonzero(numbers < 0)):
+            continue
+        if end.optional:
+            gaps = pc.is_in(pc.utf8_lower(end.ids.take(unknown)), GAPS).to_numpy()
+            unknown = unknown[~gaps]
+        if len(unknown):
+            missing = end.ids[unknown[0]].as_py()
+            why = f"no {end.node} has the id {quoted(missing)}"
+            why += f", nor {len(unknown) - 1:,} more in this column" * (len(unknown) > 1)
+            for near in lookalikes([missing], known).values():
+                why += f". Ids are text, and the nearest is {quoted(near)}"
+            end.table.refuse(end.rows[unknown[0]], end.column, why)
+        end.rows, end.numbers = end.rows[numbers >= 0], numbers[numbers >= 0]
+    return known
+
+
+def _pair(source: Mentions, target: Mentions) -> Ends:
     """A row joins its one source to each of its targets, or each of its sources to its target."""
     table = source.table
     if np.array_equal(source.rows, target.rows) and (source.rows[1:] > source.rows[:-1]).all():
-        return sources, targets
-    counts = [np.bincount(end.rows, minlength=len(table)) for end in (source, target)]
-    single = (counts[0] <= 1) | (counts[1] <= 1)
-    table.check(
-        str(target.end.column or source.end.column), single, lambda _: "both ends are lists"
-    )
-    return sources.repeat(counts[1][source.rows]), targets.repeat(counts[0][target.rows])
+        return source.numbers, target.numbers
+    sources, targets = (np.bincount(end.rows, minlength=len(table)) for end in (source, target))
+    single = (sources <= 1) | (targets <= 1)
+    table.check(target.column or source.column, single, lambda _: "both ends are lists")
+    return source.numbers.repeat(targets[source.rows]), target.numbers.repeat(sources[target.rows])

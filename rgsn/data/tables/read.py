@@ -1,38 +1,33 @@
 """A user's table, whatever it is stored as. Every error names the file, row and column."""
 
-import difflib
-import re
-from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NoReturn
+from uuid import UUID
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet
 from numpy.typing import NDArray
 
-from rgsn.data.source import reading
-from rgsn.data.tables import delimited
+from rgsn.data.tables.columns import Cells, Request, key_of, matching, quoted
+from rgsn.data.tables.file import File, Part
+from rgsn.data.tables.formats import read_file, read_frame
 from rgsn.errors import DataError
+from rgsn.outputs import mark_as_input
 
-Source = Path | str | pd.DataFrame
-PARQUET = (".parquet", ".pq")
-WORKBOOKS = (".xls", ".xlsx", ".ods")
-SHOWN_COLUMNS = 30
+Source = File | Path | str | pd.DataFrame
+SQL_NULL = r"\N"  # as MySQL, PostgreSQL and Hive write a gap
 
 
 @dataclass(frozen=True, eq=False)
-class Table:
+class Table(Cells):
     """The columns that were asked for. Their names match in any letter case and spacing."""
 
-    title: str
-    columns: dict[str, pa.ChunkedArray]  # by `key_of` their names, or as spelt where two share that
-    rows: NDArray  # each row's number, as a spreadsheet shows it
-    separator: str | None = None  # of a text file
+    parts: list[tuple[int, str]] = field(default_factory=list)  # each file's first row and title
 
     @staticmethod
     def read(
@@ -42,24 +37,24 @@ class Table:
         encoding: str = "utf-8",
         title: str = "The frame",
     ) -> "Table":
-        """A name may hold `*`. Empty rows are dropped. `title` names a frame in errors."""
-        if isinstance(source, pd.DataFrame):
-            frame = source.reset_index([n for n in source.index.names if n and n not in source])
-            chosen = _choose(title, [str(name) for name in frame.columns], wanted, optional)
-            columns = {key: _arrow(frame.iloc[:, at]) for key, at in chosen.items()}
-            return _without_empty(title, columns, frame.notna().any(axis=1).to_numpy())
-        with reading(Path(source).expanduser()) as path:
-            if path.suffix.lower() in WORKBOOKS:
-                raise DataError(f"{path} is a workbook. Save the sheet as CSV UTF-8.")
-            if path.suffix.lower() in PARQUET:
-                return _read_parquet(path, wanted, optional)
-            try:
-                return _read_text(path, wanted, optional, encoding)
-            except UnicodeError as error:
-                raise DataError(
-                    f"{path} is not {encoding} text. Save it as CSV UTF-8, or name its "
-                    "`encoding`, such as cp1252 or utf-16."
-                ) from error
+        """Reads some columns of a table, and drops the rows that are wholly empty.
+
+        Args:
+            source: a path or a frame; or a `File`, which also says how it is written.
+            wanted: the columns that must be there. A name may hold `*`.
+            optional: those to read if they are there.
+            encoding: of a text file that is given by its path.
+            title: names a frame in errors.
+        """
+        if not isinstance(source, File):
+            given = Path(source) if isinstance(source, str) else source
+            source = File(given, title, encoding=encoding)
+        request = Request(wanted, optional)
+        if isinstance(source.source, pd.DataFrame):
+            return _joined(source.title, [read_frame(source.source, source, request)])
+        if not source.parts:
+            raise DataError(f"{source.title} is missing.")
+        return _joined(source.title, [_read_part(part, source, request) for part in source.parts])
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -72,10 +67,10 @@ class Table:
 
     def matching(self, name: str) -> list[str]:
         """The columns that a name with or without `*` stands for."""
-        return _matching(name, self.columns)
+        return matching(name, self.columns)
 
     def text(self, column: str, required: bool = False) -> pa.ChunkedArray:
-        """Without surrounding spaces; "" where a cell is blank, unless a value is `required`."""
+        """The cells without surrounding spaces; "" for a blank, unless a value is `required`."""
         if is_list(self[column]):
             raise DataError(f"{self.title}, column {column}: the cells are lists, not text.")
         text = _as_text(self[column])
@@ -100,29 +95,109 @@ class Table:
         """Refuses the first row that is not `fine`. `why` is given its cell, quoted."""
         if not (fine := np.asarray(fine)).all():
             index = int(fine.argmin())
-            self.refuse(index, column, why(quoted(self[column][index].as_py())))
+            cell = self[column].slice(index, 1)
+            self.refuse(index, column, why(quoted((cell if is_list(cell) else _as_text(cell))[0])))
+
+    def place(self, index: int) -> str:
+        """The file and the row of the table's `index`th row."""
+        title = next(title for start, title in reversed(self.parts) if start <= index)
+        return f"{title}, row {self.rows[index]}"
 
     def refuse(self, index: int, column: str, why: str) -> NoReturn:
-        raise DataError(f"{self.title}, row {self.rows[index]}, column {column}: {why}.")
-
-
-def key_of(name: str) -> str:
-    """`Movie ID`, `movie-id` and `movie_id` are one column."""
-    return re.sub(r"[\s_-]+", "_", name.strip().casefold())
-
-
-def quoted(value: object) -> str:
-    text = str(value).strip()
-    return repr(text if len(text) <= 60 else f"{text[:60]}…")
+        """Raises an error about one cell."""
+        raise DataError(f"{self.place(index)}, column {column}: {why}.")
 
 
 def is_list(column: pa.ChunkedArray) -> bool:
+    """Whether each cell holds several values."""
     return hasattr(column.type, "value_field")
 
 
 def parents_of(lists: pa.ChunkedArray) -> NDArray:
     """The row of each item of `pc.list_flatten(lists)`."""
     return np.repeat(np.arange(len(lists)), pc.list_value_length(lists).fill_null(0).to_numpy())
+
+
+def _read_part(part: Part, file: File, request: Request) -> Cells:
+    """A file's columns, and those that its folders' names hold."""
+    mark_as_input(part.path)
+    partition = {key_of(name): value for name, value in part.partition.items()}
+    elsewhere = [name for name in request.wanted if matching(name, partition)]
+    wanted = [name for name in request.wanted if name not in elsewhere]
+    cells = read_file(part.path, file, Request(wanted, [*request.optional, *elsewhere]))
+    constants = {
+        key: pa.chunked_array([pa.repeat(partition[key], len(cells.rows))])
+        for name in (*elsewhere, *request.optional)
+        for key in matching(name, partition)
+    }
+    return replace(cells, columns=constants | cells.columns)
+
+
+def _joined(title: str, parts: list[Cells]) -> Table:
+    """The parts' rows, one after another. A column whose type varies among them becomes text."""
+    first, columns = parts[0], {}
+    for part in parts:
+        if differing := sorted(part.columns.keys() ^ first.columns.keys()):
+            raise DataError(f"Only one of {first.title} and {part.title} has {differing[0]}.")
+    for key in first.columns:
+        pieces = [_plain(part.columns[key], f"{part.title}, column {key}") for part in parts]
+        try:
+            tables = [pa.table([piece], [key]) for piece in pieces]
+            columns[key] = pa.concat_tables(tables, promote_options="permissive")[0]
+        except (pa.ArrowInvalid, pa.ArrowTypeError):
+            if any(map(is_list, pieces)):
+                raise DataError(
+                    f"{title}, column {key}: its type differs among the parts."
+                ) from None
+            columns[key] = pa.chunked_array([c for piece in pieces for c in _as_text(piece).chunks])
+    starts = np.cumsum([0, *(len(part.rows) for part in parts)]).tolist()
+    return Table(
+        title if len(parts) > 1 else first.title,
+        columns,
+        np.concatenate([part.rows for part in parts]) if len(parts) > 1 else first.rows,
+        first.separator if len({part.separator for part in parts}) == 1 else None,
+        [note for part in parts for note in part.notes],
+        list(zip(starts, (part.title for part in parts), strict=False)),
+    )
+
+
+def _plain(column: pa.ChunkedArray, place: str) -> pa.ChunkedArray:
+    """As numbers, times, text, or flat lists of those. Refuses structs and maps."""
+    kind = column.type
+    if pa.types.is_struct(kind) or pa.types.is_map(kind) or pa.types.is_union(kind):
+        raise DataError(f"{place}: its cells are {kind}. Give each field a column of its own.")
+    if pa.types.is_dictionary(kind):
+        return _plain(column.cast(kind.value_type), place)
+    if isinstance(kind, pa.BaseExtensionType):
+        if kind.extension_name.startswith("pandas."):  # periods and intervals
+            return pa.chunked_array([pa.array(column.to_pandas().astype("string"))])
+        stored = pa.chunked_array([chunk.storage for chunk in column.chunks], kind.storage_type)
+        return _of_bytes(stored, True) if kind == pa.uuid() else _plain(stored, place)
+    if "binary" in str(kind) and not is_list(column):
+        return _of_bytes(column, False)
+    if not is_list(column):
+        return column
+    items, rows = _plain(pc.list_flatten(column), place), parents_of(column)
+    if items.type == kind.value_type and not is_list(items):
+        return column
+    if is_list(items):  # a matrix in each cell
+        items, rows = pc.list_flatten(items), rows[parents_of(items)]
+    offsets = np.searchsorted(rows, np.arange(len(column) + 1))
+    return pa.chunked_array([pa.LargeListArray.from_arrays(offsets, items.combine_chunks())])
+
+
+def _of_bytes(column: pa.ChunkedArray, uuids: bool) -> pa.ChunkedArray:
+    """Bytes that are readable text stay that. Others are spelt in hexadecimal."""
+
+    def spelt(value: bytes) -> str:
+        if uuids:
+            return str(UUID(bytes=value))
+        text = value.decode(errors="surrogateescape")
+        return text if text.isprintable() and text == text.strip() else value.hex()
+
+    encoded = column.cast(pa.large_binary()).combine_chunks().dictionary_encode()
+    text = pa.array([spelt(value) for value in encoded.dictionary.to_pylist()], pa.large_string())
+    return pa.chunked_array([text.take(encoded.indices)])
 
 
 def _as_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -132,89 +207,16 @@ def _as_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
         column = pa.chunked_array([pa.array(values, from_pandas=True)])
         if (known == known.round()).all() and (abs(known) <= 2**53).all():
             column = column.cast(pa.int64())
+    if pa.types.is_decimal(column.type):
+        with suppress(pa.ArrowInvalid):  # unless some have a fraction
+            column = column.cast(pa.decimal256(76))
     text = column.cast(pa.large_string()).fill_null("")
     return pa.chunked_array(map(_trimmed, text.chunks), text.type)
 
 
 def _trimmed(text: pa.Array) -> pa.Array:
-    """No copy is kept of text that had no stray spaces."""
+    """Without surrounding spaces, and blank for `\\N`. Text that needs neither is not copied."""
     trimmed = pc.utf8_trim_whitespace(text)
-    return text if trimmed.nbytes == text.nbytes else trimmed
-
-
-def _matcher(name: str) -> Callable[[str], object]:
-    return re.compile(".*".join(map(re.escape, key_of(name).split("*")))).fullmatch
-
-
-def _matching(name: str, keys: Collection[str]) -> list[str]:
-    if "*" in name:
-        matches = _matcher(name)
-        return [key for key in keys if matches(key_of(key))]
-    return [key for key in (name, key_of(name)) if key in keys][:1]
-
-
-def _choose(
-    title: str, names: list[str], wanted: Iterable[str], optional: Iterable[str]
-) -> dict[str, int]:
-    """The position of each column that is asked for."""
-    alike = Counter(map(key_of, names))
-    keys = [key_of(name) if alike[key_of(name)] == 1 else name.strip() for name in names]
-    positions, repeats, chosen = {k: at for at, k in enumerate(keys) if k}, Counter(keys), {}
-    for name, required in (dict.fromkeys(optional, False) | dict.fromkeys(wanted, True)).items():
-        found = _matching(name, positions)
-        if required and not found:
-            near = difflib.get_close_matches(name, names, 1)
-            listed = ", ".join(names[:SHOWN_COLUMNS]) + "…" * (len(names) > SHOWN_COLUMNS)
-            raise DataError(
-                f"{title} has no column {name} in its header row, which holds: "
-                f"{listed[:1000] or 'nothing'}." + "".join(f" Did you mean {n}?" for n in near)
-            )
-        for key in found:
-            if repeats[key] > 1:
-                raise DataError(
-                    f"{title} has {repeats[key]} columns named {key} in its header row."
-                )
-            chosen[key] = positions[key]
-    return dict(sorted(chosen.items(), key=lambda item: item[1]))
-
-
-def _read_text(path: Path, wanted: Sequence[str], optional: Sequence[str], encoding: str) -> Table:
-    plain = {key_of(name) for name in wanted if "*" not in name}
-    patterns = [_matcher(name) for name in wanted if "*" in name]
-
-    def share_named(names: list[str]) -> float:
-        keys = set(map(key_of, names)) - {""}
-        named = len(plain & keys) + sum(any(map(match, keys)) for match in patterns)
-        return named / (len(plain) + len(patterns)) if wanted else 1
-
-    header = delimited.find_header(path, encoding, share_named)
-    chosen = _choose(str(path), header.names, wanted, optional)
-    columns, rows = delimited.read_cells(path, encoding, header, list(chosen.values()))
-    return Table(str(path), dict(zip(chosen, columns, strict=True)), rows, header.separator)
-
-
-def _read_parquet(path: Path, wanted: Sequence[str], optional: Sequence[str]) -> Table:
-    with pyarrow.parquet.ParquetFile(path) as file:
-        names = file.schema_arrow.names
-        chosen = _choose(str(path), names, wanted, optional)
-        table = file.read([names[at] for at in chosen.values()])
-        filled = np.zeros(file.metadata.num_rows, bool)
-        for name in dict.fromkeys([*table.column_names, *names]):
-            if not filled.all() and not name.startswith("__index_level_"):
-                column = (table if name in table.column_names else file.read([name]))[name]
-                filled |= column.is_valid().to_numpy()
-    return _without_empty(str(path), dict(zip(chosen, table.columns, strict=True)), filled)
-
-
-def _without_empty(title: str, columns: dict[str, pa.ChunkedArray], filled: NDArray) -> Table:
-    if not filled.all():
-        columns = {key: column.filter(filled) for key, column in columns.items()}
-    return Table(title, columns, np.flatnonzero(filled) + 1)
-
-
-def _arrow(series: pd.Series) -> pa.ChunkedArray:
-    try:
-        values = pa.array(series)
-    except (pa.ArrowException, OverflowError):  # numbers and text in one column
-        values = pa.array(series.astype("string"))
-    return values if isinstance(values, pa.ChunkedArray) else pa.chunked_array([values])
+    text = text if trimmed.nbytes == text.nbytes else trimmed
+    gaps = pc.equal(text, SQL_NULL)
+    return pc.if_else(gaps, "", text) if gaps.true_count else text

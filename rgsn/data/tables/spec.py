@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple, NoReturn
 
@@ -10,37 +9,40 @@ import pandas as pd
 import yaml
 
 from rgsn.data.source import reading
+from rgsn.data.tables.file import File
 from rgsn.errors import DataError
 from rgsn.graph.schema import REVERSE, Relation
 
-KINDS = ("numeric", "categorical", "text", "vector")
+KINDS = ("numeric", "categorical", "text", "vector", "date")
 VOCABULARY = 10_000
+WRITING = ("header", "skip", "delimiter", "comment", "quote", "encoding")  # also at the top
+FILE_KEYS = ("file", "sheet", *WRITING)
+DELIMITERS = {"tab": "\t", r"\t": "\t", "space": " ", "whitespace": " "}
 YES, NO = ("true", "yes", "on"), ("false", "no", "off")
 
 
-@dataclass(frozen=True, eq=False)
-class File:
-    """One object for each table, however many entries name it."""
-
-    source: Path | pd.DataFrame
-    title: str
-
-
 class Nodes(NamedTuple):
+    """An entry under `nodes`."""
+
     file: File | None
     id: str | None
     features: list[tuple[str, str]]  # kind, column
     attributes: list[str]
     vocabulary: int
+    date_format: str | None
 
 
 class End(NamedTuple):
+    """The `source` or `target` of an entry under `edges`."""
+
     node: str
     column: str | None  # None: the row's own node
     separator: str | None
 
 
 class Edges(NamedTuple):
+    """An entry under `edges`."""
+
     file: File
     relation: Relation
     ends: tuple[End, End]
@@ -48,6 +50,8 @@ class Edges(NamedTuple):
 
 
 class Split(NamedTuple):
+    """`split`, under `predict`."""
+
     column: str | None = None  # of names or, with `starts`, of times
     starts: tuple[str, str] | None = None  # of the validation and the test period
     format: str | None = None
@@ -56,26 +60,32 @@ class Split(NamedTuple):
 
 
 class Task(NamedTuple):
+    """The entry `predict`."""
+
     node: str
     label: str
     separator: str | None
     case: str | None
     split: Split
+    missing: list[str] | None  # the spellings of "no label"; None for the usual ones
+    allow: list[str]  # relations and node types that may match the label
 
 
 class Spec(NamedTuple):
+    """A whole description. Entries that name the same table share one `File`."""
+
     title: str
     nodes: dict[str, Nodes]
     edges: list[Edges]
     task: Task
     relations: dict[str, Any]  # patterns
-    encoding: str
     decimal: str | None
 
     @property
     def paths(self) -> list[Path]:
+        """Every file that holds a table or a part of one."""
         files = [entry.file for entry in self.nodes.values()] + [e.file for e in self.edges]
-        return [f.source for f in dict.fromkeys(files) if f and isinstance(f.source, Path)]
+        return [part.path for file in dict.fromkeys(files) if file for part in file.parts]
 
 
 class _Loader(yaml.BaseLoader):
@@ -124,6 +134,10 @@ class _Section:
             self.refuse(f"{key} must be a number from {low:,} to {high:,}")
         return float(value)
 
+    def flag(self, key: str) -> bool | None:
+        value = self.optional(key, YES + NO)
+        return None if value is None else value in YES
+
     def listed(self, key: str) -> list[Any]:
         value = self.values.get(key)
         return [] if _absent(value) else list(value) if isinstance(value, list | tuple) else [value]
@@ -154,15 +168,21 @@ def read_spec(source: Path | str | Mapping[str, Any]) -> Spec:
 class _Parser:
     def __init__(self, folder: Path) -> None:
         self.folder, self.files, self.nodes = folder, dict[object, File](), dict[str, Nodes]()
+        self.defaults: dict[str, Any] = {}
+        self.options: dict[File, dict[str, Any]] = {}  # that entries have given so far
 
     def spec(self, title: str, values: Any) -> Spec:
-        keys = "nodes", "edges", "predict", "relations", "encoding", "decimal"
-        top = _Section(title, values, keys)
+        top = _Section(
+            title, values, ("nodes", "edges", "predict", "relations", "decimal", *WRITING)
+        )
+        self.defaults = _writing(top)
         types = top.section("nodes")
         for name in types.values:
-            entry = types.section(name, ("file", "id", *KINDS, "attributes", "vocabulary"))
+            entry = types.section(
+                name, ("id", *KINDS, "attributes", "vocabulary", "format", *FILE_KEYS)
+            )
             self.nodes[_name(types, name)] = self._nodes(entry)
-        keys_of_edges = "file", "relation", "source", "target", "separator", "reverse"
+        keys_of_edges = "relation", "source", "target", "separator", "reverse", *FILE_KEYS
         edges = [
             self._edges(_Section(f"{title}, edges entry {number}", entry, keys_of_edges))
             for number, entry in enumerate(top.listed("edges"), start=1)
@@ -176,19 +196,30 @@ class _Parser:
         for relation, count in Counter(relation for relation, _ in ways).items():
             if count > 1:
                 top.refuse(f"the entries of {relation[1]} differ in `reverse`")
-        task = self._task(top.section("predict", ("node", "label", "split", "separator", "case")))
-        relations, encoding = dict(top.section("relations").values), top.optional("encoding")
+        keys = "node", "label", "split", "separator", "case", "missing", "allow"
+        task = self._task(top.section("predict", keys))
+        relations = dict(top.section("relations").values)
         decimal = top.optional("decimal", (".", ","))
-        return Spec(title, self.nodes, edges, task, relations, encoding or "utf-8", decimal)
+        return Spec(title, self.nodes, edges, task, relations, decimal)
 
     def _file(self, entry: _Section) -> File:
+        """The entry's table. An option that one entry gives holds for all that name the table."""
         if isinstance(frame := entry.values.get("file"), pd.DataFrame):
             title = f"The frame of {entry.place.partition(', ')[2]}"
-            return self.files.setdefault(id(frame), File(frame, title))
-        path = self.folder / Path(entry.required("file")).expanduser()
-        if not path.is_file():
-            entry.refuse(f"there is no file {path}")
-        return self.files.setdefault(path.resolve(), File(path, str(path)))
+            file = self.files.setdefault(id(frame), File(frame, title, **self.defaults))
+        else:
+            path, sheet = (
+                self.folder / Path(entry.required("file")).expanduser(),
+                entry.optional("sheet"),
+            )
+            new = File(path, sheet=sheet, **self.defaults)
+            if not (file := self.files.setdefault((path.resolve(), sheet), new)).parts:
+                entry.refuse(f"there is no file {path}" + ", only an empty folder" * path.is_dir())
+        for key, value in _writing(entry).items():
+            if self.options.setdefault(file, {}).setdefault(key, value) != value:
+                entry.refuse(f"an earlier entry gives {file.title} another {key}")
+            setattr(file, key, value)
+        return file
 
     def _nodes(self, entry: _Section) -> Nodes:
         return Nodes(
@@ -197,6 +228,7 @@ class _Parser:
             [(kind, str(column)) for kind in KINDS for column in entry.listed(kind)],
             [str(column) for column in entry.listed("attributes")],
             int(entry.number("vocabulary", VOCABULARY, 1, 10**6)),
+            entry.optional("format"),
         )
 
     def _type(self, entry: _Section) -> str:
@@ -214,7 +246,7 @@ class _Parser:
             if not column and self.nodes[node].file is not file:
                 end.refuse("column is missing")
             ends.append(End(node, column, end.optional("separator") or entry.optional("separator")))
-        reverse = entry.optional("reverse", YES + NO) not in NO
+        reverse = entry.flag("reverse") is not False
         return Edges(file, (ends[0].node, name, ends[1].node), (ends[0], ends[1]), reverse)
 
     def _task(self, entry: _Section) -> Task:
@@ -222,7 +254,28 @@ class _Parser:
         if not self.nodes[node].file:
             entry.refuse(f"{node} needs a file under nodes, which holds its labels")
         case = entry.optional("case", ("fold", "keep"))
-        return Task(node, entry.required("label"), entry.optional("separator"), case, _split(entry))
+        missing = (
+            [str(gap) for gap in entry.listed("missing")] if "missing" in entry.values else None
+        )
+        label, separator = entry.required("label"), entry.optional("separator")
+        return Task(node, label, separator, case, _split(entry), missing, entry.listed("allow"))
+
+
+def _writing(entry: _Section) -> dict[str, Any]:
+    """The options of `File` that an entry gives."""
+    delimiter = "~" if entry.values.get("delimiter") == "~" else entry.optional("delimiter")
+    comment = entry.optional("comment")
+    if set(delimiter or "") & set('"\r\n'):
+        entry.refuse("delimiter cannot hold a quotation mark or a line break")
+    options = {
+        "header": entry.flag("header"),
+        "skip": int(entry.number("skip", 0, 0, 10**6)) if entry.optional("skip") else None,
+        "delimiter": DELIMITERS.get(delimiter or "", delimiter),
+        "comment": "" if str(comment).lower() in NO else comment,
+        "quote": entry.flag("quote"),
+        "encoding": entry.optional("encoding"),
+    }
+    return {key: value for key, value in options.items() if value is not None}
 
 
 def _split(task: _Section) -> Split:

@@ -10,9 +10,15 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from pandas.tseries.api import guess_datetime_format
 
-from rgsn.data.tables.read import Table, is_list, parents_of, quoted
+from rgsn.data.tables.columns import quoted
+from rgsn.data.tables.read import Table, is_list, parents_of
 
-GAPS = pa.array(["", "na", "n/a", "#n/a", "nan", "null", "none", "<na>", "-", "–", "?"])
+# In lower case, as R, pandas, databases and people write that a value is missing.
+GAPS = pa.array([
+    "", "na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "-nan", "nat", "null", "(null)", "none",
+    "-", "–", "—", "?",
+])  # fmt: skip
+COMMON_GAPS = pa.array(["", "NA", "null", "NULL", r"\N"])  # that the fast way takes
 SPACES = " \u00a0\u202f'’"  # between thousands
 
 
@@ -25,7 +31,7 @@ SPELLINGS = {".": _spelling(".", ","), ",": _spelling(",", ".")}
 
 
 def numbers(table: Table, column: str, decimal: str | None = None) -> NDArray:
-    """float64, with NaN for a gap. `decimal` settles cells such as 1,234 that read both ways."""
+    """A column as float64, with NaN for a gap. `decimal` settles cells such as 1,234."""
     values = _plain_numbers(table, column, decimal)
     if values is None:
         values = _spelt_numbers(table, column, decimal)
@@ -37,7 +43,7 @@ def _plain_numbers(table: Table, column: str, decimal: str | None) -> NDArray | 
     """The fast way, for cells that are stored as numbers or hold digits and one decimal mark."""
     cells = table[column]
     if pa.types.is_large_string(cells.type) or pa.types.is_string(cells.type):
-        cells = pc.if_else(pc.equal(cells, ""), None, cells)
+        cells = pc.if_else(pc.is_in(cells, COMMON_GAPS), None, cells)
         if decimal == "," or (table.separator == ";" and not decimal):
             if pc.any(pc.match_substring(cells, ".")).as_py():  # 1.234 may be a thousand and more
                 return None
@@ -48,6 +54,7 @@ def _plain_numbers(table: Table, column: str, decimal: str | None) -> NDArray | 
 
 
 def _spelt_numbers(table: Table, column: str, decimal: str | None) -> NDArray:
+    """The general way, for thousands marks and either decimal mark."""
     encoded = table.text(column).combine_chunks().dictionary_encode()
     text, codes = pc.replace_substring(encoded.dictionary, "−", "-"), encoded.indices.to_numpy()
     text = pc.if_else(pc.is_in(pc.utf8_lower(text), GAPS), None, text)
@@ -83,7 +90,7 @@ def _spelt_numbers(table: Table, column: str, decimal: str | None) -> NDArray:
 
 
 def vectors(table: Table, column: str) -> NDArray:
-    """float32 (rows, width), from lists or text such as `[0.1, 0.2]`. A blank cell is all NaN."""
+    """A float32 matrix, from lists or text such as `[0.1, 0.2]`. A blank cell is a row of NaN."""
     lists = table[column]
     if not is_list(lists):
         text = pc.utf8_trim(table.text(column), "[](){} ")
@@ -112,7 +119,13 @@ def vectors(table: Table, column: str) -> NDArray:
 
 
 def times(table: Table, column: str, date_format: str | None = None) -> NDArray:
-    """Seconds since 1970 in UTC, with NaN for a gap."""
+    """A column as seconds since 1970 in UTC, with NaN for a gap.
+
+    Without `date_format`, the dates must read in only one way.
+    """
+    cells = table[column]
+    if pa.types.is_timestamp(cells.type) or pa.types.is_date(cells.type):
+        return _seconds(cells.to_numpy())
     encoded = table.text(column).combine_chunks().dictionary_encode()
     codes, spellings = encoded.indices.to_numpy(), np.asarray(encoded.dictionary)
     gaps = np.asarray(pc.is_in(pc.utf8_lower(encoded.dictionary), GAPS))
@@ -127,7 +140,7 @@ def times(table: Table, column: str, date_format: str | None = None) -> NDArray:
         for spelling in dict.fromkeys(formats)
     ]
     readings.sort(key=lambda reading: np.isnan(reading).sum())
-    best, hint = readings[0], "Give the split a `format`, such as %d/%m/%Y"
+    best, hint = readings[0], "Give a `format`, such as %d/%m/%Y"
     table.check(column, ~np.isnan(best) | gaps[codes], lambda cell: f"{cell} is not a date. {hint}")
     for other in readings[1:]:
         if np.isnan(other).sum() == np.isnan(best).sum():
@@ -137,4 +150,10 @@ def times(table: Table, column: str, date_format: str | None = None) -> NDArray:
 
 
 def seconds_of(moments: pd.DatetimeIndex) -> NDArray:
-    return (moments - pd.Timestamp(0, tz="UTC")).total_seconds().to_numpy()
+    """Seconds since 1970, with NaN for NaT."""
+    return _seconds(moments.tz_convert(None).to_numpy())
+
+
+def _seconds(moments: NDArray) -> NDArray:
+    """Counted in microseconds, since 9999-12-31 is beyond the range of nanoseconds."""
+    return (moments.astype("datetime64[us]") - np.datetime64(0, "us")) / np.timedelta64(1, "s")

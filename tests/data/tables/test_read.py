@@ -11,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rgsn.data.tables import delimited, values
+from rgsn.data.tables.file import File
 from rgsn.data.tables.read import Table
 from rgsn.data.tables.write import FORMATS, write_table
 from rgsn.errors import DataError, SettingError
@@ -27,6 +28,14 @@ SAVED = {
     "spaces": ' id , size ,note\n007\u00a0, 1.5 ," a, b"\n 7, ,x \nNA ,-2000.25,\n',
     "titles": "sep=,\nFilms, by id\nExported today,,\n\n" + CLEAN,
     "letter case": CLEAN.replace("id,size,note", "ID,Size,NOTE"),
+    "comments": "# Films\n" + CLEAN.replace("\n7", '\n# a 12" note\n#old\n7'),
+    "header in a comment": "# " + CLEAN,
+    "two colons": "id::size::note\n007::1.5::a, b\n7::::x\nNA::-2000.25::\n",
+    "carets": "id^size^note\n007^1.5^a, b\n7^\\N^x\nNA^-2000.25^\\N\n",
+    "aligned": 'id   size\tnote\n007  1.5  "a, b"\n  7  NA  x \nNA -2000.25 ""\n',
+    "a title with the names": "The id and size and note\n" + CLEAN,
+    "spaces before quotes": 'id, size, note\n"007", 1.5, "a, b" \n "7", , "x"\nNA, -2000.25,\n',
+    "write.table": '"id" "size" "note"\n"1" "007" 1.5 "a, b"\n"2" "7" NA "x"\n"3" "NA" -2000.25 ""',
     "more columns": ',note,size,id,\n0,"a, b",1.5,007,\n1,x,,7,\n2,,-2000.25,NA,\n',
 }
 
@@ -34,7 +43,7 @@ SAVED = {
 def table_of(text, wanted=("id", "size", "note"), name="t.csv", **options):
     content = text if isinstance(text, bytes) else text.encode()
     Path(name).write_bytes(gzip.compress(content) if name.endswith(".gz") else content)
-    return Table.read(name, wanted, **options)
+    return Table.read(File(Path(name), **options), wanted)
 
 
 @pytest.mark.parametrize("name", ["t.csv", "t.tsv.gz"])
@@ -53,7 +62,7 @@ CELL = st.text(st.sampled_from('ab7 ,;\t"\né='), max_size=6).map(str.strip)
 def test_what_the_csv_module_writes_is_read_back_with_its_row_numbers(rows, separator, titles):
     text = io.StringIO()
     csv.writer(text, delimiter=separator).writerows([["Title"]] * titles + [["x", "y"], *rows])
-    table = table_of(text.getvalue(), ["x", "y"])
+    table = table_of(text.getvalue(), ["x", "y"], quote=True)
     read = zip(table.rows, table.text("x").to_pylist(), table.text("y").to_pylist(), strict=True)
     assert list(read) == [(n, *row) for n, row in enumerate(rows, titles + 2) if any(row)]
 

@@ -1,0 +1,199 @@
+"""Checks that a classification task is worth learning, for graphs from any source.
+
+Labels are an int array of classes, or a matrix of 0s and 1s for several labels; -1 where unknown.
+"""
+
+from collections.abc import Callable, Collection, Iterable, Iterator
+from itertools import chain
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+from scipy.special import gammaln
+
+from rgsn.errors import DataError
+from rgsn.graph import AttributedGraph, Features, Relation, SparseRows
+
+ODDS = 1000  # against a match by chance, from which it counts as a copy
+LEAST_SHARE = 0.1  # of the labelled nodes that a partial copy must cover
+SAMPLE = 256  # nodes on which most feature columns are ruled out
+FEWEST_MEASUREMENTS = 20
+
+
+class Input(NamedTuple):
+    """Something that a model is given, as pairs of a node and one of its values or neighbours."""
+
+    name: str  # of the relation or, for a feature, of the node type
+    description: str
+    nodes: NDArray
+    values: NDArray  # numbered from 0
+
+
+Columns = Callable[[str], Iterable[Input]]  # a node type's columns, as they were before encoding
+
+
+def check_classes(labels: NDArray, place: str) -> None:
+    """Refuses labels that are all alike, or nearly all different. `place` names them."""
+    known = labels[has_label(labels)]
+    if (known == known[:1]).all():
+        why = "every labelled node has the same label" if len(known) else "no node has a label"
+        raise DataError(f"{place}: {why}, so there is nothing to tell apart.")
+    alone = (np.bincount(known) == 1).sum() if known.ndim == 1 else 0
+    if len(known) >= FEWEST_MEASUREMENTS and alone > len(known) / 2:
+        raise DataError(
+            f"{place}: {alone:,} of {len(known):,} labels occur only once, so they look like "
+            "measurements or ids, and not like classes."
+        )
+
+
+def find_leak(
+    graph: AttributedGraph,
+    target: str,
+    labels: NDArray,
+    columns: Columns = lambda _: (),
+    allowed: Collection[str] = (),
+) -> Input | None:
+    """An input that is the label under another name, or None.
+
+    That is a column whose values, or a relation whose neighbours, match the classes one to one.
+    An input that merely predicts well is no copy: four stores for each class, or a threshold on a
+    number. Rows that each belong to one labelled node, such as its orders, are searched too.
+
+    Args:
+        graph: the features and edges to search.
+        target: the node type that has the labels.
+        labels: one for each of its nodes.
+        columns: further inputs of each type, which are searched first.
+        allowed: the relations, and the types whose features, are known to be honest.
+    """
+    edges = {r: (s.numpy(), t.numpy()) for r, (s, t) in graph.given_edges().items()}
+    owners = [(target, labels)]
+    for node, known in owners:  # grows while it is walked
+        links = [
+            (relation, relation[2 - 2 * side], ends[side], ends[1 - side])
+            for relation, ends in edges.items()
+            for side in (0, 1)
+            if relation[2 * side] == node and relation[1] not in allowed
+        ]
+        inputs = chain(
+            columns(node),
+            _features(node, graph.features.get(node), known),
+            (_neighbours(r, n, m, len(known)) for r, _, n, m in links),
+        )
+        truth = _Truth(known)
+        for given in inputs if truth.count else ():
+            if given.name not in allowed and truth.is_copied_by(given):
+                return given
+        for _, other, nodes, rows in links:
+            if other not in dict(owners) and np.bincount(rows, minlength=1).max() == 1:
+                inherited = np.full((graph.counts[other], *known.shape[1:]), -1, known.dtype)
+                inherited[rows] = known[nodes]
+                owners.append((other, inherited))
+    return None
+
+
+def check_task(graph: AttributedGraph, target: str, labels: NDArray) -> None:
+    """Refuses a task with one class, or whose label comes back as a feature or an edge."""
+    check_classes(labels, graph.name)
+    if leak := find_leak(graph, target, labels):
+        raise DataError(
+            f"{graph.name}: the label is copied by {leak.description}. The model would be handed "
+            "the answer, so leave it out."
+        )
+
+
+def has_label(labels: NDArray) -> NDArray:
+    """Which nodes have a label."""
+    return (labels if labels.ndim == 1 else labels[:, 0]) >= 0
+
+
+class _Truth:
+    """Each class's members, to compare with the nodes that have each value of an input."""
+
+    def __init__(self, labels: NDArray) -> None:
+        self.known, self.several = has_label(labels), labels.ndim == 2
+        self.count = int(self.known.sum())
+        nodes = np.flatnonzero(self.known)
+        nodes, classes = np.nonzero(labels == 1) if self.several else (nodes, labels[nodes])
+        shape = classes.max(initial=0) + 1, len(labels)
+        self.members = sparse.csr_array((np.ones(len(nodes), np.int32), (classes, nodes)), shape)
+        self.sizes = np.diff(self.members.indptr)
+
+    def is_copied_by(self, given: Input) -> bool:
+        """Whether a value marks each class exactly, among all nodes or those that have a value."""
+        covered = np.zeros(len(self.known), bool)
+        covered[given.nodes] = True
+        covered &= self.known
+        if (count := int(covered.sum())) == 0:
+            return False
+        sizes, frequencies = self.members @ covered.astype(int), np.bincount(given.values)
+        # A class of one node matches any value of its own. Rare values cannot mark large classes.
+        large = np.sort(sizes[sizes > 1])
+        if not len(large) or frequencies.max() < (large if self.several else large[-2:])[0]:
+            return False
+        kept = covered[given.nodes] & (frequencies >= large[0])[given.values]
+        pairs = given.nodes[kept], given.values[kept]
+        holders = sparse.csr_array(
+            (np.ones(len(pairs[0]), bool), pairs), (len(covered), len(frequencies))
+        )
+        shared = (self.members @ holders).tocoo()
+        held = np.bincount(holders.indices, minlength=len(frequencies))
+        marked = np.zeros(len(sizes), bool)
+        marked[
+            shared.row[(shared.data == sizes[shared.row]) & (shared.data == held[shared.col])]
+        ] = 1
+        rivals = np.count_nonzero(frequencies)
+        whole = marked & (sizes == self.sizes)
+        # One of several labels is a leak by itself. The last class follows from the others.
+        enough = self.several or (~whole & (self.sizes > 1)).sum() <= 1
+        if enough and _is_no_chance(self.count, sizes[whole], rivals):
+            return True
+        partial = marked[sizes > 1].all() and count >= LEAST_SHARE * self.count
+        return bool(partial and _is_no_chance(count, sizes[marked], rivals))
+
+
+def _is_no_chance(count: int, sizes: NDArray, rivals: int) -> bool:
+    """Whether `rivals` random sets of `count` nodes would hardly hit a class of these sizes."""
+    log_sets = gammaln(count + 1) - gammaln(sizes + 1) - gammaln(count - sizes + 1)
+    return bool(log_sets.max(initial=0) >= np.log(ODDS * rivals))
+
+
+def _neighbours(relation: Relation, nodes: NDArray, neighbours: NDArray, count: int) -> Input:
+    if relation[0] == relation[2]:  # with itself, a node that is joined to all its class marks it
+        linked = np.flatnonzero(np.bincount(neighbours, minlength=count))
+        nodes, neighbours = np.r_[nodes, linked], np.r_[neighbours, linked]
+    return Input(relation[1], f"the relation {relation[1]}", nodes, neighbours)
+
+
+def _features(node: str, features: Features | None, labels: NDArray) -> Iterator[Input]:
+    """Which features are not zero; and the values of those that may depend on the class alone."""
+    if features is None:
+        return
+    description, known = f"the features of {node}", np.flatnonzero(has_label(labels))
+    sample = np.random.default_rng(0).permutation(known)[:SAMPLE]
+    if isinstance(features, SparseRows):
+        entries, rows = features.entries.edge_list()
+        assert entries.weights is not None
+        triples = entries.weights.numpy(), (rows.numpy(), entries.sources.numpy())
+        matrix = sparse.csr_array(triples, features.shape)
+        yield Input(node, description, *matrix.nonzero())
+        candidates = np.flatnonzero(np.bincount(matrix[sample].indices) > 1)
+        seen = matrix[sample][:, candidates].toarray()
+    else:
+        matrix, candidates = features.numpy(), np.arange(features.shape[1])
+        seen = matrix[sample]
+    classes = labels[sample].reshape(len(sample), -1)
+    _, first, group = np.unique(classes, axis=0, return_index=True, return_inverse=True)
+    typical = seen[first[group.ravel()]]  # the row of the first node of the same class
+    varied = (seen != seen[:1]).any(axis=0)
+    if isinstance(matrix, np.ndarray):
+        steady = varied & ((seen == 0) == (typical == 0)).all(axis=0) & (seen == 0).any(axis=0)
+        yield Input(node, description, *matrix[:, steady].nonzero())
+    steady = candidates[varied & (seen == typical).all(axis=0)]
+    if len(steady) and len(first) < len(sample):
+        values = (
+            matrix[:, steady] if isinstance(matrix, np.ndarray) else matrix[:, steady].toarray()
+        )
+        codes = np.unique(values + 1j * np.arange(len(steady)), return_inverse=True)[1]
+        yield Input(node, description, np.arange(len(labels)).repeat(len(steady)), codes.ravel())
