@@ -143,7 +143,7 @@ class _Truth:
         marked[
             shared.row[(shared.data == sizes[shared.row]) & (shared.data == held[shared.col])]
         ] = 1
-        rivals = np.count_nonzero(frequencies)
+        rivals = int(np.count_nonzero(frequencies))
         whole = marked & (sizes == self.sizes)
         # One of several labels is a leak by itself. The last class follows from the others.
         enough = self.several or (~whole & (self.sizes > 1)).sum() <= 1
