@@ -14,12 +14,17 @@ from typing import Any, NamedTuple
 
 import yaml
 
-from rgsn.cli.config import chosen_datasets, configure, quoted, split_own
+from rgsn.cli.commands.table import Options
+from rgsn.cli.config import chosen_datasets, configure, quoted
 from rgsn.cli.main import main as command
+from rgsn.cli.options import split_own
+from rgsn.identity import OWNER
+from rgsn.metric import Metric
 from rgsn.report.comparison import MANIFEST, Comparison
 from rgsn.report.differences import Difference, judge, paired
 from rgsn.report.page import NOT_RUN, Grid, Page, markdown, spread
 from rgsn.report.render import write_page
+from rgsn.report.scores import by_seed
 
 HERE = Path(__file__).parent
 TABLES = ("cora", "arxiv-citations")
@@ -44,18 +49,19 @@ GOALS = [
 
 
 def main(arguments: list[str]) -> int:
-    own, overrides = split_own(arguments)
+    own, overrides = split_own(Options, arguments)
     names = chosen_datasets(list(dict.fromkeys(goal.dataset for goal in GOALS)), overrides)
     overrides = [option for option in overrides if not option.startswith("dataset=")]
     paths = configure([option for option in overrides if option.startswith("paths.")]).paths
-    sweep = ["--config-dir", str(HERE), "+sweep=beyond", f"seed=range({own.get('seeds', 10)})"]
-    failures = 0
+    sweep = ["--config-dir", str(HERE), "+sweep=beyond", f"seed=range({own.seeds or 10})"]
+    results, failures = Path(paths.results).expanduser() / "beyond", 0
     for name in names:
         folder = Path(paths.data).expanduser() / name
         if name in TABLES and not folder.is_dir():
             print(f"{folder} is missing, so {name} is not run.", file=sys.stderr)
             continue
         metric = next((goal.metric for goal in GOALS if goal.dataset == name), "test_accuracy")
+        (results / name / OWNER).unlink(missing_ok=True)  # the name alone decides the folder here
         with TemporaryDirectory() as scratch:
             options = [*_choice(name, folder, Path(scratch)), *overrides]
             other = (
@@ -66,7 +72,6 @@ def main(arguments: list[str]) -> int:
             failures += command(["train", *options]) or command(
                 ["compare", *options, f"metric={metric}"]
             )
-    results = Path(paths.results).expanduser() / "beyond"
     print(markdown(write_page(summary(results), results, "beyond")))
     return int(failures > 0)
 
@@ -129,7 +134,7 @@ def _text(gain: Difference) -> str:
 
 def _scores(folder: Path, metric: str) -> dict[str, dict[int, float]]:
     cells = Comparison.read(folder).cells if (folder / MANIFEST).exists() else []
-    return {c.levels["arm"]: {r.seed: 100 * r.metrics[metric] for r in c.records} for c in cells}
+    return {c.levels["arm"]: by_seed(Metric(metric), c.records) for c in cells}
 
 
 if __name__ == "__main__":

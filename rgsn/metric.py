@@ -28,12 +28,17 @@ class Metric(NamedTuple):
 
     def on(self, split: str) -> "Metric":
         """This metric under the name that it has in a record, such as `test_accuracy`."""
-        return self._replace(name=f"{split}_{_split_name(self.name)[1]}")
+        return self._replace(name=f"{split}_{self.unsplit.name}")
 
     @property
     def split(self) -> str:
         """The split that the name begins with, or an empty string."""
         return _split_name(self.name)[0]
+
+    @property
+    def unsplit(self) -> "Metric":
+        """This metric without the split in its name."""
+        return self._replace(name=_split_name(self.name)[1])
 
     @property
     def words(self) -> str:

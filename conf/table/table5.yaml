@@ -7,7 +7,7 @@ swapped: true
 notes:
   - >-
     The paper's Validation and Test columns are shown as printed, but are almost certainly swapped: its
-    test scores are higher in every row, and on OGB's leaderboard they are lower. The figure swaps them back.
+    test scores are higher in every row, and on OGB's leaderboard they are lower. Once there are runs, the charts swap them back.
 rows:
   - name: mlp
     label: MLP

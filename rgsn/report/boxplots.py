@@ -8,9 +8,10 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from rgsn.files import digest_files
+from rgsn.metric import Metric
 from rgsn.report import figure as look
-from rgsn.report.metric import Metric
-from rgsn.report.series import Series, shades
+from rgsn.report import scores
+from rgsn.report.scores import Series
 
 PAPER_COLOUR = "#B2182B"
 MOST_ROWS = 128
@@ -19,12 +20,16 @@ SOURCE = digest_files([Path(__file__), Path(look.__file__)])
 
 
 def draw(title: str, rows: list[Series], metric: Metric, stem: Path, upright: bool = True) -> None:
-    """Upright boxes are the paper's; lying ones leave room for many rows and long labels."""
-    metrics = metric.with_other_split[::-1]
+    """Saves the figure as `stem`.pdf and .png, unless it is there already.
+
+    Upright boxes are the paper's style; lying ones leave room for many rows and long labels.
+    """
+    metrics = scores.both_splits(metric)[::-1]
     if len(rows) > MOST_ROWS:
         title, rows = f"{title}: the first {MOST_ROWS} of {len(rows):,} rows", rows[:MOST_ROWS]
-    scores = [[list(one.scores(row.runs).values()) for row in rows] for one in metrics]
-    content = title, metrics, scores, [(row.label, row.paper) for row in rows], shades(rows)
+    values = [[list(scores.by_seed(m, row.runs).values()) for row in rows] for m in metrics]
+    trivial = [scores.baseline(m, [run for row in rows for run in row.runs]) for m in metrics]
+    content = title, metrics, values, trivial, [(row.label, row.paper) for row in rows]
     stamp = hashlib.sha256(repr((content, upright, SOURCE)).encode()).hexdigest()
     if look.is_current(stem, stamp):
         return
@@ -32,24 +37,27 @@ def draw(title: str, rows: list[Series], metric: Metric, stem: Path, upright: bo
     with look.saved_figure(stem, inches, stamp) as figure:
         shared: dict[str, Any] = {"sharex": not upright, "sharey": True}
         panels = figure.subplots(1, len(metrics), squeeze=False, **shared)[0]
-        for axes, one, values in zip(panels, metrics, scores, strict=True):
-            _boxes(axes, values, shades(rows), upright)
-            (_dress_upright if upright else _dress_lying)(axes, rows, one)
+        for axes, one, boxes, level in zip(panels, metrics, values, trivial, strict=True):
+            _boxes(axes, boxes, upright)
+            (_label_upright if upright else _label_lying)(axes, rows, one)
+            if level is not None:
+                line = axes.axhline if upright else axes.axvline
+                line(level, color="0.4", linestyle="--", linewidth=0.8, label="trivial baseline")
         if upright:
-            panels[0].set_ylabel(metric.axis.partition(" ")[2].capitalize())
-        if any(row.paper for row in rows):
+            panels[0].set_ylabel(metric.unsplit.axis)
+        if panels[0].get_legend_handles_labels()[0]:
             panels[0].legend(frameon=False, loc="best")
         figure.suptitle(title, fontsize=10)
 
 
-def _boxes(axes: Axes, scores: list[list[float]], colours: list[int], upright: bool) -> None:
+def _boxes(axes: Axes, boxes: list[list[float]], upright: bool) -> None:
     turn = 1 if upright else -1
-    for position in (n for n, values in enumerate(scores) if not values):
+    for position in (n for n, values in enumerate(boxes) if not values):
         across = axes.get_xaxis_transform() if upright else axes.get_yaxis_transform()
         x, y = (position, 0.5)[::turn]
         style: dict[str, Any] = {"ha": "center", "va": "center", "color": "grey"}
         axes.text(x, y, "not run", rotation=90 * upright, transform=across, **style)
-    drawn = {position: values for position, values in enumerate(scores) if values}
+    drawn = {position: values for position, values in enumerate(boxes) if values}
     if not drawn:
         return
     parts = axes.boxplot(
@@ -66,15 +74,16 @@ def _boxes(axes: Axes, scores: list[list[float]], colours: list[int], upright: b
         capprops={"linewidth": 0.7},
     )
     for position, box in zip(drawn, parts["boxes"], strict=True):
-        box.set_facecolor(look.COLOURS[colours[position] % len(look.COLOURS)])
+        box.set_facecolor(look.row_colour(position))
     places = [n + np.linspace(-0.18, 0.18, len(values) + 2)[1:-1] for n, values in drawn.items()]
     xs, ys = (np.concatenate(places), np.concatenate(list(drawn.values())))[::turn]
     axes.scatter(xs, ys, s=5, color="black", alpha=0.6, linewidths=0, zorder=3)
     axes.grid(axis="y" if upright else "x", color="0.9", linewidth=0.6)
 
 
-def _dress_upright(axes: Axes, rows: list[Series], metric: Metric) -> None:
-    if printed := {n + 0.4: row.paper[metric.name] for n, row in enumerate(rows) if row.paper}:
+def _label_upright(axes: Axes, rows: list[Series], metric: Metric) -> None:
+    name = metric.name
+    if printed := {n + 0.4: row.paper[name] for n, row in enumerate(rows) if name in row.paper}:
         means, deviations = zip(*printed.values(), strict=True)
         style: dict[str, Any] = {"markersize": 2.5, "linewidth": 0.8, "color": PAPER_COLOUR}
         axes.errorbar(
@@ -85,7 +94,7 @@ def _dress_upright(axes: Axes, rows: list[Series], metric: Metric) -> None:
     axes.set(title=metric.words.split()[0], xlim=(-0.6, len(rows) - 0.4))
 
 
-def _dress_lying(axes: Axes, rows: list[Series], metric: Metric) -> None:
+def _label_lying(axes: Axes, rows: list[Series], metric: Metric) -> None:
     labels = [
         f"{row.label[:LONGEST_LABEL]}{'…' * (len(row.label) > LONGEST_LABEL)}  ({number})"
         for number, row in enumerate(rows, start=1)

@@ -5,7 +5,6 @@ import json
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from rgsn.errors import SettingError
@@ -18,6 +17,8 @@ Levels = dict[str, str]  # by factor
 
 
 class Cell(NamedTuple):
+    """One setting of the options that vary, with its runs."""
+
     levels: Levels
     records: list[Record]  # of one recipe, in order of seed
 
@@ -26,6 +27,7 @@ Found = tuple[list[Cell], list[str]]  # with notes for the reader
 
 
 def flatten(config: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """A nested config under dotted names, such as `model.depth`."""
     flat: dict[str, Any] = {}
     for name, value in config.items():
         nested = isinstance(value, Mapping)
@@ -37,23 +39,18 @@ DEFAULTS = flatten(asdict(Settings()))
 
 
 def options_of(config: Mapping[str, Any]) -> dict[str, Any]:
-    """Less the seed. An option that is newer than a record had its default in that run."""
+    """A run's options, less its seed and data. One that is newer than the run has its default."""
     options = DEFAULTS | flatten(config)
     return {name: value for name, value in options.items() if name not in ("seed", "dataset.name")}
 
 
 def shown(value: Any) -> str:
-    """As it is typed on the command line."""
+    """An option's value as it is typed on the command line."""
     if isinstance(value, list):
         return f"[{','.join(map(shown, value))}]"
     if isinstance(value, float):
         return repr(value).removesuffix(".0")
     return value if isinstance(value, str) else json.dumps(value)
-
-
-def find_records(folder: Path) -> list[Path]:
-    """Of the runs below `folder`, and of the tables."""
-    return sorted([*folder.glob("**/record.json"), *folder.glob("**/records/*/seed*.json")])
 
 
 def choose(records: list[Record], wanted: dict[str, list[str]]) -> list[Record]:
@@ -73,13 +70,19 @@ def choose(records: list[Record], wanted: dict[str, list[str]]) -> list[Record]:
 
 
 def by_dataset(records: Iterable[Record]) -> dict[str, list[Record]]:
+    """The runs under each data set's name."""
     return dict(sorted(_grouped(records, lambda record: record.data["name"]).items()))
 
 
-def by_fingerprint(records: Iterable[Record]) -> list[list[Record]]:
-    """The latest first. Scores on two graphs of one name are not comparable."""
+def by_fingerprint(records: Iterable[Record]) -> dict[str, list[Record]]:
+    """The runs on each version of the data, latest first. Only those on one are comparable."""
     ordered = sorted(records, key=lambda record: record.finished, reverse=True)
-    return list(_grouped(ordered, lambda r: r.provenance.get("data_fingerprint")).values())
+    return _grouped(ordered, lambda record: record.provenance.get("data_fingerprint", ""))
+
+
+def on_latest_data(records: Iterable[Record]) -> list[Record]:
+    """The runs on the version of the data that was trained on last."""
+    return next(iter(by_fingerprint(records).values()))
 
 
 def latest(records: Iterable[Record]) -> list[Record]:
@@ -103,7 +106,7 @@ def fill(wanted: list[tuple[Levels, dict[str, Any]]], records: list[Record]) -> 
     matching = [record for k in dict.fromkeys(keys) for record in every[k]]
     if not matching:
         return None
-    groups = _grouped(by_fingerprint(matching)[0], lambda record: key(record.config))
+    groups = _grouped(on_latest_data(matching), lambda record: key(record.config))
     cells = [Cell(levels, latest(groups[k])) for (levels, _), k in zip(wanted, keys, strict=True)]
     return cells, left_out(matching, cells)
 
@@ -136,6 +139,7 @@ def discover(records: list[Record], by_code: bool = False) -> Found:
 
 
 def left_out(records: list[Record], cells: list[Cell]) -> list[str]:
+    """A note that counts the runs which are in no cell, if there are any."""
     kept = {cell.records[0].recipe for cell in cells if cell.records}
     count = sum(record.recipe not in kept for record in records)
     note = f"Older runs, with other code, other data or another device, are left out: {count:,}."

@@ -2,37 +2,39 @@
 
 from typing import Any
 
-from rgsn.records import Statistics
 from rgsn.report.page import NOT_RUN, OURS, PAPER, Grid, Page
-from rgsn.report.results import ORIGINS
-from rgsn.report.spec import TableSpec
+from rgsn.report.results import Results
 
 CAPTIONS = {
     "nodes": "Counted from the loaded graph.",
     "edges": "Counted from the loaded graph, without the reverses that training adds.",
 }
+NOT_LOADED = "The graph has not been loaded, so the only counts are the paper's."
 
 
-def page(spec: TableSpec, dataset: str, found: Statistics | None) -> Page:
-    beside_paper = dataset in spec.datasets and (found is None or found.origin == "published")
-    title = dataset + ORIGINS.get(found.origin if found else "", "")
-    counts = {}
-    if found:
-        counts = (
-            found.nodes if spec.layout == "nodes" else {" ".join(r): n for *r, n in found.edges}
-        )
+def page(results: Results) -> Page:
+    """The table of counts, with the paper's if the graph is the paper's."""
+    spec, found, title = results.spec, results.counts, results.data_title
+    beside_paper = results.beside_paper
+    counts = found.nodes if found else {}
+    if found and spec.layout == "edges":
+        counts = {" ".join(relation): count for *relation, count in found.edges}
+    ours = ["Count", "Features", "Classes"] if spec.layout == "nodes" else ["Count"]
     lines: list[dict[str, Any]] = []
     for name in spec.counts if beside_paper else counts:
         line = {"type": name, "count": counts.get(name, NOT_RUN)}
-        if spec.layout == "nodes":
-            line["features"] = found.features.get(name, "none") if found else NOT_RUN
-            line["classes"] = (found.classes if name == found.target else "") if found else NOT_RUN
+        if spec.layout == "nodes" and found:
+            line["features"] = found.features.get(name, "none")
+            line["classes"] = (found.classes or "none") if name == found.target else ""
+        elif spec.layout == "nodes":
+            line |= {"features": NOT_RUN, "classes": NOT_RUN}
         lines.append(line | ({"paper_count": spec.counts[name]} if beside_paper else {}))
-    ours = [name.title() for name in lines[0] if name not in ("type", "paper_count")]
-    columns = [("", ["Type"]), (OURS, ours), *[(PAPER, ["Count"])] * beside_paper]
+    columns = [("", ["Type"]), (OURS, ours)] + ([(PAPER, ["Count"])] if beside_paper else [])
     rows = [[f"{v:,}" if isinstance(v, int) else v for v in line.values()] for line in lines]
-    grid = Grid(columns, "l" + "r" * (len(rows[0]) - 1), rows)
-    data = [line | {"data": title} for line in lines]
     return Page(
-        spec.heading(title).replace(" on ", " of ", 1), [grid], CAPTIONS[spec.layout], [], data
+        spec.heading(title).replace(" on ", " of ", 1),
+        [Grid(columns, "l" + "r" * (len(ours) + beside_paper), rows)],
+        CAPTIONS[spec.layout] if found else NOT_LOADED,
+        [],
+        [line | {"data": title} for line in lines],
     )

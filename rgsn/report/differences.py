@@ -7,13 +7,16 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import stdtr, stdtrit  # Student's t; scipy.stats takes far longer to import
 
+from rgsn.report.scores import Scores
+
 LEVEL = 0.05
-SAME = 1e-9  # closer than this, two scores differ by rounding alone
+SAME = 1e-11  # closer than this share of their size, two scores differ by rounding alone
 BETTER, WORSE, UNDECIDED, IDENTICAL = "better", "worse", "undecided", "identical"
-Scores = dict[int, float]  # by seed
 
 
 class Difference(NamedTuple):
+    """The result of one paired test."""
+
     label: str
     seeds: int
     mean: float
@@ -30,19 +33,21 @@ class Family(NamedTuple):
     caption: str
     differences: list[Difference]
     percent: bool = True
+    decimals: int = 2
 
 
 def paired(label: str, these: Sequence[Scores], those: Sequence[Scores]) -> Difference | None:
-    """The mean of `these` less that of `those`, on the seeds that all share; it takes two."""
+    """The mean of `these` less that of `those`, seed by seed. None if they share under two."""
     seeds = sorted(set.intersection(*(set(scores) for scores in (*these, *those))))
     if len(seeds) < 2:
         return None
     first, second = (np.mean([[s[n] for n in seeds] for s in side], 0) for side in (these, those))
     gaps, count = first - second, len(seeds)
-    if np.abs(gaps).max() < SAME:
+    rounding = SAME * np.abs([first, second]).max()
+    if np.abs(gaps).max() <= rounding:
         return Difference(label, count, 0.0, None, 1.0, verdict=IDENTICAL)
     mean = float(gaps.mean())
-    if np.ptp(gaps) < SAME:
+    if np.ptp(gaps) <= rounding:
         # Accuracies are discrete, so a few seeds can agree by chance, which t would call
         # certain. This is the sign test's p.
         return Difference(label, count, mean, None, 2.0 ** (1 - count))

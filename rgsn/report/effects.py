@@ -5,6 +5,7 @@ from itertools import combinations
 from typing import Any
 
 from rgsn.errors import SettingError
+from rgsn.report import scores
 from rgsn.report.comparison import ALL, FIRST, Comparison
 from rgsn.report.differences import (
     BETTER,
@@ -13,12 +14,11 @@ from rgsn.report.differences import (
     WORSE,
     Difference,
     Family,
-    Scores,
     judge,
     paired,
 )
-from rgsn.report.metric import Metric, notes_on_accuracy
-from rgsn.report.page import NOT_RUN, TICK, Grid, Page, estimate, spread
+from rgsn.report.page import NOT_RUN, TICK, Grid, Page, estimate, score_caption, spread
+from rgsn.report.scores import Scores
 
 MOST_PAIRS = 5_000
 LONGEST_LABEL = 45
@@ -28,56 +28,55 @@ EFFECTS = {BETTER: "Helps", WORSE: "Hurts", UNDECIDED: "Undecided", IDENTICAL: "
 
 
 def page(comparison: Comparison) -> Page:
-    design, metric = comparison.design, Metric(comparison.design.metric)
-    scores = [metric.scores(cell.records) for cell in comparison.cells]
-    main, interactions = _effects(comparison, scores) if _is_factorial(comparison) else ([], [])
+    """The comparison's table, its tests, and their verdicts in words."""
+    design, metric, rows = comparison.design, comparison.metric, comparison.series
+    by_row = [scores.by_seed(metric, row.runs) for row in rows]
+    decimals = scores.decimals(metric, rows)
+    main, interactions = _effects(comparison, by_row) if _is_factorial(comparison) else ([], [])
     parts = [
         (MAIN_EFFECTS, "each averaged over all settings of the other factors", main),
-        (
-            INTERACTIONS,
-            "the first factor's effect with the second less that without",
-            interactions,
-        ),
-        ("Differences", "the first less the second", _pairs(comparison, scores)),
+        (INTERACTIONS, "the first factor's effect with the second less that without", interactions),
+        ("Differences", "the first less the second", _pairs(comparison, by_row)),
     ]
     families = [
-        Family(heading, f"{metric.words}, {what}.", judged, not metric.is_loss)
+        Family(heading, f"{metric.words}, {what}.", judged, metric.percent, decimals)
         for heading, what, found in parts
-        if (judged := judge(found, metric.is_loss))
+        if (judged := judge(found, not metric.higher_is_better))
     ]
-    grid, data = _cells(comparison, metric)
-    caption = (
-        f"Scores{'' if metric.is_loss else ' in percent'} at the best validation epoch: "
-        "mean ± sample standard deviation over seeds."
-    )
-    notes = [*design.notes, *design.notes_on.get(comparison.dataset, []), *_warnings(comparison)]
-    title = f"{design.title} on {comparison.data_title}"
-    findings = _findings(families[0]) if families else []
+    grid, data = _grid(comparison, decimals)
+    notes = [*design.notes, *design.notes_on.get(comparison.dataset, [])]
+    notes += scores.notes(metric, comparison.records) + _warnings(comparison)
+    findings = scores.not_above_baseline(metric, rows)
+    findings += _findings(families[0]) if families else []
     findings += [line for f in families if f.heading == INTERACTIONS for line in _caveat(f)]
-    return Page(title, [grid], caption, notes, data, families, findings)
+    title, caption = f"{design.title} on {comparison.data_title}", score_caption("Scores", metric)
+    return Page(title, [grid], caption, notes, data, families, findings, decimals)
 
 
-def _cells(comparison: Comparison, metric: Metric) -> tuple[Grid, list[dict[str, Any]]]:
+def _grid(comparison: Comparison, decimals: int) -> tuple[Grid, list[dict[str, Any]]]:
+    """A row for each cell as it is shown, and its line of the CSV file."""
     factors, marks, names = comparison.factors, comparison.marks, comparison.names
-    metrics, words = metric.with_other_split, comparison.design.labels
-    rows, data = [], []
+    metrics, words = scores.both_splits(comparison.metric), comparison.design.labels
+    rows, data, title = [], [], comparison.data_title
     for number, (levels, runs) in enumerate(comparison.cells, start=1):
         settings = [
             TICK * (level == factors[f][1]) if f in marks else words.get(level, level)
             for f, level in levels.items()
         ]
-        summaries = {one.name: one.summary(runs) for one in metrics}
+        summaries = {one.name: scores.summary(one, runs) for one in metrics}
         size = f"{runs[0].parameters:,}" if runs else NOT_RUN
-        spreads = [
-            spread(*summary, digits=4 if metric.is_loss else 2) for summary in summaries.values()
-        ]
+        spreads = [spread(*s, decimals=decimals, ran=bool(runs)) for s in summaries.values()]
         rows.append([str(number), *settings, size, *spreads, str(len(runs))])
-        line: dict[str, Any] = {"row": number} | levels
-        line |= {"data": comparison.data_title, "seeds": len(runs)}
+        line: dict[str, Any] = {"row": number} | levels | {"data": title, "seeds": len(runs)}
         line["parameters"] = runs[0].parameters if runs else NOT_RUN
         for name, summary in summaries.items():
             line[f"{name}_mean"], line[f"{name}_std"] = summary if runs else (NOT_RUN, NOT_RUN)
         data.append(line)
+    trivial = {f"baseline_{m.name}": scores.baseline(m, comparison.records) for m in metrics}
+    if None not in trivial.values():
+        values = [spread(value, decimals=decimals) for value in trivial.values()]
+        rows.append(["", scores.BASELINE, *[""] * len(factors), *values, ""])
+        data = [line | trivial for line in data]
     header = ["Row", *names.values(), "Params", *(one.words for one in metrics), "Seeds"]
     alignment = "r" + "".join("c" if f in marks else "l" for f in factors)
     return Grid([("", header)], alignment.ljust(len(header), "r"), rows), data
@@ -89,12 +88,13 @@ def _is_factorial(comparison: Comparison) -> bool:
 
 
 def _effects(
-    comparison: Comparison, scores: list[Scores]
+    comparison: Comparison, by_row: list[Scores]
 ) -> tuple[list[Difference | None], list[Difference | None]]:
+    """The main effects and the two-way interactions of a full factorial."""
     factors, names, marks = comparison.factors, comparison.names, comparison.marks
 
     def at(wanted: dict[str, str]) -> list[Scores]:
-        cells = zip(comparison.cells, scores, strict=True)
+        cells = zip(comparison.cells, by_row, strict=True)
         return [of for cell, of in cells if wanted.items() <= cell.levels.items()]
 
     main = [
@@ -114,14 +114,15 @@ def _effects(
     return main, interactions
 
 
-def _pairs(comparison: Comparison, scores: list[Scores]) -> list[Difference | None]:
-    design, labels, count = comparison.design, comparison.labels, len(scores)
+def _pairs(comparison: Comparison, by_row: list[Scores]) -> list[Difference | None]:
+    """The differences between rows that the design asks for."""
+    design, labels, count = comparison.design, comparison.labels, len(by_row)
     if max(map(len, labels)) > LONGEST_LABEL:
         labels = [f"row {number + 1}" for number in range(count)]
     if design.contrasts:
         rows = {",".join(cell.levels.values()): n for n, cell in enumerate(comparison.cells)}
         return [
-            paired(one.label(labels[a], labels[b]), [scores[a]], [scores[b]])
+            paired(one.label(labels[a], labels[b]), [by_row[a]], [by_row[b]])
             for one in design.contrasts
             if (a := rows.get(one.row)) is not None and (b := rows.get(one.against)) is not None
         ]
@@ -134,11 +135,11 @@ def _pairs(comparison: Comparison, scores: list[Scores]) -> list[Difference | No
         raise SettingError(f"{count:,} rows make over {MOST_PAIRS:,} pairs. Use against=ROW.")
     else:
         pairs = list(combinations(range(count), 2))
-    return [paired(f"{labels[a]} − {labels[b]}", [scores[a]], [scores[b]]) for b, a in pairs]
+    return [paired(f"{labels[a]} − {labels[b]}", [by_row[a]], [by_row[b]]) for b, a in pairs]
 
 
 def _findings(family: Family) -> list[str]:
-    """In words, the first family's verdicts."""
+    """A sentence for each verdict that occurs in the family."""
     findings = []
     for verdict, effect in EFFECTS.items():
         found = [d for d in family.differences if d.verdict == verdict]
@@ -156,7 +157,7 @@ def _caveat(interactions: Family) -> list[str]:
 def _listed(found: list[Difference], family: Family) -> str:
     if len(found) > MOST_FINDINGS:
         return f"{len(found):,} of the {len(family.differences):,} below"
-    return "; ".join(f"{d.label} ({estimate(d, family.percent)})" for d in found)
+    return "; ".join(f"{d.label} ({estimate(d, family)})" for d in found)
 
 
 def _warnings(comparison: Comparison) -> list[str]:
@@ -170,4 +171,4 @@ def _warnings(comparison: Comparison) -> list[str]:
         "Testing a difference takes two seeds or more.": len(comparison.cells) > 1
         and max(map(len, seeds)) < 2,
     }
-    return notes_on_accuracy(records) + [text for text, applies in warnings.items() if applies]
+    return [text for text, applies in warnings.items() if applies]

@@ -12,7 +12,7 @@ def draw(
     relations: list[tuple[str, float]],
     neighbours: list[tuple[str, str, float]],
 ) -> None:
-    """A neighbour comes with its relation, whose colour it takes."""
+    """Saves the bar charts. A neighbour is (relation, name, effect), in its relation's colour."""
     names = dict.fromkeys([name for name, _ in relations] + [name for name, _, _ in neighbours])
     colours = dict(zip(names, cycle(COLOURS)))
     panels = {"Relations": [(name, name, effect) for name, effect in relations]}

@@ -6,7 +6,9 @@ import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from rgsn.metric import Metric
 from rgsn.report.differences import BETTER, LEVEL, WORSE, Difference, Family
+from rgsn.spreadsheet import as_text
 
 NOT_RUN, TICK = "not run", "✓"
 OURS, PAPER = "Ours", "Paper"
@@ -22,6 +24,7 @@ LATEX = {character: "\\" + character for character in "&%$#_{}"} | {
     "−": "$-$",
     "×": r"$\times$",
     "±": r"$\pm$",
+    "²": r"\textsuperscript{2}",
     TICK: r"\checkmark",
 }
 METHOD = (
@@ -37,6 +40,8 @@ class Bold(str):
 
 
 class Grid(NamedTuple):
+    """Rows of text under column headings."""
+
     columns: list[tuple[str, list[str]]]  # in groups: OURS, PAPER, or "" for neither
     alignment: str  # l, c or r for each column
     rows: list[list[str]]
@@ -44,32 +49,49 @@ class Grid(NamedTuple):
 
 
 class Page(NamedTuple):
+    """A table with all that goes with it, ready to be written in any form."""
+
     title: str
     grids: list[Grid]
     caption: str
     notes: list[str]
-    data: list[dict[str, Any]]  # the same numbers, a column each
+    data: list[dict[str, Any]]  # the lines of the CSV file
     families: Sequence[Family] = ()
-    findings: Sequence[str] = ()
+    findings: Sequence[str] = ()  # the conclusions in words, shown first
+    decimals: int = 2  # of the scores
 
 
-def spread(mean: float | None, deviation: float | None = None, *, digits: int = 2) -> str:
+def spread(
+    mean: float | None, deviation: float | None = None, *, decimals: int = 2, ran: bool = False
+) -> str:
+    """A cell that reads "mean ± deviation". Without a mean it says whether anything `ran`."""
     if mean is None:
-        return NOT_RUN
-    return " ± ".join(f"{value:.{digits}f}" for value in (mean, deviation) if value is not None)
+        return "undefined" if ran else NOT_RUN
+    return " ± ".join(f"{value:,.{decimals}f}" for value in (mean, deviation) if value is not None)
 
 
-def estimate(difference: Difference, percent: bool) -> str:
-    mean = _signed(difference.mean, percent) + " points" * percent
-    return f"{mean}, 95% interval {_interval(difference, percent)}" if difference.interval else mean
+def score_caption(subject: str, metric: Metric) -> str:
+    """Says how to read a table's cells, which hold `metric`."""
+    return (
+        f"{subject}{' in percent' if metric.percent else ''} at the best validation epoch: "
+        "mean ± sample standard deviation over seeds."
+        + ("" if metric.higher_is_better else " Lower is better.")
+    )
+
+
+def estimate(difference: Difference, family: Family) -> str:
+    """A difference and its interval, for use in a sentence."""
+    mean = _signed(difference.mean, family) + (" points" if family.percent else "")
+    return f"{mean}, 95% interval {_interval(difference, family)}" if difference.interval else mean
 
 
 def family_grid(family: Family) -> Grid:
+    """A row for each tested difference."""
     rows = [
         [
             d.label,
-            _signed(d.mean, family.percent),
-            _interval(d, family.percent),
+            _signed(d.mean, family),
+            _interval(d, family),
             "<0.001" if d.holm < 0.001 else f"{d.holm:.3f}",
             str(d.seeds),
             Bold(d.verdict) if d.verdict in (BETTER, WORSE) else d.verdict,
@@ -82,6 +104,7 @@ def family_grid(family: Family) -> Grid:
 
 
 def family_data(families: Sequence[Family]) -> list[dict[str, Any]]:
+    """The lines of differences.csv."""
     return [
         {"family": family.heading, "comparison": d.label, "seeds": d.seeds, "difference": d.mean}
         | dict(zip(("low", "high"), d.interval or (None, None), strict=True))
@@ -92,6 +115,7 @@ def family_data(families: Sequence[Family]) -> list[dict[str, Any]]:
 
 
 def markdown(page: Page) -> str:
+    """The page as Markdown."""
     text = _markdown_text
     parts = [f"# {text(page.title)}", "\n".join(f"- {text(line)}" for line in page.findings)]
     for grid in page.grids:
@@ -104,35 +128,38 @@ def markdown(page: Page) -> str:
 
 
 def latex(page: Page) -> str:
+    """The page as LaTeX: a float for the table, and one for each family of differences."""
     title = re.sub(r"^Table \d+: ", "", page.title)  # LaTeX numbers tables itself
     lines = [r"% Needs \usepackage{amssymb,booktabs,graphicx}"]
-    lines += _latex_table(f"{title}. {page.caption}", page.grids, [*page.findings, *page.notes])
+    if page.grids:
+        lines += _latex_table(f"{title}. {page.caption}", page.grids, [*page.findings, *page.notes])
     for family in page.families:
         caption = f"{title}. {family.heading}. {family.caption}"
         lines += _latex_table(caption, [family_grid(family)], [METHOD])
     return "\n".join(lines) + "\n"
 
 
-def comma_separated(data: list[dict[str, Any]]) -> str:
+def comma_separated(data: list[dict[str, Any]], decimals: int = 2) -> str:
+    """The lines as CSV. Numbers keep two more decimals than the table's `decimals`."""
+    kept = max(decimals, 2) + 2
+
     def guarded(value: Any) -> Any:
         if isinstance(value, float):  # a small p-value must not read as 0
-            return round(value, 4) if abs(value) >= 1e-3 else float(f"{value:.2g}")
-        is_formula = isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r"))
-        return f"'{value}" if is_formula else value
+            return round(value, kept) if abs(value) >= 10 ** (1 - kept) else float(f"{value:.2g}")
+        return as_text(value) if isinstance(value, str) else value
 
-    text = io.StringIO()
-    writer = csv.DictWriter(text, list(data[0]), lineterminator="\n")
-    writer.writeheader()
-    writer.writerows({name: guarded(value) for name, value in line.items()} for line in data)
+    text, header = io.StringIO(), list(data[0]) if data else []
+    lines: list[list[Any]] = [header, *([line.get(name) for name in header] for line in data)]
+    csv.writer(text, lineterminator="\n").writerows(map(guarded, line) for line in lines)
     return text.getvalue()
 
 
-def _signed(value: float, percent: bool) -> str:
-    return f"{value:+.{2 if percent else 4}f}".replace("-", "−")
+def _signed(value: float, family: Family) -> str:
+    return f"{value:+,.{family.decimals}f}".replace("-", "−")
 
 
-def _interval(difference: Difference, percent: bool) -> str:
-    return " to ".join(_signed(end, percent) for end in difference.interval or ()) or "no spread"
+def _interval(difference: Difference, family: Family) -> str:
+    return " to ".join(_signed(end, family) for end in difference.interval or ()) or "no spread"
 
 
 def _markdown_grid(grid: Grid) -> str:

@@ -2,9 +2,16 @@
 
 from dataclasses import dataclass, field
 
+from rgsn.metric import Metric
+
+SVM_LINES = [(average, share) for average in ("macro", "micro") for share in (20, 40, 60, 80)]
+SVM_METRICS = [Metric(f"svm_{average}_f1_{share}") for average, share in SVM_LINES]
+
 
 @dataclass
 class Published:
+    """A row's numbers in the paper."""
+
     parameters: int
     valid: list[float]  # mean and standard deviation, in percent
     test: list[float]
@@ -12,6 +19,8 @@ class Published:
 
 @dataclass
 class Row:
+    """One method of a table."""
+
     name: str
     label: str
     overlay: str | None = None  # in conf/row/; by default <table>/<name>
@@ -21,20 +30,25 @@ class Row:
 
 @dataclass
 class Contrast:
+    """Two rows whose difference is tested."""
+
     row: str
     against: str
     isolates: str = ""  # what changes between the two
 
     def label(self, row: str, against: str) -> str:
-        return f"{self.isolates}: " * bool(self.isolates) + f"{row} − {against}"
+        """The difference's name, given the two rows' labels."""
+        return f"{self.isolates}: {row} − {against}" if self.isolates else f"{row} − {against}"
 
 
 @dataclass
 class TableSpec:
+    """A file of conf/table/."""
+
     name: str
     title: str
     datasets: list[str]  # those that the paper used
-    layout: str = "accuracy"  # or svm; or nodes and edges, which train nothing
+    layout: str = "methods"  # or svm; or nodes and edges, which train nothing
     seeds: int = 10
     rows: list[Row] = field(default_factory=list)
     marks: dict[str, str] = field(default_factory=dict)  # a column of ticks → its option
@@ -46,7 +60,14 @@ class TableSpec:
     counts: dict[str, int] = field(default_factory=dict)
 
     def overlay_of(self, row: Row) -> str:
+        """The file of conf/row/ that configures `row`."""
         return row.overlay or f"{self.name}/{row.name}"
 
+    @property
+    def label(self) -> str:
+        """The paper's name for the table, such as "Table 4"."""
+        return self.name.replace("table", "Table ")
+
     def heading(self, data_title: str) -> str:
-        return f"{self.name.replace('table', 'Table ')}: {self.title} on {data_title}"
+        """The title of this table on one data set."""
+        return f"{self.label}: {self.title} on {data_title}"

@@ -1,88 +1,64 @@
 """Table 6: a column for each model, and a row for each score and share of training nodes."""
 
 import statistics
-from typing import Any
 
 from rgsn.records import Record
-from rgsn.report.differences import Scores
-from rgsn.report.metric import Metric
+from rgsn.report import scores
+from rgsn.report.methods import NOTHING_RUN
 from rgsn.report.page import NOT_RUN, OURS, PAPER, Bold, Grid, Page, spread
 from rgsn.report.results import Results
+from rgsn.report.scores import Scores, Summary
+from rgsn.report.spec import SVM_LINES, SVM_METRICS
 
-SHARES = (20, 40, 60, 80)
-LINES = [(average, share) for average in ("macro", "micro") for share in SHARES]
-METRICS = [Metric(f"svm_{average}_f1_{share}") for average, share in LINES]
 MARKED = 3
-CAPTION = (
+SCORE = (
     "F1 in percent of a linear SVM trained on the stated share of the test nodes' embeddings "
-    "and scored on the rest: mean ± sample standard deviation over seeds, each the mean of ten "
-    "splits. Each row's top three are bold."
+    "and scored on the rest"
 )
-Column = list[tuple[float | None, float | None]]  # a mean and a deviation for each of LINES
+SPREAD = "mean ± sample standard deviation over seeds, each the mean of ten splits"
+BOLD = "Each row's top three are bold."
 
 
 def page(results: Results) -> Page:
-    spec = results.spec
-    ours = {row.label: [m.summary(results.runs[row.name]) for m in METRICS] for row in spec.rows}
-    seeds = {row.label: len(results.runs[row.name]) for row in spec.rows}
+    """Our table and, if the runs are on the paper's data, the paper's below it."""
+    spec, rows, title = results.spec, results.series, results.data_title
+    ours = {row.label: [scores.summary(m, row.runs) for m in SVM_METRICS] for row in rows}
     printed = spec.svm[results.dataset] if results.beside_paper else {}
     grids = [_grid(ours, OURS if printed else "")]
-    grids[0].rows.append(["Seeds", "", *map(str, seeds.values())])
+    grids[0].rows.append(["Seeds", "", *(str(len(row.runs)) for row in rows)])
     if printed:
-        grids.append(
-            _grid({label: [(v, None) for v in values] for label, values in printed.items()}, PAPER)
+        grids.append(_grid({name: [(v, None) for v in vs] for name, vs in printed.items()}, PAPER))
+    data = [
+        {"method": row.label, "data": title, "metric": f"{average}_f1", "train_percent": share}
+        | {"seeds": len(row.runs), "mean": NOT_RUN if mean is None else mean, "std": deviation}
+        | ({"paper": row.paper[metric.name][0]} if printed else {})
+        for row in rows
+        for (average, share), metric, (mean, deviation) in zip(
+            SVM_LINES, SVM_METRICS, ours[row.label], strict=True
         )
-
-    data: list[dict[str, Any]] = []
-    for label, column in ours.items():
-        for index, ((average, share), (mean, deviation)) in enumerate(
-            zip(LINES, column, strict=True)
-        ):
-            line = {
-                "method": label,
-                "data": results.data_title,
-                "metric": f"{average}_f1",
-                "train_percent": share,
-            }
-            line |= {
-                "seeds": seeds[label],
-                "mean": NOT_RUN if mean is None else mean,
-                "std": deviation,
-            }
-            if printed:
-                line["paper"] = published(results, label)[index]
-            data.append(line)
+    ]
     families = results.families(
         "Macro-F1, averaged over the four shares",
         {row: _mean_macro_f1(runs) for row, runs in results.runs.items()},
     )
-    title = spec.heading(results.data_title)
-    return Page(title, grids, CAPTION, spec.notes * bool(printed), data, families)
-
-
-def published(results: Results, label: str) -> list[float]:
-    """The paper's value for each of METRICS."""
-    printed = results.spec.svm[results.dataset]
-    return printed.get(label) or printed[f"{label} repro"]
+    caption = f"{SCORE}: {SPREAD}." if results.records else f"{NOTHING_RUN} Scores are {SCORE}."
+    notes = spec.notes if printed else []
+    return Page(spec.heading(title), grids, f"{caption} {BOLD}", notes, data, families)
 
 
 def _mean_macro_f1(runs: list[Record]) -> Scores:
-    shares = [metric.scores(runs) for metric in METRICS[: len(SHARES)]]
-    return {seed: statistics.mean(scores[seed] for scores in shares) for seed in shares[0]}
+    shares = [scores.by_seed(metric, runs) for metric in SVM_METRICS if "macro" in metric.name]
+    return {seed: statistics.mean(share[seed] for share in shares) for seed in shares[0]}
 
 
-def _grid(columns: dict[str, Column], heading: str) -> Grid:
+def _grid(columns: dict[str, list[Summary]], heading: str) -> Grid:
     rows = []
-    for (average, share), *cells in zip(LINES, *columns.values(), strict=True):
+    for (average, share), *cells in zip(SVM_LINES, *columns.values(), strict=True):
         # Ranked as they are shown, so that two cells that read the same are marked alike.
-        best = sorted((round(mean, 2) for mean, _ in cells if mean is not None), reverse=True)[
-            :MARKED
-        ]
+        best = sorted(round(mean, 2) for mean, _ in cells if mean is not None)[-MARKED:]
         shown = [
-            Bold(spread(*cell))
-            if cell[0] is not None and round(cell[0], 2) in best
-            else spread(*cell)
-            for cell in cells
+            Bold(spread(mean, sd)) if mean and round(mean, 2) in best else spread(mean, sd)
+            for mean, sd in cells
         ]
         rows.append([f"{average.title()}-F1", f"{share}%", *shown])
     return Grid([("", ["Metric", "Train", *columns])], "lr" + "r" * len(columns), rows, heading)

@@ -1,14 +1,23 @@
 """Made-up records, for the tests of reports."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from rgsn.cli.config import configure
-from rgsn.records import Record
+from rgsn.metric import LOSS, Metric
+from rgsn.records import Record, task_entry
+
+MAE = Metric("mae", higher_is_better=False, percent=False)
 
 
-def write_runs(overrides, scores, recipe, finished="2027-01-01", fingerprint="f", edit=None):
-    """Runs of `rgsn train OVERRIDES` whose test accuracies are `scores`, in percent by seed."""
+def write_runs(
+    overrides, scores, recipe, finished="2027-01-01", fingerprint="f", edit=None, **more
+):
+    """Runs of `rgsn train OVERRIDES` whose test accuracies are `scores`, in percent by seed.
+
+    With `metric=`, the scores are of that, and `baseline=` is its trivial score. With `graph=`
+    they are on the user's graph of that id.
+    """
     config = configure(overrides.split())
     name = config.dataset.name
     for seed, score in (scores if isinstance(scores, dict) else dict(enumerate(scores))).items():
@@ -27,4 +36,25 @@ def write_runs(overrides, scores, recipe, finished="2027-01-01", fingerprint="f"
         record = Record(
             recipe, finished, options, data, 9, metrics, 3, seconds, {}, provenance, history
         )
+        if "metric" in more:
+            record = of_another_task(record, score, more["metric"], more["baseline"])
+        if "graph" in more:
+            record.data.update(origin="user", graph=more["graph"])
         record.write(Path("runs", name, f"{recipe}-seed{seed}", "record.json"))
+
+
+def of_another_task(record, score, metric, baseline):
+    def both(value):
+        value /= metric.scale
+        return {f"valid_{metric.name}": value / 2, f"test_{metric.name}": value}
+
+    return replace(
+        record,
+        task=task_entry("other", [metric, LOSS]),
+        metrics=both(score) | {"valid_loss": 0.5, "test_loss": 0.5},
+        baseline=both(baseline),
+        history=[
+            {"epoch": n, "train_loss": 1 / n, f"valid_{metric.name}": score / metric.scale / n}
+            for n in (1, 2, 3)
+        ],
+    )

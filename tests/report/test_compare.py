@@ -10,16 +10,11 @@ from scipy import stats
 
 from rgsn.cli.main import main
 from rgsn.records import Record
-from rgsn.report import boxplots
+from rgsn.report import store
 from tests.report.records import write_runs
 
 FOLDER = Path("results/comparison/mini-mag")
 LOW, HIGH = [50, 53, 47, 51], [55, 57, 53, 56.5]
-
-
-@pytest.fixture
-def unfigured(monkeypatch):
-    monkeypatch.setattr(boxplots, "draw", lambda *arguments, **options: None)
 
 
 def compare(arguments=""):
@@ -47,10 +42,10 @@ def test_runs_become_a_table_a_figure_and_a_verdict_that_report_renders_again():
         stats.ttest_rel(HIGH, LOW).pvalue, abs=1e-4
     )
 
-    files = {path: path.read_bytes() for path in FOLDER.glob("*.*")}
+    files = {path: path.read_bytes() for path in FOLDER.glob("[!.]*")}
     assert {"boxplots.png", "boxplots.pdf", "table.tex"} < {path.name for path in files}
     shutil.rmtree("runs")
-    for path in files.keys() - {FOLDER / "comparison.json"}:
+    for path in files.keys() - set(FOLDER.glob("*.json")):
         path.unlink()
     assert main(["report"]) == 0
     assert {path: path.read_bytes() for path in files} == files
@@ -108,7 +103,7 @@ def test_a_cell_never_mixes_recipes_nor_a_table_two_graphs(unfigured, arguments)
     write_runs("model=rgcn", [10, 20], "edited", "2027-03-01", fingerprint="other")
     table, markdown = compare(arguments)
     assert table.seeds.sum() == 2
-    assert [path.name for path in (FOLDER / "records").iterdir()] == ["edited"]
+    assert list(store.read(FOLDER)) == ["edited"]
     assert not (FOLDER / "differences.csv").exists()
 
 
@@ -211,6 +206,6 @@ def test_own_graphs_of_one_name_and_a_plug_in_are_told_apart(unfigured, flag):
 
     assert main(["compare", *flag.split(), *sweep, original]) == 0
     folder = Path("results/comparison/tables")
-    assert {path.name for path in (folder / "records").iterdir()} == wanted
+    assert set(store.read(folder)) == wanted
     assert set(pd.read_csv(folder / "table.csv")["model.within"]) == {"mean", "maximum.py:Maximum"}
     assert not any(str(examples) in path.read_text() for path in folder.rglob("*.*"))

@@ -12,8 +12,7 @@ from selenium.webdriver.support.wait import WebDriverWait
 
 from rgsn.cli.main import main
 from rgsn.records import Record
-from rgsn.report import boxplots
-from rgsn.report.results import store
+from rgsn.report import boxplots, store
 from tests.report.records import write_runs
 
 CHROMIUM, DRIVER = Path("/usr/bin/chromium"), Path("/usr/bin/chromedriver")
@@ -108,7 +107,7 @@ def test_runs_show_as_boxes_curves_differences_and_provenance(visit):
 def test_the_paper_s_numbers_stand_beside_runs_on_its_own_data_alone(visit, dataset, marks):
     write_runs(f"dataset={dataset}", SCORES, "a")
     runs = [Record.read(path) for path in Path("runs").rglob("record.json")]
-    store(Path("results/table4", dataset), {"rgsn3": runs})
+    store.write(Path("results/table4", dataset), {"rgsn3": runs})
     section = visit(f"Ablation of R-GSN on {dataset}")
     assert ("50.32 ± 0.37" in section.text) == bool(marks)
     assert texts(section, "path.paper title")[-1:] == ["paper: 50.32"] * bool(marks)

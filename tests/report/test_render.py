@@ -13,8 +13,8 @@ from scipy import stats
 from rgsn.cli.config import load_table
 from rgsn.cli.main import main
 from rgsn.records import Record
+from rgsn.report import store
 from rgsn.report.render import render
-from rgsn.report.results import store
 from rgsn.settings import Settings
 
 COMMITTED = Path(__file__).parents[2] / "results"
@@ -29,13 +29,13 @@ def record(seed, test, origin="published", recipe="a", finished="2027-01-01T00:0
 
 def rendered(runs, dataset="ogbn-mag", spec=SPEC):
     folder = Path("results/table4", dataset)
-    store(folder, runs)
+    store.write(folder, runs)
     render(spec, folder)
     markdown, latex = ((folder / f"table4.{suffix}").read_text() for suffix in ("md", "tex"))
     return markdown, latex, pd.read_csv(folder / "table4.csv", index_col="method", dtype=str)
 
 
-def test_cells_hold_the_mean_and_sample_deviation_beside_the_paper_s():
+def test_cells_hold_the_mean_and_sample_deviation_beside_the_paper_s(unfigured):
     scores = [0.41, 0.47, 0.42]
     runs = {"rgsn3": [record(*pair) for pair in enumerate(scores)], "rgcn": [record(0, 0.3)]}
     markdown, latex, csv = rendered(runs)
@@ -59,14 +59,14 @@ def test_cells_hold_the_mean_and_sample_deviation_beside_the_paper_s():
         ("imdb", "published", "imdb"),
     ],
 )
-def test_other_data_is_named_and_never_beside_the_paper(dataset, origin, words):
+def test_other_data_is_named_and_never_beside_the_paper(unfigured, dataset, origin, words):
     markdown, latex, csv = rendered({"rgcn": [record(0, 0.3, origin)]}, dataset)
     for text in (markdown, latex, csv.to_csv()):
         assert words in text
         assert "46.78" not in text
 
 
-def test_a_cell_never_mixes_recipes():
+def test_a_cell_never_mixes_recipes(unfigured):
     newer = record(1, 0.9, recipe="b", finished="2027-02-01T00:00:00+00:00")
     _, _, csv = rendered({"rgcn": [record(0, 0.3), newer, record(2, 0.3)]})
     assert csv.loc["R-GCN", ["seeds", "test_mean"]].tolist() == ["1", "90.0"]
@@ -86,7 +86,7 @@ def test_the_figure_shows_every_seed_with_test_on_the_left(monkeypatch):
     assert Path("results/table4/imdb/figure6.pdf").read_bytes().startswith(b"%PDF")
 
 
-def test_names_stay_text():
+def test_names_stay_text(unfigured):
     spec = load_table("table4")
     spec.rows[0].label = r"=a|b_c$\x<i>$"
     markdown, latex, csv = rendered({"rgcn": [record(0, 0.3)]}, "my_data", spec)
@@ -98,7 +98,7 @@ def test_names_stay_text():
 
 def test_report_renders_the_same_files_again_without_torch():
     rendered({"rgcn": [record(0, 0.3), record(1, 0.5)]}, "imdb")
-    files = {path: path.read_bytes() for path in Path("results/table4/imdb").glob("*.*")}
+    files = {path: path.read_bytes() for path in Path("results/table4/imdb").glob("[ft]*.*")}
     for path in files:
         path.unlink()
     program = "import sys; sys.modules['torch'] = None; import rgsn.__main__"
@@ -119,7 +119,7 @@ def test_table_6_marks_each_row_s_top_three_in_ours_and_in_the_paper_s():
                 for s in (20, 40, 60, 80)
             }
         )
-    store(folder, runs)
+    store.write(folder, runs)
     render(spec, folder)
     markdown = (folder / "table6.md").read_text()
     assert (
@@ -139,8 +139,8 @@ def test_table_6_marks_each_row_s_top_three_in_ours_and_in_the_paper_s():
 @pytest.mark.parametrize("dataset", ["imdb", "dblp"])
 def test_the_committed_differences_equal_scipy_s_on_the_records(dataset):
     def scores(table, row, *metrics):
-        paths = [COMMITTED / table / dataset / f"records/{row}/seed{n}.json" for n in range(10)]
-        return [100 * np.mean([Record.read(path).metrics[m] for m in metrics]) for path in paths]
+        runs = store.read(COMMITTED / table / dataset)[row]
+        return [100 * np.mean([run.metrics[m] for m in metrics]) for run in runs]
 
     macro = [f"svm_macro_f1_{share}" for share in (20, 40, 60, 80)]
     for table, metrics in {"table4": ["test_accuracy"], "table6": macro}.items():

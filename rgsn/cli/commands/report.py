@@ -4,22 +4,22 @@
   rgsn report paths.results=my/results paths.runs=my/runs
 
 The page holds the paper's tables beside ours, your comparisons and the runs in runs/, each with
-boxplots, learning curves and where its runs came from. It is one file and needs no network or
-account. Nothing is trained.
+boxplots, learning curves and the command that repeats a run. It is one file and needs no network
+or account. Nothing is trained.
 """
 
 import gc
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from rgsn.cli.config import configure, load_table, table_names
-from rgsn.records import STATISTICS, Record
-from rgsn.report import series, svm
-from rgsn.report.cells import find_records
+from rgsn.cli import repeat
+from rgsn.cli.config import configure, load_table, session, table_names
+from rgsn.outputs import OverwriteError
+from rgsn.records import STATISTICS, Statistics
+from rgsn.report import render, store
 from rgsn.report.comparison import MANIFEST, Comparison
-from rgsn.report.page import Page
-from rgsn.report.render import render, render_comparison, render_results, render_schema
 from rgsn.report.results import Results
 from rgsn.report.spec import TableSpec
 from rgsn.report.web import document, sections
@@ -28,7 +28,7 @@ from rgsn.report.web.sections import Section
 
 @contextmanager
 def _seldom_collected() -> Iterator[None]:
-    """Each full garbage collection walks every record, and drawing sets off dozens: a second."""
+    """Saves a second: drawing sets off dozens of garbage collections, each over every record."""
     usual = gc.get_threshold()
     gc.set_threshold(200_000)
     try:
@@ -37,42 +37,50 @@ def _seldom_collected() -> Iterator[None]:
         gc.set_threshold(*usual)
 
 
+@contextmanager
+def _past_edited_files() -> Iterator[None]:
+    """Names a file that the user has edited, which stays as it is, and goes on."""
+    try:
+        yield
+    except OverwriteError as error:
+        print(error, file=sys.stderr)
+
+
 @_seldom_collected()
 def main(arguments: list[str]) -> None:
     paths = configure(arguments).paths
     results, runs = Path(paths.results).expanduser(), Path(paths.runs).expanduser()
     tables = [table for name in table_names() for table in _tables(load_table(name), results)]
-    comparisons = [_comparison(path.parent) for path in sorted(results.glob(f"*/*/{MANIFEST}"))]
+    tables += [_comparison(path.parent) for path in sorted(results.glob(f"*/*/{MANIFEST}"))]
     graphs = [_graph(path.parent) for path in sorted(results.glob(f"schema/*/{STATISTICS}"))]
-    records = [Record.read(path) for path in find_records(runs)]
-    page = results / "report.html"
-    document.write(page, [*sections.of_runs(records), *comparisons, *tables, *graphs])
-    print(
-        f"Rendered {len(tables) + len(comparisons)} tables in {results}. To see them, open {page}"
-    )
+    page, own = results / "report.html", sections.of_runs(store.read_all(runs))
+    with session():
+        document.write(page, [*own, *tables, *graphs], repeat.command)
+    print(f"Rendered {len(tables)} tables in {results}. To see them, open {page}")
 
 
 def _tables(spec: TableSpec, results: Path) -> Iterator[Section]:
-    marker, name = "records" if spec.rows else STATISTICS, spec.name.replace("table", "Table ")
-    found = {path.parent for path in results.glob(f"{spec.name}/*/{marker}")}
+    found = store.tables_in(results, f"{spec.name}/*")
+    found += [path.parent for path in results.glob(f"{spec.name}/*/{STATISTICS}")]
     # The paper's own data sets always have a table, even if it reads "not run".
-    for folder in sorted(found | {results / spec.name / dataset for dataset in spec.datasets}):
-        if not spec.rows:
-            yield Section(sections.TABLES, name, folder.name, render(spec, folder))
-            continue
+    for folder in sorted({*found, *(results / spec.name / name for name in spec.datasets)}):
         table = Results.read(spec, folder)
-        page, rows = render_results(table, folder), series.of_table(table)
-        section = Section(sections.TABLES, name, folder.name, page, rows)
-        yield section._replace(metric=svm.METRICS[0].name) if spec.layout == "svm" else section
+        section = sections.of_table(table)
+        with _past_edited_files():
+            render.write_table(table, section.page, folder)
+        yield section
 
 
 def _comparison(folder: Path) -> Section:
     comparison = Comparison.read(folder)
-    page = render_comparison(comparison, folder)
-    return sections.of_comparison(sections.COMPARISONS, folder.parent.name, comparison, page)
+    section = sections.of_comparison(folder.parent.name, comparison)
+    with _past_edited_files():
+        render.write_comparison(comparison, section.page, folder)
+    return section
 
 
 def _graph(folder: Path) -> Section:
-    page = Page(f"The schema of {folder.name}", [], "Counted from the loaded graph.", [], [])
-    picture = render_schema(folder).read_bytes()
-    return Section(sections.GRAPHS, "Schema", folder.name, page, picture=picture)
+    with _past_edited_files():
+        render.render_schema(folder)
+    picture = (folder / "schema.png").read_bytes()
+    return sections.of_schema(folder.name, Statistics.read(folder / STATISTICS), picture)

@@ -2,18 +2,22 @@
 
 import base64
 import hashlib
+from functools import partial
 from pathlib import Path
 
 import jinja2
 
-from rgsn.files import write_text
+from rgsn.outputs import adopt, write_output
 from rgsn.report import page
-from rgsn.report.web.sections import Section
+from rgsn.report.web import glossary, numbers
+from rgsn.report.web.sections import GROUPS, Section
 
 FOLDER = Path(__file__).parent
+SIGNATURE = b"<title>rgsn report</title>"
 
 
-def write(path: Path, sections: list[Section]) -> None:
+def write(path: Path, sections: list[Section], repeat: numbers.Repeat) -> None:
+    """Writes the page as one file, with its style, scripts and data inside."""
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(FOLDER),
         autoescape=True,
@@ -27,17 +31,18 @@ def write(path: Path, sections: list[Section]) -> None:
     style, *scripts = (
         (FOLDER / name).read_text("utf-8") for name in ("page.css", "charts.js", "page.js")
     )
-    script, groups = "".join(scripts), dict[str, dict[str, list[tuple[int, Section]]]]()
-    for number, section in enumerate(sections, start=1):
-        groups.setdefault(section.group, {}).setdefault(section.name, []).append((number, section))
+    script = "".join(scripts)
     text = environment.get_template("page.html").render(
         sections=sections,
-        groups=groups,
+        groups={group: [s for s in sections if s.group == group] for group in GROUPS},
         style=style,
         script=script,
         script_hash=hashlib.sha256(script.encode()).digest(),
+        numbers=partial(numbers.of, repeat=repeat),
+        terms=glossary.used_by,
         family_grid=page.family_grid,
         method=page.METHOD,
         paper=page.PAPER,
     )
-    write_text(path, text)
+    adopt(path.parent, [path] if path.is_file() and SIGNATURE in path.read_bytes() else [])
+    write_output(path, text)

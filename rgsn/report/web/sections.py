@@ -1,110 +1,130 @@
-"""The page's sections, and the numbers that its charts draw."""
+"""The page's sections: what each one shows, where it is listed, and its lasting address."""
 
-import math
 import statistics
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from rgsn.records import Record
-from rgsn.report import cells, effects, series
+from rgsn.identity import by_graph
+from rgsn.metric import ACCURACY, Metric
+from rgsn.records import Record, Statistics
+from rgsn.report import cells, effects, scores
 from rgsn.report.comparison import Comparison, Design
-from rgsn.report.metric import Metric
-from rgsn.report.page import NOT_RUN, Page
-from rgsn.report.series import Series
+from rgsn.report.page import Page
+from rgsn.report.render import table_page
+from rgsn.report.results import ORIGINS, Results
+from rgsn.report.scores import Series
 
-TABLES, COMPARISONS, RUNS, GRAPHS = "The paper's tables", "Comparisons", "Your runs", "Graphs"
-CURVES = ("valid_accuracy", "valid_loss", "train_loss")
+
+class Group(NamedTuple):
+    """A part of the overview."""
+
+    key: str
+    heading: str
+    meaning: str
+
+
+RUNS = Group("own", "Your runs", "The finished runs in the runs folder, a section for each graph.")
+REPRODUCED = Group(
+    "reproduced", "Run on the paper's data", "Our scores stand beside the paper's in these."
+)
+OTHER_DATA = Group(
+    "other",
+    "Run on other real data",
+    "The paper's experiment on data that it did not use for it. These are not reproductions.",
+)
+STAND_IN = Group(
+    "stand-in",
+    "Run on a generated stand-in",
+    "These show that the code runs. Their numbers say nothing about real data.",
+)
+UNRUN = Group("unrun", "Not run", "The only numbers in these are the paper's own.")
+COMPARISONS = Group("own", "Comparisons", "Made by rgsn compare. They are not in the paper.")
+GRAPHS = Group("own", "Graphs", "Each graph's types of node and edge.")
+GROUPS = [RUNS, REPRODUCED, OTHER_DATA, STAND_IN, UNRUN, COMPARISONS, GRAPHS]
 
 
 class Section(NamedTuple):
-    group: str
-    name: str
+    """One screen of the page."""
+
+    id: str  # made of names alone, so that a link outlives the page that it was copied from
+    group: Group
+    name: str  # in the menu, before the data set
     dataset: str
     page: Page
     rows: Sequence[Series] = ()
-    metric: str = "test_accuracy"  # the one that is shown first
+    metric: Metric = ACCURACY  # the one that is shown first
+    standing: str = ""  # how a table relates to the paper's
     picture: bytes = b""  # a PNG
 
     @property
-    def runs(self) -> int:
-        return sum(len(row.runs) for row in self.rows)
+    def records(self) -> list[Record]:
+        """The runs of all rows."""
+        return [record for row in self.rows for record in row.runs]
 
     @property
     def status(self) -> str:
-        if not self.runs:
-            return NOT_RUN * any(NOT_RUN in row for grid in self.page.grids for row in grid.rows)
+        """For the overview: how much was run, and how far that is from the paper."""
+        trained, count = [row for row in self.rows if row.runs], len(self.records)
+        if not trained:
+            return ""
+        status = f"{count:,} run{'s' * (count > 1)}"
+        if len(trained) < len(self.rows):
+            status += f" in {len(trained)} of {len(self.rows)} rows"
+        if self.group == RUNS:
+            last = max(record.finished for record in self.records)[:16].replace("T", " ")
+            status += f", by {self.metric.words}; the last ended {last} UTC"
         gaps = [
-            statistics.mean(Metric(name).scores(row.runs).values()) - printed[0]
-            for row in self.rows
+            statistics.mean(scores.by_seed(Metric(name), row.runs).values()) - printed[0]
+            for row in trained
             for name, printed in row.paper.items()
-            if row.runs
         ]
-        status = f"{self.runs:,} run{'s' * (self.runs > 1)}"
         if gaps:
-            status += f", {min(gaps):+.1f} to {max(gaps):+.1f} points from the paper"
-        return status.replace("-", "−")
-
-    def numbers(self) -> dict[str, Any]:
-        records = [record for row in self.rows for record in row.runs]
-        names = dict.fromkeys(name for record in records for name in record.metrics)
-        shades = series.shades(list(self.rows))
-        return {
-            "metric": self.metric,
-            "axes": {name: Metric(name).axis for name in (*names, *CURVES)},
-            "metrics": list(names),
-            "curves": [c for c in CURVES if any(c in e for r in records for e in r.history)],
-            "rows": [_row(row) | {"shade": n} for row, n in zip(self.rows, shades, strict=True)],
-            "families": [
-                [difference._asdict() for difference in family.differences]
-                for family in self.page.families
-            ],
-        }
+            span = f"{min(gaps):+.1f} to {max(gaps):+.1f}".replace("-", "−")
+            status += f", {span} points from the paper"
+        return status
 
 
-def of_comparison(group: str, name: str, comparison: Comparison, page: Page) -> Section:
-    rows = series.of_comparison(comparison)
-    return Section(group, name, comparison.dataset, page, rows, comparison.design.metric)
+def of_table(results: Results) -> Section:
+    """One of the paper's tables, listed by what data it ran on."""
+    spec, used = results.spec, " and ".join(results.spec.datasets)
+    if not results.origins:
+        group, standing = UNRUN, f"Every number of {spec.label} here is the paper's."
+    elif results.beside_paper:
+        group, standing = REPRODUCED, f"This repeats the paper's {spec.label}."
+    else:
+        group = STAND_IN if "stand-in" in results.origins else OTHER_DATA
+        standing = f"This is not a reproduction: the paper's {spec.label} is on published {used}."
+    address, page = f"{spec.name}/{results.dataset}", table_page(results)
+    rows, metric = results.series, results.metric
+    return Section(address, group, spec.label, results.dataset, page, rows, metric, standing)
+
+
+def of_comparison(name: str, comparison: Comparison) -> Section:
+    """A comparison that is stored under `name`."""
+    graph, page = comparison.graph, effects.page(comparison)
+    rows, metric = comparison.series, comparison.metric
+    return Section(f"compare/{name}/{graph}", COMPARISONS, name, graph, page, rows, metric)
+
+
+def of_schema(name: str, counts: Statistics, picture: bytes) -> Section:
+    """A graph's picture."""
+    title = f"The schema of {name}{ORIGINS.get(counts.origin, '')}"
+    page = Page(title, [], "Counted from the loaded graph.", [], [])
+    return Section(f"schema/{name}", GRAPHS, "Schema", name, page, picture=picture)
 
 
 def of_runs(records: list[Record]) -> Iterator[Section]:
-    """A section for each graph. Runs from older code get rows of their own."""
-    for runs in cells.by_dataset(records).values():
-        for age, version in enumerate(cells.by_fingerprint(runs)):
-            rows, notes = cells.discover(version, by_code=True)
-            name = "Runs" if age == 0 else "Earlier runs"
-            notes += ["The data has changed since these runs."] * bool(age)
-            comparison = Comparison(Design(name, notes=notes + cells.left_out(version, rows)), rows)
-            yield of_comparison(RUNS, name, comparison, effects.page(comparison))
-
-
-def _row(row: Series) -> dict[str, Any]:
-    config = cells.flatten(row.runs[0].config) if row.runs else {}
-    return {
-        "label": row.label,
-        "paper": row.paper,
-        "options": {name: cells.shown(value) for name, value in config.items() if name != "seed"},
-        "runs": [_run(record) for record in row.runs],
-    }
-
-
-def _run(record: Record) -> dict[str, Any]:
-    memory = {
-        f"peak {part} memory": f"{n / 1e6:,.0f} MB" for part, n in record.peak_memory_bytes.items()
-    }
-    facts = {"recipe": record.recipe, "finished": record.finished, "data": record.data["origin"]}
-    facts |= {"parameters": f"{record.parameters:,}"} | cells.flatten(record.provenance) | memory
-    return {
-        "seed": record.seed,
-        "best": record.best_epoch,
-        "seconds": record.seconds.get("total"),
-        "metrics": {name: _scaled(name, value) for name, value in record.metrics.items()},
-        "facts": {name: cells.shown(value) for name, value in facts.items()},
-        "epochs": [epoch["epoch"] for epoch in record.history],
-        "curves": {c: [_scaled(c, epoch.get(c)) for epoch in record.history] for c in CURVES},
-    }
-
-
-def _scaled(metric: str, value: float | None) -> float | None:
-    if value is None or not math.isfinite(value):
-        return None
-    return round(value, 4) if metric.endswith("loss") else round(100 * value, 3)
+    """A section for each version of each graph. Runs from older code get rows of their own."""
+    for dataset, named in cells.by_dataset(records).items():
+        graphs = by_graph(named)
+        for key, runs in graphs.items():
+            graph = dataset if len(graphs) == 1 or key.id == dataset else f"{dataset}-{key.id[:8]}"
+            for age, (fingerprint, version) in enumerate(cells.by_fingerprint(runs).items()):
+                rows, notes = cells.discover(version, by_code=True)
+                notes += cells.left_out(version, rows)
+                name, address = "Runs", f"runs/{dataset}/{key.id}"
+                if age:
+                    name, address = "Earlier runs", f"{address}/{fingerprint[:12]}"
+                    notes.append("Later runs had another version of this data.")
+                section = of_comparison(name, Comparison(Design(name, notes=notes), rows, graph))
+                yield section._replace(id=address, group=RUNS)
