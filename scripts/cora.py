@@ -14,7 +14,7 @@ import yaml
 import rgsn
 from rgsn.cli import jobs
 from rgsn.cli.config import configure, load_table
-from rgsn.graph import Dataset
+from rgsn.dataset import Dataset
 from rgsn.graph.features import dense
 from rgsn.report import results
 from rgsn.report.page import markdown

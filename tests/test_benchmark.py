@@ -44,11 +44,10 @@ PEERS = [libraries.DGL, libraries.PYG, libraries.SPARSE]
 def briefly(monkeypatch):
     monkeypatch.setattr(harness, "BUDGET", 0)
     monkeypatch.setattr(training, "LONGEST", 0)
-    monkeypatch.setitem(graphs.SHAPES, "tiny", functools.partial(graphs.like_mag, 0.001, hub=True))
 
 
 def run(entries, device=CPU):
-    return [row for entry in entries for row in harness.measured(entry, str(device))]
+    return [row for entry in entries for row in harness.measure_here(entry, str(device))]
 
 
 def twin_of(network, library, dataset, graph, settings):
@@ -219,7 +218,7 @@ def test_a_suite_s_figures_reach_the_page(monkeypatch):
 
     entries = [entry(OURS, 0.0021), entry("slow", 30.0), entry("fast", 0.0105)]
     monkeypatch.setattr(benchmark, "SUITES", {"toy": Suite("A toy", lambda device: entries)})
-    monkeypatch.setattr(benchmark, "apart", lambda entry, device: run([entry]))
+    monkeypatch.setattr(benchmark, "measure_in_process", lambda entry, device: run([entry]))
     Path("docs").mkdir()
     Path("docs/speed.md").write_text(f"before\n{page.BEGIN}\nstale\n{page.END}\nafter\n")
     benchmark.main(["--device", "cpu"])
@@ -232,7 +231,10 @@ def test_a_suite_s_figures_reach_the_page(monkeypatch):
 
 def test_a_peer_that_fails_is_reported_and_passed_over():
     entry = Entry("work", "peer", functools.partial(divmod, 1), huge_pages=False)
-    rows = [{"work": "work", "system": OURS, "seconds": 1.0}, *harness.apart(entry, CPU)]
+    rows = [
+        {"work": "work", "system": OURS, "seconds": 1.0},
+        *harness.measure_in_process(entry, CPU),
+    ]
     assert page.table(rows)[-1] == "| work | 1.00 s | failed |  |"
 
 

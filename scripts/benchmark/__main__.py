@@ -4,13 +4,12 @@ python -m scripts.benchmark [SUITE ...] [--device cpu] [--only TEXT]
 """
 
 import argparse
-from pathlib import Path
 
 import numpy as np
 
-from rgsn.train.build import choose_device
-from scripts.benchmark import commands, inference, loading, models, page, rewriting, updates
-from scripts.benchmark.harness import Timing, apart
+from rgsn.device import choose_device
+from scripts.benchmark import chart, commands, inference, loading, models, page, rewriting, updates
+from scripts.benchmark.harness import Timing, measure_in_process
 
 SUITES = {
     "steps": models.STEPS,
@@ -41,18 +40,20 @@ def main(argv: list[str] | None = None) -> None:
     arguments = parser.parse_args(argv)
     if unknown := set(arguments.suites) - set(SUITES):
         parser.error(f"{min(unknown)} is unknown. Choose from: {', '.join(SUITES)}.")
-    device, results = choose_device(arguments.device), Path("results/benchmark")
+    device = choose_device(arguments.device)
     for name in arguments.suites or SUITES:
         suite, rows = SUITES[name], list[Timing]()
         for entry in suite.entries(device):
             if arguments.only in entry.about:
-                rows += (found := apart(entry, device))
+                rows += (found := measure_in_process(entry, device))
                 for row in found:
-                    print(f"{row['work']}: {row['system']} {page.figure_of(row)}", flush=True)
+                    print(f"{row['work']}: {row['system']} {page.format_cell(row)}", flush=True)
         check_agreement(rows)
         if not arguments.only:
-            page.store(results / device.type / f"{name}.json", suite.title, rows, device)
-            page.publish(results, list(SUITES), Path("docs/speed.md"))
+            page.store(page.RESULTS / device.type / f"{name}.json", suite.title, rows, device)
+            for kind, found in page.read(page.RESULTS, list(SUITES)).items():
+                chart.draw(page.RESULTS / kind / "chart", found)
+            page.rewrite(page.RESULTS, list(SUITES), page.PAGE)
 
 
 if __name__ == "__main__":

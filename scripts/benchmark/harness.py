@@ -11,8 +11,8 @@ from unittest import mock
 
 import torch
 
+from rgsn.device import choose_device
 from rgsn.runs import provenance
-from rgsn.train.build import choose_device
 from rgsn.train.loop import torch_state
 
 OURS = "rgsn"
@@ -36,11 +36,14 @@ class Entry(NamedTuple):
 
 
 class Suite(NamedTuple):
+    """One table of the benchmark: its title, and its entries on a device."""
+
     title: str
     entries: Callable[[torch.device], Iterable[Entry]]
 
 
 def seconds(work: Callable[[], object], device: torch.device = CPU) -> float:
+    """Times one call of `work`, including what it queued on `device`."""
     synchronize = torch.get_device_module(device).synchronize
     synchronize()
     started = time.perf_counter()
@@ -49,8 +52,10 @@ def seconds(work: Callable[[], object], device: torch.device = CPU) -> float:
     return time.perf_counter() - started
 
 
-def typical(work: Callable[[], object], device: torch.device = CPU, warm_up: int = 1) -> float:
-    """The median of at least three calls."""
+def median_seconds(
+    work: Callable[[], object], device: torch.device = CPU, warm_up: int = 1
+) -> float:
+    """Returns the median time of at least three calls, repeated for `BUDGET` seconds."""
     for _ in range(warm_up):
         work()
     times = list[float]()
@@ -59,17 +64,25 @@ def typical(work: Callable[[], object], device: torch.device = CPU, warm_up: int
     return statistics.median(times)
 
 
-def measured(entry: Entry, device_name: str) -> list[Timing]:
+def measure_here(entry: Entry, device_name: str) -> list[Timing]:
+    """Runs an entry in this process. Returns a row for each piece of work."""
     device = choose_device(device_name)
+    if device.type == "cuda":
+        torch.cuda.init()
+        torch.cuda.reset_peak_memory_stats(device)
     with torch_state(device, 0):  # TF32 for the peers too
         timings = entry.measure(device)
     peaks = provenance.peak_memory(device)
-    peak = {"peak_gb": peaks.get("gpu", peaks["host"]) / 1e9}
+    peak = {"peak_gb": peaks["gpu" if device.type == "cuda" else "host"] / 1e9}
     return [{"work": work, "system": entry.system} | peak | it for work, it in timings.items()]
 
 
-def apart(entry: Entry, device: torch.device) -> list[Timing]:
-    """In a new process, so that its memory is its own. CPU peers' are forks, to start sooner."""
+def measure_in_process(entry: Entry, device: torch.device) -> list[Timing]:
+    """Runs an entry in a new process, so that its peak memory is its own.
+
+    On a CPU a peer's process is forked from a server, to start sooner. A peer that fails gets a
+    row that says so.
+    """
     helped = entry.huge_pages and entry.system != OURS and device.type == "cpu"
     multiprocessing.set_forkserver_preload(PRELOADED)
     with (
@@ -79,7 +92,7 @@ def apart(entry: Entry, device: torch.device) -> list[Timing]:
         ) as pool,
     ):
         try:
-            return pool.submit(measured, entry, str(device)).result()
+            return pool.submit(measure_here, entry, str(device)).result()
         except Exception as error:  # such as a lack of memory
             if entry.system == OURS:
                 raise

@@ -14,7 +14,7 @@ from rgsn.infer import Inference, infer
 from rgsn.train.build import build_graph, build_network
 from rgsn.train.svm import HELD_OUT, SEEDS, svm_scores
 from scripts.benchmark.graphs import Job
-from scripts.benchmark.harness import OURS, Entry, Suite, Timings, seconds, typical
+from scripts.benchmark.harness import OURS, Entry, Suite, Timings, median_seconds, seconds
 from scripts.benchmark.peers import libraries
 from scripts.benchmark.peers.batches import Nodes, targets_first
 from scripts.benchmark.peers.twin import Twin
@@ -64,7 +64,7 @@ def time_ours(name: str, job: Job, device: torch.device) -> Timings:
         lambda: predictor.predict(few),
     ]
     return {
-        work: {"seconds": typical(call, device)}
+        work: {"seconds": median_seconds(call, device)}
         for work, call in zip(works(name), calls, strict=True)
     }
 
@@ -90,12 +90,12 @@ def time_peer(name: str, job: Job, peer: str, device: torch.device) -> Timings:
     for index, batch in enumerate([fewer, whole]):
         nodes, plain = targets_first(batch, graph)
         call = functools.partial(predict, nodes, list(map(library.convert, plain)))
-        timings[works(name)[index]] = {"seconds": typical(call, device)}
+        timings[works(name)[index]] = {"seconds": median_seconds(call, device)}
     timings[works(name)[0]] = min(timings.values(), key=lambda timing: timing["seconds"])
     if peer == libraries.DGL:
         sampler = dgl.dataloading.MultiLayerFullNeighborSampler(settings.model.depth)
         few = {target: dataset.splits["test"][:FEW]}
-        spent = typical(lambda: twin(*sampler.sample_blocks(dataset.graph, few)[::2]))
+        spent = median_seconds(lambda: twin(*sampler.sample_blocks(dataset.graph, few)[::2]))
         timings[works(name)[2]] = {"seconds": spent}
     return timings
 

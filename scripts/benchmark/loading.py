@@ -21,10 +21,10 @@ import torch
 
 import rgsn
 from rgsn.data import cache
-from rgsn.graph import Dataset
+from rgsn.dataset import Dataset
 from rgsn.settings import Paths
 from scripts.benchmark.graphs import Job
-from scripts.benchmark.harness import OURS, Entry, Suite, Timings, typical
+from scripts.benchmark.harness import OURS, Entry, Suite, Timings, median_seconds
 
 EDGES = (10**4, 10**6, 10**7)
 IN_OGB_FORMAT = "synthetic-arxiv"
@@ -106,8 +106,11 @@ def time_tables(work: str, folder: Path, system: str, device: torch.device) -> T
         return dgl.data.CSVDataset(os.fspath(folder), force_reload=afresh, verbose=False)
 
     time.sleep(cache.CLOCK_TICK / 1e9)  # rgsn does not trust the stamps of a file this new
-    first = typical(lambda: load(True), warm_up=0)
-    return {work: {"seconds": first}, f"{work}, cached": {"seconds": typical(lambda: load(False))}}
+    first = median_seconds(lambda: load(True), warm_up=0)
+    return {
+        work: {"seconds": first},
+        f"{work}, cached": {"seconds": median_seconds(lambda: load(False))},
+    }
 
 
 def time_ogb(work: str, folder: Path, system: str, device: torch.device) -> Timings:
@@ -120,7 +123,7 @@ def time_ogb(work: str, folder: Path, system: str, device: torch.device) -> Timi
             read = import_module("ogb.io.read_graph_dgl").read_graph_dgl
         load = functools.partial(read, str(folder / "stored/raw"), True)
     with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):  # ogb's progress
-        return {work: {"seconds": typical(load, warm_up=0)}}
+        return {work: {"seconds": median_seconds(load, warm_up=0)}}
 
 
 def _with_cache(load: Callable[..., Dataset], folder: Path, afresh: bool) -> Dataset:

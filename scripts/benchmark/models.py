@@ -15,7 +15,7 @@ from rgsn.train.evaluation import Evaluator
 from rgsn.train.gpu.capture import make_runner
 from rgsn.train.metapath2vec import metapath2vec
 from scripts.benchmark.graphs import Job
-from scripts.benchmark.harness import OURS, Entry, Suite, Timings, seconds, typical
+from scripts.benchmark.harness import OURS, Entry, Suite, Timings, median_seconds, seconds
 from scripts.benchmark.peers.libraries import COMPILED, DGL, PYG, SPARSE, STOCK_DGL
 from scripts.benchmark.training import against_rgcn, entries
 
@@ -132,7 +132,7 @@ def time_walks(work: str, job: Job, system: str, device: torch.device) -> Timing
         model.loss(*(walks.to(device) for walks in next(batches))).backward()
         optimizer.step()
 
-    return {work: {"seconds": typical(step, device)}}
+    return {work: {"seconds": median_seconds(step, device)}}
 
 
 def sizes(device: torch.device) -> Iterator[Entry]:

@@ -11,7 +11,7 @@ import torch
 
 from rgsn.grenn import Recommender, Shrinkage, literal, paper
 from rgsn.rewrite import repeat
-from scripts.benchmark.harness import OURS, Entry, Suite, Timings, seconds, typical
+from scripts.benchmark.harness import OURS, Entry, Suite, Timings, median_seconds, seconds
 from scripts.benchmark.peers import by_hand
 
 CYCLES, UPDATES = 10, 21
@@ -82,7 +82,7 @@ def time_fits(about: str, count: int, shape: str, system: str, device: torch.dev
     """Of the recommender."""
     data, made, refit = generate(count, shape), list[Any](), f"refit the offsets, {about}"
     if system != OURS:
-        spent = typical(lambda: made.append(by_hand.fit_offsets(data, Shrinkage())))
+        spent = median_seconds(lambda: made.append(by_hand.fit_offsets(data, Shrinkage())))
         return {refit: {"seconds": spent, "check": float(np.linalg.norm(made[0].clip(0.2, 0.8)))}}
     model = Recommender.fit(data, shrinkage=Shrinkage())
     check = float(np.linalg.norm(model.predict(data).score))
@@ -97,7 +97,7 @@ def time_fits(about: str, count: int, shape: str, system: str, device: torch.dev
     )
     added = statistics.median(map(add, posts, users))
     return {
-        refit: {"seconds": typical(model.refit), "check": check},
+        refit: {"seconds": median_seconds(model.refit), "check": check},
         f"add one engagement, {about}": {"seconds": added},
     }
 

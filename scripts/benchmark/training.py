@@ -14,7 +14,7 @@ from rgsn.train.build import build_graph, build_sampler, build_step
 from rgsn.train.gpu.capture import make_runner
 from rgsn.train.loop import torch_state
 from scripts.benchmark.graphs import Job
-from scripts.benchmark.harness import OURS, Entry, Timing, Timings, seconds, typical
+from scripts.benchmark.harness import OURS, Entry, Timing, Timings, median_seconds, seconds
 from scripts.benchmark.peers import libraries
 from scripts.benchmark.peers.batches import count_edges, targets_first
 from scripts.benchmark.peers.twin import Twin, stepper
@@ -26,26 +26,29 @@ PRODUCTS = re.compile(r"mm$|^Linear|gemm|nvjet")  # in a profile, on a CPU or a 
 
 
 def entries(work: str, job: Job, peers: list[str], device: torch.device) -> Iterator[Entry]:
-    """The peers run the same model."""
+    """Yields entries for rgsn's step and for peers that run the same model."""
     yield Entry(work, OURS, functools.partial(time_ours, work, job, False))
     yield from _twins([work], job, peers, device)
 
 
 def against_rgcn(works: dict[str, Job], peers: list[str], device: torch.device) -> Iterator[Entry]:
-    """Whole epochs. The peers run R-GCN, with the first job's other options."""
+    """Yields entries for whole epochs of rgsn, and for peers that run the first job as R-GCN."""
     for work, job in works.items():
         yield Entry(work, OURS, functools.partial(time_ours, work, job, True))
     yield from _twins(list(works), next(iter(works.values())).as_rgcn(), peers, device)
 
 
 def _twins(works: list[str], job: Job, peers: list[str], device: torch.device) -> Iterator[Entry]:
-    for peer in libraries.able(peers, device):
+    for peer in libraries.available(peers, device):
         huge_pages = peer != libraries.STOCK_DGL and not job.graph.startswith("mini")
         yield Entry(works[0], peer, functools.partial(time_peer, works, job, peer), huge_pages)
 
 
 def time_ours(work: str, job: Job, whole: bool, device: torch.device) -> Timings:
-    """A step's share of an epoch with its final catch-up: early steps have little to replay."""
+    """Times rgsn's step as its share of an epoch, with the tables' final catch-up.
+
+    Early steps have little to replay. Unless `whole`, the epoch is cut off after `LONGEST`.
+    """
     dataset, settings = job.load()
     with torch_state(device, 0, settings.train.deterministic):
         step, sampler = build_step(dataset, build_graph(dataset, settings, device), settings)
@@ -65,7 +68,7 @@ def time_ours(work: str, job: Job, whole: bool, device: torch.device) -> Timings
 
         spent = seconds(epoch, device)
         if spent < LONGEST / 4:
-            spent = typical(epoch, device, warm_up=0)
+            spent = median_seconds(epoch, device, warm_up=0)
         counts = {"steps": len(done), "edges": count_edges(sampler.sample(requests[0]))}
         return {
             work: {"seconds": spent / len(done)}
@@ -75,7 +78,7 @@ def time_ours(work: str, job: Job, whole: bool, device: torch.device) -> Timings
 
 
 def profiled(work: Callable[[], object], device: torch.device) -> Timing:
-    """The costliest operations' milliseconds, and the share of the dense products."""
+    """Returns the costliest operations' milliseconds, and the share of dense products."""
     with profile(schedule=schedule(wait=0, warmup=1, active=1, repeat=1)) as events:
         work()
         events.step()
@@ -95,7 +98,7 @@ def profiled(work: Callable[[], object], device: torch.device) -> Timing:
 
 
 def time_peer(works: list[str], job: Job, peer: str, device: torch.device) -> Timings:
-    """DGL's neighbour sampler is counted. Otherwise the peer gets rgsn's batches for nothing."""
+    """Times a peer's step. Only DGL's neighbour sampler is counted: other batches are free."""
     from scripts.benchmark.peers.stock_dgl import DGL, sampled
 
     (dataset, settings), library = job.load(), libraries.library_of(peer)
@@ -129,5 +132,5 @@ def time_peer(works: list[str], job: Job, peer: str, device: torch.device) -> Ti
         step(nodes, hops, labels if seeds is None else labels[seeds])
 
     warm_up = len(ours) if library.compiled else min(len(ours), WARM_UP[device.type])
-    timing = {"seconds": typical(run, device, warm_up), "edges": edges}
+    timing = {"seconds": median_seconds(run, device, warm_up), "edges": edges}
     return dict.fromkeys(works, timing)

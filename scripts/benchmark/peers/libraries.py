@@ -16,7 +16,7 @@ def library_of(name: str) -> Library:
     return stock_dgl.DGL if name in (DGL, STOCK_DGL) else pygs[name]
 
 
-def able(names: list[str], device: torch.device) -> list[str]:
+def available(names: list[str], device: torch.device) -> list[str]:
     """DGL's builds for a GPU need an older torch. Plain PyG then takes its place."""
     if device.type == "cpu":
         return names

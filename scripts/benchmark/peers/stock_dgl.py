@@ -14,7 +14,8 @@ from dgl.nn.functional import edge_softmax
 from dgl.ops import copy_u, copy_u_mean, u_dot_v, u_mul_e_sum
 from torch import Tensor, nn
 
-from rgsn.graph import Dataset, Relation
+from rgsn.dataset import Dataset
+from rgsn.graph import Relation
 from rgsn.nn.families import Slot
 from rgsn.settings import ModelSettings, Settings
 from scripts.benchmark.peers.batches import Hop, Nodes

@@ -8,7 +8,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from rgsn.graph import Dataset, DeviceGraph
+from rgsn.dataset import Dataset
+from rgsn.graph import DeviceGraph
 from rgsn.graph.features import dense
 from rgsn.nn.families import Slot, family_of
 from rgsn.settings import ModelSettings, Settings

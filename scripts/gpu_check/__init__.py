@@ -1,0 +1,1 @@
+"""Checks rgsn on a GPU: `make gpu-check`."""
