@@ -51,8 +51,8 @@ def main(argv: list[str] | None = None) -> None:
         check_agreement(rows)
         if not arguments.only:
             page.store(page.RESULTS / device.type / f"{name}.json", suite.title, rows, device)
-            for kind, found in page.read(page.RESULTS, list(SUITES)).items():
-                chart.draw(page.RESULTS / kind / "chart", found)
+            for kind, stored in page.read(page.RESULTS, list(SUITES)).items():
+                chart.draw(page.RESULTS / kind / "chart", stored)
             page.rewrite(page.RESULTS, list(SUITES), page.PAGE)
 
 
