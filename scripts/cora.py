@@ -16,11 +16,11 @@ from rgsn.cli import jobs
 from rgsn.cli.config import configure, load_table
 from rgsn.dataset import Dataset
 from rgsn.graph.features import dense
-from rgsn.report import results
+from rgsn.report import store
 from rgsn.report.page import markdown
 from rgsn.report.render import render
 
-# Kipf and Welling's settings, and for GAT those of Veličković et al..
+# Kipf and Welling's settings, and for GAT those of Veličković et al.
 USUAL = (
     "model.depth=2 model.width=16 model.input_dropout=0.5 optimizer.decoupled=false "
     "optimizer.weight_decay=5e-4 train.epochs=200 train.patience=100"
@@ -33,7 +33,7 @@ DIFFERENCES = {
 
 
 def load(folder: Path) -> Dataset:
-    """Each paper's word counts are scaled to add up to 1, as is usual."""
+    """Reads Cora, with each paper's word counts scaled to add up to 1, as is usual."""
     description = yaml.safe_load((Path(__file__).parents[1] / "examples/cora.yaml").read_bytes())
     for entry in (description["nodes"]["paper"], *description["edges"]):
         entry["file"] = folder / entry["file"]
@@ -61,7 +61,7 @@ def main(argv: list[str] | None = None) -> None:
             )
             print(f"{row.label} seed {seed}: {jobs.outcome(runs[-1])}", flush=True)
         finished[row.name] = [run.record for run in runs]
-    results.store(config.results_folder(spec.name), finished)
+    store.write(config.results_folder(spec.name), finished)
     print(markdown(render(spec, config.results_folder(spec.name))))
 
 

@@ -25,11 +25,13 @@ SHRINKAGES = (1, 2, 4, 8, 16)
 
 
 def rmse(data: pd.DataFrame, predicted: pd.Series) -> dict[str, float]:
+    """Returns the root mean squared error on the validation and the test rows."""
     squares = ((predicted - data.strength) ** 2).groupby(data.split).mean()
     return {split: float(squares[split] ** 0.5) for split in ("valid", "test")}
 
 
 def baselines(data: pd.DataFrame) -> dict[str, dict[str, Any]]:
+    """Scores three plain means, and user and post offsets tuned on validation."""
     known = data.strength.where(data.split == "train")
     overall = pd.Series(known.mean(), data.index)
     user = known.groupby(data.user).transform("mean").fillna(overall)
@@ -54,13 +56,14 @@ def baselines(data: pd.DataFrame) -> dict[str, dict[str, Any]]:
 
 
 def ours(data: pd.DataFrame, rules: str) -> dict[str, Any]:
+    """Scores the recommender with these rules."""
     fitted = Recommender.fit(data, rules=rules)
     row: dict[str, Any] = rmse(data, fitted.predict(data).score)
     return row | ({"shrinkage": asdict(chosen)} if (chosen := fitted.prior.shrinkage) else {})
 
 
 def unscaled(data: pd.DataFrame) -> dict[str, Any]:
-    """The literal rules on the strengths as they are given."""
+    """Scores the literal rules on the strengths as they are given."""
     model, known = literal.Literal(), (data.split == "train").to_numpy()
     users, names = pd.factorize(pd.concat([data.user, data.author]))
     readers, authors, posts = users[: len(data)], users[len(data) :], pd.factorize(data.post)[0]

@@ -25,7 +25,7 @@ SUITES = {
 
 
 def check_agreement(rows: list[Timing]) -> None:
-    """Systems that report a number for the same work must report the same."""
+    """Exits if two systems computed different numbers for the same work."""
     for work in {row["work"] for row in rows}:
         checks = {r["system"]: r["check"] for r in rows if r["work"] == work and "check" in r}
         if not np.allclose(values := list(checks.values()), values[:1], rtol=1e-6):

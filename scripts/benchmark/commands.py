@@ -37,6 +37,7 @@ class Sequence(NamedTuple):
 
 
 def with_tables(edges: int) -> Sequence:
+    """Returns the commands that train on generated tables and use the model."""
     tables = "dataset=tables dataset.path=graph.yaml"
     commands = [
         f"rgsn data {tables}",
@@ -51,7 +52,7 @@ def with_tables(edges: int) -> Sequence:
 
 
 def write_versions(edges: int, folder: Path) -> None:
-    """The newer one has one more edge."""
+    """Writes tables, and a newer version of them with one more edge."""
     loading.write_tables(folder, edges)
     shutil.copy(folder / "edges.csv", folder / "newer.csv")
     with (folder / "newer.csv").open("a") as newer:
@@ -60,6 +61,7 @@ def write_versions(edges: int, folder: Path) -> None:
 
 
 def with_engagements(count: int) -> Sequence:
+    """Returns the recommender's commands on generated engagements."""
     commands = ["fit engagements=all.csv", "add engagements=one.csv", "top user=reader"]
     prepare = functools.partial(write_engagements, count)
     return Sequence([f"rgsn recommend {c}" for c in commands], f", {count:,} engagements", prepare)
@@ -110,6 +112,7 @@ def entries(device: torch.device) -> Iterator[Entry]:
 
 
 def time_commands(works: list[str], sequence: Sequence, device: torch.device) -> Timings:
+    """Times each command of `sequence`."""
     lines = [command.split() for command in sequence.commands]
     for word in {word for line in lines for word in line} - {"dataset=tables"}:
         if word.startswith("dataset="):
@@ -120,6 +123,7 @@ def time_commands(works: list[str], sequence: Sequence, device: torch.device) ->
 
 
 def time_script(work: str, name: str, epochs: int, device: torch.device) -> Timings:
+    """Times a plain PyG script that trains on the same graph."""
     dataset = rgsn.load_dataset(name)
     features = {name: dense(rows) for name, rows in dataset.features.items()}
     edges = {r: torch.stack(dataset.graph.edges(etype=r)) for r in dataset.schema.relations}
@@ -138,7 +142,7 @@ def _timed(
     variables: dict[str, str],
     prepare: Callable[[Path], object] | None = None,
 ) -> list[float]:
-    """Each of these Python commands, in a new folder for each round."""
+    """Returns each Python command's median time. Every round runs in a new folder."""
     paths = os.pathsep.join([str(ROOT), *filter(None, [os.environ.get("PYTHONPATH")])])
     hidden = {"CUDA_VISIBLE_DEVICES": ""} if device.type == "cpu" else {}
     environment = os.environ | variables | hidden | {"PYTHONPATH": paths}

@@ -30,6 +30,7 @@ PROBED = ("imdb", "dblp")
 
 
 def works(name: str) -> tuple[str, str, str]:
+    """Returns the names of the three things that are timed on a graph."""
     return f"exact evaluation, {name}", f"predict all nodes, {name}", f"predict {FEW} nodes, {name}"
 
 
@@ -46,7 +47,7 @@ def entries(device: torch.device) -> Iterator[Entry]:
 
 
 def untrained(job: Job, device: torch.device) -> tuple[rgsn.Predictor, Callable[[], Inference]]:
-    """A model, and its evaluation of the validation and test nodes."""
+    """Returns an untrained predictor, and a function that evaluates it on held-out nodes."""
     dataset, settings = job.load()
     graph = build_graph(dataset, settings, device)
     network = build_network(dataset, graph, settings).eval()
@@ -56,6 +57,7 @@ def untrained(job: Job, device: torch.device) -> tuple[rgsn.Predictor, Callable[
 
 
 def time_ours(name: str, job: Job, device: torch.device) -> Timings:
+    """Times rgsn's evaluation, and its predictions for all nodes and for a few."""
     predictor, evaluate = untrained(job, device)
     few = predictor.dataset.splits["test"][:FEW].tolist()
     calls: list[Callable[[], object]] = [
@@ -71,7 +73,7 @@ def time_ours(name: str, job: Job, device: torch.device) -> Timings:
 
 @torch.no_grad()
 def time_peer(name: str, job: Job, peer: str, device: torch.device) -> Timings:
-    """On ready-made blocks, whose last layer has the held-out nodes, or else all."""
+    """Times a peer on ready-made blocks, whose last layer has the held-out nodes or all."""
     import dgl
 
     (dataset, settings), library = job.load(), libraries.library_of(peer)
@@ -101,7 +103,7 @@ def time_peer(name: str, job: Job, peer: str, device: torch.device) -> Timings:
 
 
 def time_probe(job: Job, system: str, device: torch.device) -> Timings:
-    """On trained embeddings, since those decide how long the solver takes."""
+    """Times the SVM probe on trained embeddings, since those decide the solver's time."""
     dataset, settings = job.load()
     settings.evaluation.svm, settings.train.epochs, settings.device = False, 20, "cpu"
     test = dataset.splits["test"].sort().values
@@ -114,7 +116,7 @@ def time_probe(job: Job, system: str, device: torch.device) -> Timings:
 
 
 def plain_probe(embeddings: Tensor, labels: Tensor) -> dict[str, float]:
-    """One fit after another."""
+    """Runs Table 6's SVM probe with scikit-learn alone, one fit after another."""
     from sklearn.metrics import f1_score
     from sklearn.model_selection import train_test_split
     from sklearn.svm import LinearSVC

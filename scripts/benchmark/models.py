@@ -44,6 +44,7 @@ LEFT_OUT = ("rgcn", "rgsn", "mgsn_mean", "mgsn_sim")  # timed elsewhere, or with
 
 
 def steps(device: torch.device) -> Iterator[Entry]:
+    """Yields the entries that set R-GSN's step beside stock R-GCN's."""
     for graph in STAND_INS:
         works = {
             f"R-GSN(2+), {graph}": Job(graph, RGSN),
@@ -60,6 +61,7 @@ def steps(device: torch.device) -> Iterator[Entry]:
 
 
 def shapes(device: torch.device) -> Iterator[Entry]:
+    """Yields the entries that time one model on graphs of many shapes."""
     for work, job in SHAPES.items():
         peers = [DGL, SPARSE] + [PYG, COMPILED] * (work in STAND_INS)
         yield from entries(f"R-GSN(2+), {work}", job, peers, device)
@@ -68,6 +70,7 @@ def shapes(device: torch.device) -> Iterator[Entry]:
 
 
 def others(device: torch.device) -> Iterator[Entry]:
+    """Yields the entries for the other rows of Tables 3, 5 and 6."""
     tables = {
         "table3": ["tenth"],
         "table5": ["synthetic-arxiv", "mini-arxiv"],
@@ -92,18 +95,19 @@ def others(device: torch.device) -> Iterator[Entry]:
 
 
 def peers_of(row: str) -> list[str]:
+    """Returns the peers that can run a table row's model."""
     if row in ("mlp", "sign"):
         return [PYG, COMPILED]
     return [DGL, PYG] if row in ("gat", "han", "hgt", "mgsn_sim_n") else [DGL, SPARSE]
 
 
 def few_walks(steps: int) -> AbstractContextManager[object]:
-    """Cuts each of MetaPath2vec's epochs short."""
+    """Cuts each of MetaPath2vec's epochs to `steps` batches, inside the block."""
     return mock.patch("rgsn.train.metapath2vec.shuffled", lambda *a: shuffled(*a)[:steps])
 
 
 def time_walks(work: str, job: Job, system: str, device: torch.device) -> Timings:
-    """A step of MetaPath2vec's skip-gram, with its walks."""
+    """Times a step of MetaPath2vec's skip-gram, with its walks."""
     dataset, settings = job.load()
     options = settings.metapath2vec
     options.epochs = 1
@@ -136,6 +140,7 @@ def time_walks(work: str, job: Job, system: str, device: torch.device) -> Timing
 
 
 def sizes(device: torch.device) -> Iterator[Entry]:
+    """Yields the entries that measure the peak memory of Table 3's models."""
     spec = load_table("table3")
     for row in spec.rows:
         job = Job("synthetic-mag", f"row={spec.overlay_of(row)}")
@@ -143,7 +148,7 @@ def sizes(device: torch.device) -> Iterator[Entry]:
 
 
 def use_memory(work: str, job: Job, device: torch.device) -> Timings:
-    """The model's preparation, two steps and an evaluation."""
+    """Prepares a model, takes two steps and evaluates it, for the peak memory alone."""
     dataset, settings = job.load()
     with few_walks(1):
         graph = build_graph(dataset, settings, device)

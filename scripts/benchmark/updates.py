@@ -19,7 +19,7 @@ GRAPH = "synthetic-mag"
 
 
 def changes(dataset: rgsn.Dataset) -> dict[str, list[dict[str, Any]]]:
-    """Arguments of `Live.update`, several of each kind."""
+    """Returns arguments of `Live.update`, several of each kind."""
     rng, counts = np.random.default_rng(0), dataset.counts
     hub = int(dataset.graph.in_degrees(etype="has_topic").argmax())
 
@@ -44,7 +44,7 @@ def entries(device: torch.device) -> Iterator[Entry]:
 
 
 def time_updates(job: Job, device: torch.device) -> Timings:
-    """On the CPU, where a live model runs."""
+    """Times a full pass, the start of a live model and each kind of change, on the CPU."""
     dataset, settings = job.load()
     graph = rgsn.build_graph(dataset, settings)
     network = build_network(dataset, graph, settings).eval()

@@ -21,12 +21,16 @@ class Hop(NamedTuple):
 
 
 def count_edges(batch: Batch) -> int:
+    """Counts a batch's edges over all layers, without padding."""
     edges = (e.edge_list()[0] for block in batch.blocks for e in block.edges.values())
     return sum(int((listed.sources >= 0).sum()) for listed in edges)
 
 
 def targets_first(batch: Batch, graph: DeviceGraph) -> tuple[Nodes, list[Hop]]:
-    """Rows are put in a new order only where the last layer picks its targets out of them."""
+    """Converts a batch so that each layer's targets are its first sources.
+
+    Rows are reordered only where a layer picks its targets out of them.
+    """
     counts = {
         n: graph.whole.sizes[n] if ids is None else len(ids) for n, ids in batch.nodes.items()
     }

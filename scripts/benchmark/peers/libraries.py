@@ -9,7 +9,7 @@ PYG, SPARSE, COMPILED = "PyG", "PyG, sparse", "PyG, compiled"
 
 
 def library_of(name: str) -> Library:
-    """Imported here, so that rgsn's own processes are spared them."""
+    """Returns the peer of this name. Its library is imported only now, to spare rgsn's processes."""
     from scripts.benchmark.peers import stock_dgl, stock_pyg
 
     pygs = {PYG: stock_pyg.PYG, SPARSE: stock_pyg.PYG_SPARSE, COMPILED: stock_pyg.PYG_COMPILED}
@@ -17,7 +17,10 @@ def library_of(name: str) -> Library:
 
 
 def available(names: list[str], device: torch.device) -> list[str]:
-    """DGL's builds for a GPU need an older torch. Plain PyG then takes its place."""
+    """Returns the peers that can run on `device`: on a GPU, PyG stands in for DGL.
+
+    DGL's builds for a GPU need an older torch.
+    """
     if device.type == "cpu":
         return names
     return list(dict.fromkeys(PYG if name in (DGL, STOCK_DGL) else name for name in names))
