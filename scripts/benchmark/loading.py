@@ -47,7 +47,10 @@ edge_data: [{file_name: edges.csv, etype: [user, likes, item]}]
 
 
 def write_tables(folder: Path, edges: int) -> None:
-    """Ten edges for each user and twenty for each item. CSVDataset needs numbers as labels."""
+    """Writes CSV files that both rgsn and DGL's `CSVDataset` read.
+
+    There are ten edges for each user and twenty for each item. DGL needs numbers as labels.
+    """
     rng = np.random.default_rng(0)
     users, items = (
         pd.Series(rng.permutation(count)).map(f"{prefix}-{{:08x}}".format)
@@ -63,6 +66,7 @@ def write_tables(folder: Path, edges: int) -> None:
 
 
 def write_ogb(folder: Path, dataset: Dataset) -> None:
+    """Writes a data set of one relation in OGB's raw format."""
     ((ends),), (features,) = dataset.given_edges().values(), dataset.features.values()
     files: dict[str, Any] = {
         "raw/edge": np.stack(ends, axis=1),
@@ -98,7 +102,7 @@ def entries(device: torch.device) -> Iterator[Entry]:
 
 
 def time_tables(work: str, folder: Path, system: str, device: torch.device) -> Timings:
-    """Each reader writes its cache, and then reads it."""
+    """Times reading CSV files: first while the reader writes its cache, then from that cache."""
 
     def load(afresh: bool) -> object:
         if system == OURS:
@@ -114,7 +118,7 @@ def time_tables(work: str, folder: Path, system: str, device: torch.device) -> T
 
 
 def time_ogb(work: str, folder: Path, system: str, device: torch.device) -> Timings:
-    """As far as a DGL graph with its reverse edges."""
+    """Times reading OGB's format, as far as a DGL graph with its reverse edges."""
     load = functools.partial(
         _with_cache, functools.partial(rgsn.load_dataset, "stored"), folder, True
     )
@@ -127,7 +131,7 @@ def time_ogb(work: str, folder: Path, system: str, device: torch.device) -> Timi
 
 
 def _with_cache(load: Callable[..., Dataset], folder: Path, afresh: bool) -> Dataset:
-    """As in a new process, which has no data set in memory."""
+    """Loads as a new process would, which has no data set in memory."""
     if afresh:
         shutil.rmtree(folder / "cache", ignore_errors=True)
     with mock.patch.dict(cache._latest, clear=True):

@@ -22,7 +22,7 @@ PAIRS, GROUP_SUMS = "pandas, pairs", "pandas, group sums"
 
 
 def generate(count: int, shape: str) -> pd.DataFrame:
-    """For a million: 40,000 readers, 5,000 authors, 100,000 posts, 5 engagements to a tie."""
+    """Generates engagements. A million have 40,000 readers, 5,000 authors and 100,000 posts."""
     random = np.random.default_rng(0)
     readers, authors, ties = count // 25, count // 200, count // 5
 
@@ -52,7 +52,7 @@ def entries(device: torch.device) -> Iterator[Entry]:
 
 
 def time_cycles(about: str, count: int, shape: str, system: str, device: torch.device) -> Timings:
-    """Of the paper's training rules."""
+    """Times the set-up and the cycles of the paper's training rules."""
     data, made = generate(count, shape), list[Any]()
 
     def engine() -> tuple[Callable[[], object], Callable[[], Any]]:
@@ -79,7 +79,7 @@ def time_cycles(about: str, count: int, shape: str, system: str, device: torch.d
 
 
 def time_fits(about: str, count: int, shape: str, system: str, device: torch.device) -> Timings:
-    """Of the recommender."""
+    """Times refitting the recommender, and adding one engagement to it."""
     data, made, refit = generate(count, shape), list[Any](), f"refit the offsets, {about}"
     if system != OURS:
         spent = median_seconds(lambda: made.append(by_hand.fit_offsets(data, Shrinkage())))

@@ -9,7 +9,6 @@ from torch.testing import assert_close
 
 import rgsn
 from rgsn.settings import OptimizerSettings, SamplerSettings
-from rgsn.train import loop
 from rgsn.train.gpu import host
 from tests.graphs import COUNTS, random_dataset, small_settings
 from tests.processes import Process
@@ -24,13 +23,13 @@ CASES = {
 }
 
 
-def both_ways(case, device, patch):
+def both_ways(case):
     options, widths, optimizer = CASES[case]
     dataset = random_dataset(counts=LARGE, widths=widths, dtype=torch.float32)
     settings = replace(small_settings(**options), optimizer=optimizer)
     settings.tricks.flag_step = 0.0  # its first shift would come from another generator
     expected = rgsn.fit(dataset, settings)
-    patch.setattr(loop, "choose_device", lambda _: device)
+    settings.device = "auto"
     settings.train.host_memory = True
     found = rgsn.fit(dataset, settings)
     assert_close(found.network.state_dict(), expected.network.state_dict(), atol=5e-3, rtol=0)
@@ -41,7 +40,7 @@ def both_ways(case, device, patch):
 def on_an_imitated_card(case):
     patch = pytest.MonkeyPatch()
     with Card(patch) as card, torch.autograd.set_multithreading_enabled(False):
-        found, expected = both_ways(case, card.device, patch)
+        found, expected = both_ways(case)
     assert_close(found.network.state_dict(), expected.network.state_dict(), atol=1e-4, rtol=0)
     assert 0 < card.most_rows < 100
 
@@ -53,8 +52,8 @@ def test_only_a_batch_s_rows_go_to_the_card(case):
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("case", CASES)
-def test_on_a_gpu(case, monkeypatch):
-    found, _ = both_ways(case, torch.device("cuda"), monkeypatch)
+def test_on_a_gpu(case):
+    found, _ = both_ways(case)
     assert all(parameter.is_cpu for parameter in found.network.parameters())
 
 

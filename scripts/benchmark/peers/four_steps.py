@@ -19,7 +19,7 @@ Vectors = dict[str, Tensor]
 
 
 class Sparse(NamedTuple):
-    """What a library lends, for its own kind of hop and of edges."""
+    """The sparse operations that a library provides, on its own types of block and edges."""
 
     parts: Callable[[Any], tuple[dict[str, int], dict[Relation, Any]]]  # targets, and edges
     mean: Callable[[Any, Tensor], Tensor]
@@ -30,6 +30,8 @@ class Sparse(NamedTuple):
 
 
 class FourSteps(nn.Module):
+    """rgsn's four-step layer, written on a peer's sparse operations."""
+
     def __init__(self, sparse: Sparse, slot: Slot, model: ModelSettings) -> None:
         super().__init__()
         self.sparse, self.model, self.normed = sparse, model, slot.norm

@@ -9,7 +9,7 @@ PYG, SPARSE, COMPILED = "PyG", "PyG, sparse", "PyG, compiled"
 
 
 def library_of(name: str) -> Library:
-    """Returns the peer of this name. Its library is imported only now, to spare rgsn's processes."""
+    """Returns the peer of this name. It is imported only now, to spare rgsn's own processes."""
     from scripts.benchmark.peers import stock_dgl, stock_pyg
 
     pygs = {PYG: stock_pyg.PYG, SPARSE: stock_pyg.PYG_SPARSE, COMPILED: stock_pyg.PYG_COMPILED}

@@ -24,7 +24,7 @@ from scripts.benchmark.peers.twin import RELATIONAL, Layers, Library, Roots, Sem
 
 
 def convert(hop: Hop) -> Any:
-    """A block; for MAGNN, a block out of each meta-path's instances."""
+    """Converts a hop to a DGL block; for MAGNN, to one for each meta-path's instances."""
     if hop.instances:
         return {
             r: (
