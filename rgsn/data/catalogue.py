@@ -15,14 +15,14 @@ from rgsn.settings import Paths, check_name
 OGB = ("ogbn-mag", "ogbn-arxiv", "ogbn-products", "ogbn-proteins", "ogbn-papers100M")
 
 
-def _ogb(name: str) -> Source:
+def _ogb_source(name: str) -> Source:
     from rgsn.data import ogb  # brings in pandas, which the other data sets do without
 
     return ogb.source(name) if name in OGB else ogb.local_source(name)
 
 
 PUBLISHED: dict[str, Callable[[], Source]] = {
-    **{name: functools.partial(_ogb, name) for name in OGB},
+    **{name: functools.partial(_ogb_source, name) for name in OGB},
     "imdb": lambda: magnn.IMDB,
     "dblp": lambda: magnn.DBLP,
 }
@@ -30,7 +30,7 @@ NAMES = (*PUBLISHED, *standins.RECIPES)
 
 
 def pending_download(name: str, paths: Paths) -> str | None:
-    """The address that loading `name` would download from, if it would."""
+    """The address that loading `name` would download from, or None if it needs no download."""
     if name not in PUBLISHED:
         return None
     source, data = PUBLISHED[name](), Path(paths.data).expanduser()
@@ -40,7 +40,7 @@ def pending_download(name: str, paths: Paths) -> str | None:
 def load_dataset(
     name: str, paths: Paths | None = None, url: str | None = None, check: bool = True
 ) -> Dataset:
-    """Downloads or generates the data set if it has to.
+    """Loads a data set by name, and first downloads or generates it if it has to.
 
     Args:
         name: one of `NAMES`, or a folder in `paths.data` that is in OGB's node-property format.
@@ -57,7 +57,7 @@ def load_dataset(
             name, [], cache, lambda: standins.generate(recipe).to_dataset(name, "stand-in")
         )
     check_name("dataset", name)
-    source = PUBLISHED[name]() if name in PUBLISHED else _ogb(name)
+    source = PUBLISHED[name]() if name in PUBLISHED else _ogb_source(name)
     if name not in PUBLISHED and not (url or find(name, source, data)):
         raise SettingError(
             f"dataset={name} is unknown, and {data / name} is not a folder in OGB's format. "

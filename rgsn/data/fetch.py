@@ -25,11 +25,11 @@ def fetch(name: str, source: Source, data: Path, load: Callable[[Path], Loaded])
     data.mkdir(parents=True, exist_ok=True)
     with (
         FileLock(data / f".{name}.lock"),
-        TemporaryDirectory(dir=data, prefix=f".{name}.") as aside,
+        TemporaryDirectory(dir=data, prefix=f".{name}.") as scratch,
     ):
         if folder := find(name, source, data):  # another process fetched it meanwhile
             return load(folder)
-        unpacked = _obtain(name, source, data, Path(aside))
+        unpacked = _obtain(name, source, data, Path(scratch))
         loaded = load(unpacked)
         # Into the folder if the user has put something there, such as the archive.
         home = data / name
@@ -38,22 +38,23 @@ def fetch(name: str, source: Source, data: Path, load: Callable[[Path], Loaded])
 
 
 def find(name: str, source: Source, data: Path) -> Path | None:
-    """Also knows the folders that ogb's own classes, or unzipping by hand, leave."""
+    """The folder in `data` that holds the data set, as rgsn, ogb or unzipping by hand left it."""
     names = [name, f"{name}/unpacked", name.replace("-", "_"), Path(source.archive).stem]
     names += [f"{name}/{source.root}"]
     return next((data / folder for folder in names if source.files_in(data / folder)), None)
 
 
-def _obtain(name: str, source: Source, data: Path, aside: Path) -> Path:
+def _obtain(name: str, source: Source, data: Path, scratch: Path) -> Path:
+    """Unpacks the user's copy of the archive, or else a download, into `scratch`."""
     problems = []
     for archive in (data / source.archive, data / name / source.archive):
         if archive.exists():
             try:
-                return _unpack(source, archive, aside / "given")
+                return _unpack(source, archive, scratch / "given")
             except DataError as error:
                 problems.append(f"{archive} {error}")
     try:
-        return _unpack(source, _download(source, aside), aside / "downloaded")
+        return _unpack(source, _download(source, scratch), scratch / "downloaded")
     except (OSError, DataError) as error:  # the errors of `requests` are OSErrors
         problems.append(f"The download {_describe(error)}")
     raise DataError(
@@ -63,6 +64,7 @@ def _obtain(name: str, source: Source, data: Path, aside: Path) -> Path:
 
 
 def _describe(error: Exception) -> str:
+    """The root cause of a failed download."""
     if isinstance(error, DataError):
         return str(error)
     cause: BaseException = error
@@ -71,10 +73,10 @@ def _describe(error: Exception) -> str:
     return f"failed ({cause})"
 
 
-def _download(source: Source, aside: Path) -> Path:
+def _download(source: Source, scratch: Path) -> Path:
     import pooch  # slow to import, and rarely needed
 
-    archive = aside / source.archive
+    archive = scratch / source.archive
     pooch.HTTPDownloader(progressbar=True, timeout=TIMEOUT, chunk_size=2**20)(
         source.url, str(archive), None
     )
@@ -82,7 +84,7 @@ def _download(source: Source, aside: Path) -> Path:
 
 
 def _unpack(source: Source, archive: Path, into: Path) -> Path:
-    """Only the files that are read: MAGNN's archives also hold gigabytes of meta-path lists."""
+    """Extracts only the files that are read: MAGNN's archives also hold gigabytes of others."""
     patterns = [f"{source.root}/{files}".lstrip("/").replace("**/", "") for files in source.files]
     try:
         with ZipFile(archive) as zipped:

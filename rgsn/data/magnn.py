@@ -19,7 +19,10 @@ FILES = ("adjM.npz", "node_types.npy", "labels.npy", "train_val_test_idx.npz", "
 def _read(
     folder: Path, feature_files: dict[str, str | None], relations: list[Relation], classes: int
 ) -> RawGraph:
-    """`feature_files` names every node type, in the order of the files; the first is the target."""
+    """Reads MAGNN's files.
+
+    `feature_files` names every node type, in the order of the files; the first is the target.
+    """
     names = list(feature_files)
     with reading(folder / "node_types.npy") as path:
         kinds = check_ids(np.load(path), len(names), str(path))

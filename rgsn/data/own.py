@@ -50,6 +50,7 @@ def from_dgl(
     *,
     scale: bool = True,
     directed: bool = True,
+    allow: Sequence[str] = (),
 ) -> Dataset:
     """Builds a data set from a DGL graph, which is left as it is.
 
@@ -70,11 +71,15 @@ def from_dgl(
             they are used as they are.
         directed: a relation within one type that is not symmetric gets a reverse relation, so
             that a model can tell senders from receivers. Otherwise it is made symmetric.
+        allow: relations, and node types with features, that match the label one to one and yet
+            are known before it. Any other such copy of the label is refused.
     """
     from rgsn.data.graphs.build import build
     from rgsn.data.graphs.read import read_graph
 
-    return build(read_graph(graph), target, label, features, class_names, name, scale, directed)
+    return build(
+        read_graph(graph), target, label, features, class_names, name, scale, directed, allow
+    )
 
 
 def from_pyg(
@@ -87,6 +92,7 @@ def from_pyg(
     *,
     scale: bool = True,
     directed: bool = True,
+    allow: Sequence[str] = (),
 ) -> Dataset:
     """Builds a data set from PyTorch Geometric's `HeteroData` or `Data`.
 
@@ -96,4 +102,6 @@ def from_pyg(
     from rgsn.data.graphs.build import build
     from rgsn.data.graphs.read import read_graph
 
-    return build(read_graph(graph), target, label, features, class_names, name, scale, directed)
+    return build(
+        read_graph(graph), target, label, features, class_names, name, scale, directed, allow
+    )

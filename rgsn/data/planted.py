@@ -6,16 +6,18 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtri
 
-LOYAL_ROUNDS = 8  # after these, a node that keeps drawing duplicates looks in every class
+IN_CLASS_ROUNDS = 8  # after these, a node that keeps drawing duplicates looks in every class
 
 
 class Nodes(NamedTuple):
+    """The nodes of one type, as candidates for an edge's target."""
+
     classes: NDArray
     weights: NDArray  # how likely each is to be picked
 
 
 def lognormal(rng: np.random.Generator, count: int, sigma: float) -> NDArray:
-    """Evenly spaced quantiles in random order, so that the tail is not left to luck. Mean 1."""
+    """Log-normal weights with mean 1, as shuffled quantiles, so the tail is not left to luck."""
     values = np.exp(sigma * ndtri((np.arange(count) + 0.5) / count))
     return rng.permutation(values / values.mean())
 
@@ -40,40 +42,42 @@ def link(
     source_classes: NDArray,
     source_degrees: NDArray,
     targets: Nodes,
-    loyalty: float,
+    homophily: float,
     *,
     cover: bool = False,
     loops: bool = True,
 ) -> tuple[NDArray, NDArray]:
     """Distinct edges that give each source exactly its degree.
 
-    An edge picks its target by weight: with probability `loyalty` in its source's class, else
+    An edge picks its target by weight: with probability `homophily` in its source's class, else
     among all. With `cover` every target has an edge; without `loops` no id links to itself.
     """
     order = np.argsort(targets.classes, kind="stable")
-    running = np.concatenate([[0], targets.weights[order].cumsum()])
-    borders = running[np.searchsorted(targets.classes[order], np.arange(source_classes.max() + 2))]
+    cumulative = np.concatenate([[0], targets.weights[order].cumsum()])
+    borders = cumulative[
+        np.searchsorted(targets.classes[order], np.arange(source_classes.max() + 2))
+    ]
 
-    def pick(sources: NDArray, loyalty: float) -> NDArray:
+    def pick(sources: NDArray, homophily: float) -> NDArray:
         low, high = borders[source_classes[sources]], borders[source_classes[sources] + 1]
-        loyal = (rng.random(len(sources)) < loyalty) & (high > low)
-        points = rng.uniform(np.where(loyal, low, 0), np.where(loyal, high, running[-1]))
-        return order[np.searchsorted(running[1:-1], points, side="right")]
+        in_class = (rng.random(len(sources)) < homophily) & (high > low)
+        points = rng.uniform(np.where(in_class, low, 0), np.where(in_class, high, cumulative[-1]))
+        return order[np.searchsorted(cumulative[1:-1], points, side="right")]
 
     sources = np.repeat(np.arange(len(source_degrees)), source_degrees)
-    picked = pick(sources, loyalty)
+    picked = pick(sources, homophily)
     if cover:
         _cover(rng, picked, len(order))
     keys, rounds = sources << 32 | picked, 0
     while True:
         keys.sort()
-        spoilt = np.diff(keys, prepend=-1) == 0
+        redrawn = np.diff(keys, prepend=-1) == 0
         if not loops:
-            spoilt |= keys >> 32 == keys & 0xFFFFFFFF
-        if not spoilt.any():
+            redrawn |= keys >> 32 == keys & 0xFFFFFFFF
+        if not redrawn.any():
             return keys >> 32, keys & 0xFFFFFFFF
-        sources, rounds = keys[spoilt] >> 32, rounds + 1
-        keys[spoilt] = sources << 32 | pick(sources, loyalty if rounds <= LOYAL_ROUNDS else 0)
+        sources, rounds = keys[redrawn] >> 32, rounds + 1
+        keys[redrawn] = sources << 32 | pick(sources, homophily if rounds <= IN_CLASS_ROUNDS else 0)
 
 
 def _cover(rng: np.random.Generator, picked: NDArray, targets: int) -> None:

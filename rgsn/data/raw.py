@@ -1,4 +1,4 @@
-"""A data set as its publisher gives it: before reverse relations are added."""
+"""A data set as it was read, before reverse relations are added."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -13,19 +13,21 @@ from rgsn.tasks import Classification, MultiLabel
 
 
 class RawGraph(NamedTuple):
+    """What every reader produces: arrays of node numbers, labels and splits."""
+
     counts: dict[str, int]
     edges: dict[Relation, tuple[NDArray, NDArray]]
     features: dict[str, Features]
     target: str
     classes: int
-    labels: NDArray
+    labels: NDArray  # a class for each target node, or a row of 0s and 1s; -1 where unknown
     splits: dict[str, NDArray]
     years: NDArray | None = None  # of the target nodes
     one_way: frozenset[Relation] = frozenset()  # relations that get no reverse
     class_names: Sequence[str] = ()
 
     def census(self) -> dict[str, int]:
-        """The counts by which a copy is recognised. Copies differ in their bytes."""
+        """The counts by which a copy of a published data set is recognised, whatever its bytes."""
         return (
             {f"{name} nodes": count for name, count in self.counts.items()}
             | {f"{name} edges": len(ends[0]) for (_, name, _), ends in self.edges.items()}
@@ -35,6 +37,10 @@ class RawGraph(NamedTuple):
         )
 
     def to_dataset(self, name: str, origin: str) -> Dataset:
+        """Builds the DGL graph and the task.
+
+        Each relation that is not `one_way` gets a reverse or, within one type, is made symmetric.
+        """
         two_way = {r: ends for r, ends in self.edges.items() if r not in self.one_way}
         graph, given = heterograph(self.counts, {**self.edges, **with_reverses(two_way)}), {}
         for relation, (sources, targets) in two_way.items():

@@ -15,20 +15,23 @@ UNREADABLE = OSError, EOFError, ValueError, LookupError, BadZipFile, zlib.error,
 
 
 class Source(NamedTuple):
+    """Where to download a data set, and how to read and recognise it."""
+
     url: str
     archive: str  # the download's file name
     root: str  # the folder inside the archive; "" for none
     files: tuple[str, ...]  # glob patterns below the root: all that is unpacked and read
     read: Callable[[Path], RawGraph]
-    census: dict[str, int]
+    census: dict[str, int]  # the counts that `RawGraph.census` must give
 
     def files_in(self, folder: Path) -> list[Path]:
+        """The data set's files that `folder` holds."""
         return sorted(path for pattern in self.files for path in folder.glob(pattern))
 
 
 @contextmanager
 def reading(path: Path) -> Iterator[Path]:
-    """Names `path` in whatever goes wrong while it is parsed."""
+    """Turns an error while `path` is parsed into a `DataError` that names it."""
     try:
         yield path
     except FileNotFoundError as error:

@@ -12,7 +12,14 @@ def complete_splits(
     shares: tuple[float, float] = (0.2, 0.2),
     seed: int = 0,
 ) -> dict[str, NDArray]:
-    """Where `valid` or `test` is empty, it takes its share of each class's training nodes."""
+    """Draws the validation and the test split from the training nodes, where they are empty.
+
+    Args:
+        given: the node numbers of "train", "valid" and "test".
+        labels: of all nodes. Each class gives its share, and keeps a node for training.
+        shares: of the training nodes, for validation and for the test.
+        seed: of the draw.
+    """
     wanted = {n: s for n, s in zip(("valid", "test"), shares, strict=True) if not len(given[n])}
     if not wanted:
         return given

@@ -28,11 +28,11 @@ VENUE_SIZES = {
     349: 200,
 }
 # Citations received, relative to a training paper's: the held-out papers are the youngest.
-SPLIT_FAME = (1.0, 0.33, 0.13)
+SPLIT_CITATIONS = (1.0, 0.33, 0.13)
 
 
 class Scholars(NamedTuple):
-    """The part of ogbn-mag's schema beyond papers and citations."""
+    """The counts of ogbn-mag's nodes and edges beyond papers and citations."""
 
     authors: int
     fields: int
@@ -43,10 +43,12 @@ class Scholars(NamedTuple):
 
 
 class Recipe(NamedTuple):
+    """The sizes of a generated graph, and how much its features and edges say about the class."""
+
     splits: tuple[int, int, int]  # papers in each
     classes: int
     cites: int
-    cite_loyalty: float
+    cite_homophily: float  # the chance that a citation is drawn within the paper's class
     signal: float  # the length of a class's centre, in standard deviations of the noise
     scholars: Scholars | None = None
 
@@ -69,6 +71,7 @@ RECIPES = {
 
 
 def generate(recipe: Recipe) -> RawGraph:
+    """The graph of a recipe. It is the same on every call."""
     rng, papers = np.random.default_rng(0), sum(recipe.splits)
     shares = _class_shares(recipe.classes)
     labels = rng.choice(recipe.classes, papers, p=shares)
@@ -79,12 +82,12 @@ def generate(recipe: Recipe) -> RawGraph:
     features = rng.standard_normal((papers, WIDTH), dtype=np.float32)
     features += (centres * (recipe.signal / WIDTH**0.5))[labels]
 
-    cited = Nodes(labels, lognormal(rng, papers, 1.4) * np.array(SPLIT_FAME)[split_of])
+    cited = Nodes(labels, lognormal(rng, papers, 1.4) * np.array(SPLIT_CITATIONS)[split_of])
     references = degrees(lognormal(rng, papers, 1.1), recipe.cites, 0, min(609, papers // 20))
     counts = {"paper": papers}
     edges = {
         ("paper", "cites", "paper"): link(
-            rng, labels, references, cited, recipe.cite_loyalty, loops=False
+            rng, labels, references, cited, recipe.cite_homophily, loops=False
         )
     }
     if scholars := recipe.scholars:
@@ -115,8 +118,8 @@ def _scholar_edges(
 
     authors, institutions = nodes(sizes.authors, 1.6), nodes(sizes.institutions, 1.9)
     written = degrees(authors.weights, sizes.writes, 1, min(1_046, papers // 20))
-    bylines = Nodes(labels, lognormal(rng, papers, 1.7) + 0.6)
-    posts = degrees(lognormal(rng, sizes.authors, 0.5), sizes.affiliated_with, 0, 10)
+    authorships = Nodes(labels, lognormal(rng, papers, 1.7) + 0.6)
+    affiliations = degrees(lognormal(rng, sizes.authors, 0.5), sizes.affiliated_with, 0, 10)
 
     # The last field is linked to every paper, as one of ogbn-mag's is.
     topics = degrees(lognormal(rng, papers, 0.25), sizes.has_topic - papers, 0, 13)
@@ -124,10 +127,10 @@ def _scholar_edges(
     hub = np.arange(papers), np.full(papers, sizes.fields - 1)
     return {
         ("author", "writes", "paper"): link(
-            rng, authors.classes, written, bylines, 0.4, cover=True
+            rng, authors.classes, written, authorships, 0.4, cover=True
         ),
         ("author", "affiliated_with", "institution"): link(
-            rng, authors.classes, posts, institutions, 0.3, cover=True
+            rng, authors.classes, affiliations, institutions, 0.3, cover=True
         ),
         ("paper", "has_topic", "field_of_study"): (
             np.append(about[0], hub[0]),

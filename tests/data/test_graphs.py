@@ -185,6 +185,8 @@ INFINITE = FEATURES.index_put((torch.tensor(7), torch.tensor(2)), torch.tensor(t
         ({"feat": INFINITE * 0}, {"scale": False}, "row 7, column 2: nan is not"),
         ({"label": FEATURES[:, 0]}, {}, "whole numbers"),
         ({"label": NODES % 2 * 2 - 1}, {}, "only the class 1"),
+        ({"label": NODES}, {}, "look like measurements"),
+        ({"feat": torch.column_stack([FEATURES, LABELS])}, {}, "copied by the features of _N"),
         ({"label": LABELS[:, None].expand(30, 2)}, {}, "must hold 0s and 1s"),
         ({}, {"class_names": ["a", "b"]}, "go up to 2, but class_names has 2"),
         (MASKS | {"test_mask": NODES > 17}, {}, "train_mask and test_mask overlap in 2 .* is 18"),
@@ -195,6 +197,14 @@ INFINITE = FEATURES.index_put((torch.tensor(7), torch.tensor(2)), torch.tensor(t
 def test_a_fault_is_refused_by_name(data, options, words):
     with pytest.raises(DataError, match=words):
         rgsn.from_dgl(graph_with(**data), **options)
+
+
+def test_an_edge_to_the_label_is_refused_unless_it_is_allowed():
+    graph = dgl.heterograph({("item", "in", "shelf"): (NODES, LABELS)})
+    graph.nodes["item"].data["label"] = LABELS
+    with pytest.raises(DataError, match=r"copied by the relation in.*allow=\['in'\]"):
+        rgsn.from_dgl(graph)
+    assert rgsn.from_dgl(graph, allow=["in"]).graph.num_edges("in") == 30
 
 
 def test_a_block_or_a_data_set_is_no_graph():

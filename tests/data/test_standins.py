@@ -9,12 +9,12 @@ from rgsn.data import ogb, planted
 from rgsn.data.standins import RECIPES, generate
 
 
-@given(seed=st.integers(0, 999), loyalty=st.floats(0, 1), total=st.integers(200, 900))
-def test_links_are_distinct_with_exact_degrees(seed, loyalty, total):
+@given(seed=st.integers(0, 999), homophily=st.floats(0, 1), total=st.integers(200, 900))
+def test_links_are_distinct_with_exact_degrees(seed, homophily, total):
     rng = np.random.default_rng(seed)
     degrees = planted.degrees(planted.lognormal(rng, 100, 1.5), total, 1, 20)
     nodes = planted.Nodes(rng.integers(5, size=100), planted.lognormal(rng, 100, 1.5))
-    sources, targets = planted.link(rng, nodes.classes, degrees, nodes, loyalty, cover=True)
+    sources, targets = planted.link(rng, nodes.classes, degrees, nodes, homophily, cover=True)
     assert len(set(zip(sources, targets, strict=True))) == len(sources) == total
     assert np.array_equal(np.bincount(sources), degrees)
     assert set(targets) == set(range(100))
@@ -43,17 +43,17 @@ def test_synthetic_mag_has_ogbn_mag_s_counts_and_tails():
     raw = generate(RECIPES["synthetic-mag"])
     assert raw.census() == ogb.CENSUS["ogbn-mag"]
     ends = {name: pair for (_, name, _), pair in raw.edges.items()}
-    written, bylines = map(np.bincount, ends["writes"])
+    written, authorships = map(np.bincount, ends["writes"])
     topics, field_sizes = map(np.bincount, ends["has_topic"])
-    posts, staff = map(np.bincount, ends["affiliated_with"])
+    affiliations, staff = map(np.bincount, ends["affiliated_with"])
     citing, cited = ends["cites"]
     assert (written.max(), topics.max(), field_sizes.max()) == (1_046, 14, 736_389)
-    assert (written.min(), bylines.min(), topics.min()) >= (1, 1, 1)
+    assert (written.min(), authorships.min(), topics.min()) >= (1, 1, 1)
     assert (written == 1).sum() == pytest.approx(600_000, rel=0.15)
     assert (field_sizes == 1).sum() == pytest.approx(17_000, rel=0.3)
-    assert (posts == 0).sum() == pytest.approx(300_000, rel=0.3)
+    assert (affiliations == 0).sum() == pytest.approx(300_000, rel=0.3)
     assert staff.max() == pytest.approx(27_000, rel=0.3)
     assert np.bincount(cited).max() == pytest.approx(4_744, rel=0.5)
-    assert bylines.max() == pytest.approx(5_050, rel=0.5)
+    assert authorships.max() == pytest.approx(5_050, rel=0.5)
     assert np.mean(raw.labels[citing] == raw.labels[cited]) == pytest.approx(0.304, abs=0.02)
     assert np.bincount(raw.labels).max() == pytest.approx(30_902, rel=0.1)

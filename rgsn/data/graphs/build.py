@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from rgsn.data.checks import check_classes, find_leak
 from rgsn.data.graphs.features import SCALED, UNSCALED, encode_fields, fit_field
 from rgsn.data.graphs.read import Ends, UserGraph
 from rgsn.data.graphs.task import find_target, read_classes, read_splits, split_fields
@@ -30,6 +31,7 @@ def build(
     name: str,
     scale: bool,
     directed: bool,
+    allow: Collection[str],
 ) -> Dataset:
     """Does the work of `from_dgl` and `from_pyg`, which describe the arguments."""
     fields = [features] if isinstance(features, str) else list(dict.fromkeys(features or []))
@@ -38,6 +40,7 @@ def build(
     target, notes = find_target(graph, label, target), list[str]()
     _check_fields_exist(graph, fields, {label, *split_fields(graph, target).values()})
     labels, classes, class_names = read_classes(graph, target, label, class_names)
+    check_classes(labels, f"The labels {label!r} of {target}")
     known = labels.reshape(len(labels), -1).max(axis=1) >= 0
     splits = read_splits(graph, target, labels, known, notes)
 
@@ -56,6 +59,14 @@ def build(
     notes += [f"The ids in {graph.id_field!r} repeat, so {n} goes by number." for n in repeated]
     notes += _unused(graph, fields, target, label)
     dataset = replace(raw.to_dataset(name, "user"), ids=ids, encoders=encoders, notes=notes)
+    if leak := find_leak(
+        dataset, target, labels, allowed=[allow] if isinstance(allow, str) else allow
+    ):
+        raise DataError(
+            f"The label is copied by {leak.description}: the two match one to one, so the model "
+            "would be handed the answer. Leave it out or, if it is truly known before the label "
+            f"is, pass allow=[{leak.name!r}]."
+        )
     for note in notes:
         warnings.warn(note, stacklevel=3)
     return dataset

@@ -47,7 +47,7 @@ CENSUS = {
 
 
 def source(name: str) -> Source:
-    """Of a data set in OGB's catalogue."""
+    """The source of a data set in OGB's catalogue."""
     # Read as a file: importing ogb starts an online version check.
     catalogue = str(distribution("ogb").locate_file("ogb/nodeproppred/master.csv"))
     entry = pd.read_csv(catalogue, index_col=0, dtype=str)[name]
@@ -60,13 +60,14 @@ def source(name: str) -> Source:
 
 
 def local_source(name: str) -> Source:
-    """Of any other folder in that format."""
+    """The source of a user's own folder in OGB's format."""
     return Source("", f"{name}.zip", name, FILES, read, {})
 
 
 def read(
     folder: Path, split: str | None = None, classes: int | None = None, relation: Relation = LINKS
 ) -> RawGraph:
+    """Reads an unpacked folder. By default it has one split, and its labels give `classes`."""
     names = [split] if split else sorted(path.name for path in folder.glob("split/*/"))
     if len(names) != 1:
         raise DataError(f"{folder / 'split'} must hold one folder, not {names}.")

@@ -11,7 +11,10 @@ from rgsn.graph import Relation
 
 
 def read_raw(raw: Path, only_relation: Relation) -> Stored:
-    """`only_relation` gives the names that a graph with one node type lacks."""
+    """Reads the folder in whichever of its four layouts it has.
+
+    `only_relation` gives the names that a graph with one node type lacks.
+    """
     if (raw / "edge_index_dict.npz").exists():
         return _typed_archives(raw)
     if (raw / "data.npz").exists():

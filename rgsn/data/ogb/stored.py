@@ -1,4 +1,4 @@
-"""What both of OGB's layouts hold, and the graph that it stands for."""
+"""What each of OGB's layouts holds, and the graph that it stands for."""
 
 from pathlib import Path
 from typing import NamedTuple
@@ -26,19 +26,21 @@ class Rows(NamedTuple):
 
     @staticmethod
     def of_csv(path: Path) -> "Rows":
-        """A cell that is not a number becomes NaN."""
+        """Reads a CSV file without a header. A cell that is not a number becomes NaN."""
         with reading(path):
             table = _read_csv(path, threaded=True)
         cells = (c.cast(pa.string()) if pa.types.is_temporal(c.type) else c for c in table.columns)
         return Rows(np.stack([pd.to_numeric(c.to_numpy(), errors="coerce") for c in cells]).T, path)
 
     def ids(self, *bounds: int) -> list[NDArray]:
+        """Each column as whole numbers, from 0 to below its bound."""
         if self.values.shape[1] != len(bounds):
             raise DataError(f"{self.path} has {self.values.shape[1]} columns, not {len(bounds)}.")
         columns = zip(self.values.T, bounds, strict=True)
         return [check_ids(ids, bound, str(self.path)) for ids, bound in columns]
 
     def features(self) -> torch.Tensor:
+        """The matrix as float32, if all of it is finite."""
         values = torch.tensor(self.values, dtype=torch.float32).contiguous()
         finite = np.isfinite(values.numpy()).all(axis=1)
         if not finite.all():
@@ -75,6 +77,8 @@ def _read_csv(path: Path, threaded: bool) -> pa.Table:
 
 
 class Stored(NamedTuple):
+    """The contents of a `raw` folder, not yet checked."""
+
     counts: dict[str, int]
     edges: dict[Relation, Rows]
     features: dict[str, Rows]
@@ -84,6 +88,7 @@ class Stored(NamedTuple):
     edge_features: Rows | None = None  # of a graph with one relation and no node features
 
     def to_graph(self, split_folder: Path, classes: int | None) -> RawGraph:
+        """Checks the contents, and adds the split in `split_folder`."""
         counts, target, edges = self.counts, self.target, {}
         for relation, rows in self.edges.items():
             sources, targets = rows.ids(counts[relation[0]], counts[relation[2]])
