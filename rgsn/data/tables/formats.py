@@ -104,7 +104,8 @@ def _read_workbook(path: Path, file: File, request: Request) -> Cells:
                 listed = ", ".join(book.sheet_names)
                 raise DataError(f"{path} has no sheet {file.sheet}. Choose from: {listed}.")
             for name in names:
-                text = _as_csv(book.get_sheet_by_name(name).to_python(skip_empty_area=False))
+                sheet = book.get_sheet_by_name(name, load_merged_cells=False)
+                text = _as_csv(sheet.to_python(skip_empty_area=False))
                 try:
                     found[name] = read_delimited(f"{path}, sheet {name}", text, as_text, request)
                 except DataError as error:
