@@ -1,24 +1,34 @@
 """The recommender's tables, and the scale of their strengths."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from rgsn.data.names import Names, lookalikes
 from rgsn.data.tables import values
-from rgsn.data.tables.read import Source, Table, key_of
+from rgsn.data.tables.columns import key_of
+from rgsn.data.tables.file import File
+from rgsn.data.tables.read import Source, Table
 from rgsn.data.tables.task import named_splits
 from rgsn.errors import DataError, SettingError
 from rgsn.settings import check_choice
 from rgsn.tasks import SPLITS
 
 WEAKEST, STRONGEST = 0.2, 0.8  # the paper's strengths: its rules diverge on much larger ones
+FEWEST_RESPELT = 3  # new ids that look like known ones, for that to be more than chance
 
 
 @dataclass
 class Columns:
-    """What the tables call things, and how they are written."""
+    """What the tables call their columns, and how they are written.
+
+    Args:
+        user, post, author, strength, split: the columns' names, in any letter case.
+        encoding: of text files.
+        decimal: the decimal mark, for numbers such as 1,234 that read both ways.
+    """
 
     user: str = "user"
     post: str = "post"
@@ -26,7 +36,7 @@ class Columns:
     strength: str = "strength"
     split: str = "split"
     encoding: str = "utf-8"
-    decimal: str | None = None  # for numbers such as 1,234, which read both ways
+    decimal: str | None = None
 
     def __post_init__(self) -> None:
         check_choice("columns.decimal", self.decimal or ".", (".", ","))
@@ -34,7 +44,16 @@ class Columns:
             raise SettingError("The user, post and strength must be three different columns.")
 
     def read(self, source: Source, title: str, wanted: list[str], optional: list[str]) -> Table:
-        return Table.read(source, wanted, optional, self.encoding, f"The frame of {title}")
+        """Reads a table. With no header, a column not named by number goes by its place."""
+        title = f"The frame of {title}"
+        if not (isinstance(source, File) and source.header is False):
+            return Table.read(source, wanted, optional, self.encoding, title)
+        places = {name: name if name.isdecimal() else str(at) for at, name in enumerate(wanted)}
+        if len(set(places.values())) < len(wanted):
+            raise SettingError(f"{source.title}: {', '.join(wanted)} would share a column.")
+        table = Table.read(source, list(places.values()), [n for n in optional if n.isdecimal()])
+        named = {key_of(name): table[place] for name, place in places.items()}
+        return replace(table, columns=table.columns | named)
 
     def read_posts(self, source: Source | None) -> Table | None:
         return None if source is None else self.read(source, "posts", [self.post, self.author], [])
@@ -54,22 +73,27 @@ class Columns:
 
 
 class Scale(NamedTuple):
+    """The range of the user's strengths, which is mapped to the paper's."""
+
     low: float
     high: float
 
-    def inward(self, strengths: NDArray) -> NDArray:
+    def normalize(self, strengths: NDArray) -> NDArray:
         return WEAKEST + (strengths - self.low) / (self.high - self.low) * (STRONGEST - WEAKEST)
 
-    def outward(self, scores: NDArray) -> NDArray:
+    def denormalize(self, scores: NDArray) -> NDArray:
         return self.low + (scores - WEAKEST) / (STRONGEST - WEAKEST) * (self.high - self.low)
 
 
 class Engagements(NamedTuple):
+    """A table of engagements, with its strengths and splits parsed."""
+
     table: Table
     strengths: NDArray
     splits: dict[str, NDArray]  # rows; without a split column, all are for training
 
     def scale(self) -> Scale:
+        """The range of the training rows' strengths."""
         strengths = self.strengths[self.splits["train"]]
         if not len(strengths):
             raise DataError(f"{self.table.title} has no rows to train on.")
@@ -87,3 +111,19 @@ class Engagements(NamedTuple):
             return train, valid
         held = np.random.default_rng(0).permutation(len(train)) < len(train) // 10
         return train[~held], train[held]
+
+
+def check_spelling(table: Table, column: str, known: Names) -> int:
+    """Returns the number of new ids. Refuses them if most are known ones that were rewritten."""
+    ids = table.text(column, required=True).unique()
+    numbers = known.find(ids)
+    if len(new := ids.filter(numbers < 0)) >= FEWEST_RESPELT:
+        absent = np.delete(np.array(known.names, object), numbers[numbers >= 0])
+        alike = lookalikes(new, [name for name in absent if name])
+        if len(alike) >= FEWEST_RESPELT and len(alike) > len(new) / 2:
+            now, before = next(iter(alike.items()))
+            raise DataError(
+                f"{table.title}, column {column}: {len(alike):,} new ids differ from known ones "
+                f"only in form, as {now!r} from {before!r}. Write them as they were first given."
+            )
+    return len(new)

@@ -50,7 +50,11 @@ rule update_{index}
 
 
 class LayerRules:
-    """The `rules` that compute `layer`. They use its very parameters, so gradients reach it."""
+    """States a layer as `rules`. They use its own parameters, so gradients reach it.
+
+    Args:
+        layer: a `RelationalLayer` that is made of the parts of R-GCN and R-GSN.
+    """
 
     def __init__(self, layer: RelationalLayer) -> None:
         parts = {type(part) for part in (*layer.within, layer.across)}
@@ -79,7 +83,7 @@ class LayerRules:
             self.rules.append(self._update(index, name))
 
     def __call__(self, source: DGLGraph, x: Mapping[str, Tensor]) -> dict[str, Tensor]:
-        """As `layer(source, x)`, on a whole graph."""
+        """Returns `layer(source, x)`, for a whole graph and each node type's inputs."""
         graph = Graph(self.types)
         graph.add(self._weights)
         for name in self.layer.schema.node_types:
@@ -106,7 +110,7 @@ class LayerRules:
         return Rule(self.types, text, **names)
 
     def _weigh(self, index: int, node_type: str) -> Rule:
-        """As in `Sim`, a relation that does not reach the type counts with a cosine of 0."""
+        """The rule for SIM's weights. A relation into another type has a cosine of 0."""
         into, relations = self._into(node_type), len(self._numbers)
         total = " + ".join([*(f"e{r}" for r in into), str(relations - len(into))])
         cosine = "dot(p{0}, q) / (norm(p{0}) + 1e-5) / (norm(q) + 1e-5)"

@@ -1,45 +1,55 @@
-"""What the recommender asks of a set of rules."""
+"""What the recommender's two sets of rules have in common."""
 
 from abc import ABC, abstractmethod
+from typing import NamedTuple
 
 from numpy.typing import NDArray
 
-from rgsn.rewrite import Graph, Pattern, TypeGraph
+from rgsn.rewrite import Graph, Pattern, Rule, Step, TypeGraph
+
+HELD_OUT = "User", "heldOut", "Post"  # the user has rated the post, in a row that is not learned
+
+
+class Rules(NamedTuple):
+    """The rules that make up a model."""
+
+    types: TypeGraph
+    new_post: Rule
+    new_engagement: Rule  # flags the post's author, as in the paper
+    training: Step  # retrains the flagged authors, and clears their flags
+    predict: Rule
+    unseen: Pattern  # each `post` that could be recommended to a `reader`
 
 
 class Model(ABC):
-    """Users and posts are node ids, and strengths lie in about the paper's range, 0.2 to 0.8.
+    """A graph with its rules. Users and posts are node ids; strengths are about 0.2 to 0.8."""
 
-    A new engagement flags its post's author, as in the paper.
-    """
-
-    types: TypeGraph
-    unseen: Pattern  # each `post` that could be recommended to a `reader`
+    rules: Rules
 
     def __init__(self, graph: Graph | None = None) -> None:
-        self.graph = Graph(self.types) if graph is None else graph
+        self.graph = Graph(self.rules.types) if graph is None else graph
 
     @abstractmethod
-    def start(self, mean: float) -> None: ...
+    def start(self, mean: float) -> None:
+        """Adds the nodes that hold global values, such as the `mean` strength."""
 
     @abstractmethod
     def add_users(self, count: int) -> None: ...
 
-    @abstractmethod
-    def add_posts(self, authors: NDArray) -> None: ...
+    def add_posts(self, authors: NDArray) -> None:
+        self.rules.new_post(self.graph, authors)
 
-    @abstractmethod
-    def add_engagements(self, readers: NDArray, posts: NDArray, strengths: NDArray) -> None: ...
+    def add_engagements(self, readers: NDArray, posts: NDArray, strengths: NDArray) -> None:
+        self.rules.new_engagement(self.graph, readers, posts, strengths)
 
-    @abstractmethod
     def train(self) -> None:
-        """Retrains the flagged authors, and clears their flags."""
+        self.rules.training(self.graph)
 
-    @abstractmethod
-    def predict(self, readers: NDArray, posts: NDArray) -> NDArray: ...
+    def predict(self, readers: NDArray, posts: NDArray) -> NDArray:
+        return self.rules.predict(self.graph, readers, posts).numpy()
 
-    def renew(self) -> None:
-        """Learns the prior again, and flags every author."""
+    def fit_prior(self) -> None:
+        """Learns the prior from all the engagements, and flags every author for training."""
         self.graph.set("Prior", "mean", self.graph.get("Engagement", "strength").mean())
-        if not self.graph.get("User", "upd").all():  # else the cached matches still hold
+        if not self.graph.get("User", "upd").all():  # a needless write would drop cached matches
             self.graph.set("User", "upd", True)

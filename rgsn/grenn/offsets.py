@@ -9,9 +9,7 @@ import itertools
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 
-from numpy.typing import NDArray
-
-from rgsn.grenn.model import Model
+from rgsn.grenn.model import HELD_OUT, Model, Rules
 from rgsn.rewrite import Pattern, Rule, TypeGraph, alap, repeat, sequence
 from rgsn.settings import check_range
 
@@ -23,7 +21,13 @@ LEAST_GAIN = 1e-4  # the share of the validation error that another shrinkage mu
 
 @dataclass(frozen=True)
 class Shrinkage:
-    """How many engagements' worth of doubt each kind of offset starts with."""
+    """The ridge penalties. Each is like that many engagements that say an offset is 0.
+
+    Args:
+        reader: for a reader's base, around the mean.
+        author, post: for the offset of an author, and of a post.
+        tie: for the offset of one reader with one author.
+    """
 
     reader: float = 4.0
     author: float = 4.0
@@ -35,11 +39,11 @@ class Shrinkage:
             check_range(f"shrinkage.{name}", value, 1e-6, 1e12)
 
     def scaled(self, name: str, factor: float) -> "Shrinkage":
+        """A copy with one penalty times `factor`, kept within the searched range."""
         return replace(self, **{name: min(max(getattr(self, name) * factor, 2**-4), 2**12)})
 
 
 KINDS = tuple(asdict(Shrinkage()))
-
 
 TYPES = TypeGraph(
     nodes={
@@ -55,32 +59,26 @@ TYPES = TypeGraph(
         ("Tie", "to", "User"),
         ("Engagement", "in", "Tie"),
         ("Engagement", "with", "Post"),
+        HELD_OUT,
     ],
 )
+rule = functools.partial(Rule, TYPES, tolerance=TOLERANCE, most=MOST_ROUNDS)
 
-new_post = Rule(
-    TYPES,
-    """
+new_post = rule("""
     rule newPost(author: User)
         create post:Post(offset=0.0) -by-> author
-    """,
-)
+""")
 
-new_engagement = Rule(
-    TYPES,
-    """
+new_engagement = rule("""
     rule newEngagement(reader: User, post: Post, strength: float)
         match post -by-> author
         ensure reader <-of- tie -to-> author
         create tie <-in- e(strength=strength) -with-> post
         set author.upd = true
-    """,
-)
+""")
 
 # Training always starts from zero, so its result does not depend on the order of updates.
-restart = Rule(
-    TYPES,
-    """
+restart = rule("""
     rule restart
         forall author:User where author.upd
             set author.offset = 0.0
@@ -89,93 +87,73 @@ restart = Rule(
                 set post.offset = 0.0
             forall tie -to-> author
                 set tie.offset = 0.0
-    """,
-)
+""")
 
 # Each of the next two solves for an author's offset together with those of its posts, or of its
 # ties. One after the other, a large author would trade with them for thousands of sweeps.
-fit_posts = Rule(
-    TYPES,
-    """
+fit_posts = rule("""
     rule fitPosts
         match prior:Prior
         forall author:User where author.upd
             forall post -by-> author
                 forall> post <-with- e -in-> tie -of-> reader
-                let left = sum(e.strength - reader.base) - sum(tie.offset)
+                let rest = sum(e.strength - reader.base) - sum(tie.offset)
                 let share = 1 / (count(e) + prior.post)
-                let level = sum(share * left) / (sum(share * count(e)) + prior.author / prior.post)
-                set post.offset = share * (left - count(e) * level)
+                let level = sum(share * rest) / (sum(share * count(e)) + prior.author / prior.post)
+                set post.offset = share * (rest - count(e) * level)
             set author.offset = level
-    """,
-)
+""")
 
-fit_ties = Rule(
-    TYPES,
-    """
+fit_ties = rule("""
     rule fitTies
         match prior:Prior
         forall author:User where author.upd
             forall reader <-of- tie -to-> author
                 forall> tie <-in- e -with-> post
-                let left = sum(e.strength) - count(e) * reader.base - sum(post.offset)
+                let rest = sum(e.strength) - count(e) * reader.base - sum(post.offset)
                 let share = 1 / (count(e) + prior.tie)
-                let level = sum(share * left) / (sum(share * count(e)) + prior.author / prior.tie)
-                let offset = share * (left - count(e) * level)
+                let level = sum(share * rest) / (sum(share * count(e)) + prior.author / prior.tie)
+                let offset = share * (rest - count(e) * level)
                 set tie.offset = offset
             set author.offset = level
             set author.moved = max(abs(offset - tie.offset)) + abs(level - author.offset)
-    """,
-)
+""")
 
-fit_readers = Rule(
-    TYPES,
-    """
+fit_readers = rule("""
     rule fitReaders
         match prior:Prior
         forall reader:User
             forall reader <-of- tie <-in- e -with-> post -by-> author
-            let left = sum(e.strength) - sum(author.offset) - sum(post.offset) - sum(tie.offset)
-            set reader.base = (left + prior.reader * prior.mean) / (count(e) + prior.reader)
-    """,
-)
+            let rest = sum(e.strength) - sum(author.offset) - sum(post.offset) - sum(tie.offset)
+            set reader.base = (rest + prior.reader * prior.mean) / (count(e) + prior.reader)
+""")
 
-unsettled = Rule(
-    TYPES,
-    """
+unsettled = rule("""
     rule unsettled
         match author:User where author.upd
-    """,
-)
+""")
 
 # Each author stops on its own, so training one gives it the same offsets as training all.
-settle = Rule(
-    TYPES,
-    """
+settle = rule("""
     rule settle
         forall author:User where author.upd
             set author.rounds += 1
             set author.upd = author.moved > tolerance and author.rounds + 1 < most
-    """,
-    tolerance=TOLERANCE,
-    most=MOST_ROUNDS,
-)
+""")
 
-predict = Rule(
-    TYPES,
-    """
+predict = rule("""
     rule predict(reader: User, post: Post, out score)
         match post -by-> author
         forall reader <-of- tie -to-> author
         let score = reader.base + author.offset + post.offset + sum(tie.offset)
-    """,
-)
+""")
 
 unseen = Pattern(
     TYPES,
     """
     match reader:User, post -by-> author where reader != author
     unless reader <-of- tie <-in- e -with-> post
+    unless reader -heldOut-> post
     """,
 )
 
@@ -183,7 +161,9 @@ training = sequence(restart, alap(unsettled, repeat(SWEEPS_A_ROUND, fit_posts, f
 
 
 class Offsets(Model):
-    types, unseen = TYPES, unseen
+    """The default model: a ridge regression on readers, authors, posts and ties."""
+
+    rules = Rules(TYPES, new_post, new_engagement, training, predict, unseen)
 
     def start(self, mean: float) -> None:
         self.graph.add("Prior", mean=mean, **asdict(Shrinkage()))
@@ -191,23 +171,11 @@ class Offsets(Model):
     def add_users(self, count: int) -> None:
         self.graph.add("User", count, base=self.graph.get("Prior", "mean"), offset=0.0, upd=False)
 
-    def add_posts(self, authors: NDArray) -> None:
-        new_post(self.graph, authors)
-
-    def add_engagements(self, readers: NDArray, posts: NDArray, strengths: NDArray) -> None:
-        new_engagement(self.graph, readers, posts, strengths)
-
-    def train(self) -> None:
-        training(self.graph)
-
-    def renew(self) -> None:
-        """The readers' bases are fitted along with all the offsets."""
-        super().renew()
+    def fit_prior(self) -> None:
+        """Fits the readers' bases, in turns with all the offsets."""
+        super().fit_prior()
         self.graph.set("User", "base", self.graph.get("Prior", "mean"))
         sequence(restart, repeat(PRIOR_SWEEPS, fit_readers, fit_posts, fit_ties))(self.graph)
-
-    def predict(self, readers: NDArray, posts: NDArray) -> NDArray:
-        return predict(self.graph, readers, posts).numpy()
 
     @property
     def shrinkage(self) -> Shrinkage:
@@ -224,7 +192,7 @@ class Offsets(Model):
         @functools.cache
         def score(shrinkage: Shrinkage) -> float:
             self.shrinkage = shrinkage
-            self.renew()
+            self.fit_prior()
             return error()
 
         best, before = Shrinkage(), None

@@ -1,5 +1,7 @@
 """The GReNN paper's type graph, rules, control program and start graph, quirks included."""
 
+from functools import partial
+
 from rgsn.rewrite import Graph, Rule, TypeGraph, alap, program
 
 THRESHOLD = 1e-4
@@ -13,38 +15,28 @@ TYPES = TypeGraph(
     },
     edges=[("Post", "by", "User"), ("Engagement", "of", "User"), ("Engagement", "with", "Post")],
 )
+rule = partial(Rule, TYPES, threshold=THRESHOLD)
 
-new_user = Rule(
-    TYPES,
-    """
+new_user = rule("""
     rule newUser(out user)
         create user:User(upd=true)
-    """,
-)
+""")
 
-new_post = Rule(
-    TYPES,
-    """
+new_post = rule("""
     rule newPost(author: User, out post)
         create post(weight=0.0) -by-> author
-    """,
-)
+""")
 
 # The paper has one of these for each strength, and leaves the reader a free choice.
-new_engagement = Rule(
-    TYPES,
-    """
+new_engagement = rule("""
     rule newEngagement(reader: User, post: Post, strength: float, error: float)
         match post -by-> author where reader != author
         create reader <-of- e(obs=true, count=1, strength=strength, error=error) -with-> post
         set author.upd = true
-    """,
-)
+""")
 
 # The total is of the errors as they were, so it lags a cycle behind.
-error = Rule(
-    TYPES,
-    """
+error = rule("""
     rule error
         match total:Error where total.delta >= threshold
         forall reader <-of- o -with-> post -by-> author
@@ -54,24 +46,17 @@ error = Rule(
         let summed = sum(abs(o.error))
         set total.delta = abs(total.error - summed)
         set total.error = summed
-    """,
-    threshold=THRESHOLD,
-)
+""")
 
 # An inferred engagement has no error, so it can be `e` but not `o`.
-delta = Rule(
-    TYPES,
-    """
+delta = rule("""
     rule delta
         forall post -by-> author where author.upd
             forall> post <-with- e -of-> reader <-of- o -with-> p -by-> author
             set post.weight += mean(e.strength) * mean(o.error)
-    """,
-)
+""")
 
-infer = Rule(
-    TYPES,
-    """
+infer = rule("""
     rule infer
         match total:Error
         forall post -by-> author, reader:User where author.upd and reader != author
@@ -81,8 +66,7 @@ infer = Rule(
             set author.upd = false
         set total.delta = 1.0
         set total.error = 0.0
-    """,
-)
+""")
 
 RULES = (new_user, new_post, new_engagement, error, delta, infer)
 A, B, C = range(3)  # the start graph's users
@@ -92,12 +76,14 @@ training = alap(error, delta)
 
 @program
 def update(graph: Graph, reader: int = A) -> None:
+    """The paper's update: a new user's new post, with which `reader` engages twice."""
     post = new_post(graph, new_user(graph))
     new_engagement(graph, reader, post, strength=0.2, error=0.2)
     new_engagement(graph, reader, post, strength=0.4, error=0.8)
 
 
 def start_graph() -> Graph:
+    """The paper's start graph: three users, three posts and six engagements."""
     graph = Graph(TYPES)
     graph.add("Error", error=1.0, delta=1.0)
     graph.add("User", 3, upd=True)

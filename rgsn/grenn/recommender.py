@@ -1,4 +1,4 @@
-"""A recommender for users' own tables. All that it learns and predicts, it does by rules."""
+"""A recommender for users' own tables, which learns and predicts by rewrite rules."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,22 +8,24 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+import torch
 from numpy.typing import NDArray
 
 from rgsn.data.names import Names, forgetting_on_error
 from rgsn.data.tables.read import Source, Table
 from rgsn.errors import DataError, SettingError
-from rgsn.graph.store import opening, save_plain
-from rgsn.grenn.inputs import Columns, Engagements, Scale
+from rgsn.graph.store import opening
+from rgsn.grenn.inputs import Columns, Engagements, Scale, check_spelling
 from rgsn.grenn.literal import Literal
-from rgsn.grenn.model import Model
+from rgsn.grenn.model import HELD_OUT, Model
 from rgsn.grenn.offsets import Offsets, Shrinkage
 from rgsn.rewrite import Graph
+from rgsn.rewrite.exchange import save_over_same_kind
 from rgsn.settings import check_choice, check_range
 
-FORMAT = 1
+FORMAT = 2  # format 1 has no held-out edges
 MODELS: dict[str, type[Model]] = {"offsets": Offsets, "literal": Literal}
-STRANGER = 0  # the node of a user with no engagements, who stands for all that are unknown
+UNKNOWN_USER = 0  # the node of a user with no engagements, who stands for all new ones
 FEWEST_HELD_OUT = 100  # engagements, for a shrinkage to be chosen on
 
 
@@ -31,12 +33,14 @@ class Prior(NamedTuple):
     """What a full fit learns from all authors together, and `add` leaves as it is."""
 
     scale: Scale
-    mean: float  # on the inner scale, like the bases
-    shrinkage: Shrinkage | None  # this and the bases are the offsets model's
+    mean: float  # normalized, like the bases
+    shrinkage: Shrinkage | None  # only rules=offsets has this, and bases
     bases: dict[str, float]
 
 
 class Added(NamedTuple):
+    """The numbers of what `add` found new."""
+
     users: int
     posts: int
     engagements: int
@@ -45,15 +49,17 @@ class Added(NamedTuple):
 
 
 class Recommender:
-    """Predicts how strongly a user will engage with a post. Authors are users too.
+    """Predicts how strongly a user will engage with a post. Start with `fit` or `load`.
 
-    A table is a CSV, TSV or Parquet file, or a pandas frame. Start with `fit` or `load`.
+    A table is a path, a frame, or a `File` that says how it is written. After each call that reads
+    tables, `notes` lists the lines that were not data, and counts the ids that were new.
     """
 
     def __init__(self, rules: str, model: Model, scale: Scale, columns: Columns) -> None:
         self.rules, self.model, self.columns = rules, model, columns
         self.scale = self.range = scale  # of the strengths at the last full fit, and of all
         self.users, self.posts = Names([""]), Names([])
+        self.notes: list[str] = []
 
     @staticmethod
     def fit(
@@ -65,12 +71,15 @@ class Recommender:
         prior: Prior | None = None,
         columns: Columns | None = None,
     ) -> "Recommender":
-        """
+        """Trains a recommender.
+
         Args:
             engagements: user, post, strength. With a split column, only `train` rows are learned.
             posts: post, author. It may be left out if the engagements have an author column.
+            rules: `offsets`, or `literal` for the paper's own.
             shrinkage: by default chosen on the `valid` rows, or on a tenth that is held out.
             prior: another recommender's, to use instead of learning one.
+            columns: other names for the columns, which later calls use too.
         """
         check_choice("rules", rules, MODELS)
         if shrinkage and (rules != "offsets" or prior):
@@ -82,25 +91,27 @@ class Recommender:
             raise DataError(f"{read.table.title} has no column {columns.author}. Give the posts.")
         scale = prior.scale if prior else read.scale()
 
-        def filled(rows: NDArray) -> Recommender:
+        def untrained(rows: NDArray) -> Recommender:
             self = Recommender(rules, MODELS[rules](), scale, columns)
-            self.model.start(prior.mean if prior else scale.inward(read.strengths[rows]).mean())
+            self.model.start(prior.mean if prior else scale.normalize(read.strengths[rows]).mean())
             self.model.add_users(1)
-            self._take(None, listed, read, rows)
+            self._add_rows(None, listed, read, rows)
             return self
 
-        self = filled(train)
+        self = untrained(train)
+        self.notes = read.table.notes + (listed.notes if listed else [])
         if isinstance(model := self.model, Offsets) and prior and prior.shrinkage:
             model.shrinkage = prior.shrinkage
-            model.graph.set(
-                "User", "base", [prior.bases.get(u, prior.mean) for u in self.users.names]
-            )
+            bases = [prior.bases.get(user, prior.mean) for user in self.users.names]
+            model.graph.set("User", "base", bases)
         elif isinstance(model, Offsets):
             fitted, held = read.validation()
             if shrinkage is None and len(held) >= FEWEST_HELD_OUT:
-                shrinkage = (self if fitted is train else filled(fitted))._choose(read, held)
+                shrinkage = (self if fitted is train else untrained(fitted))._choose_shrinkage(
+                    read, held
+                )
             model.shrinkage = shrinkage or Shrinkage()
-            model.renew()
+            model.fit_prior()
         model.train()
         return self
 
@@ -110,13 +121,20 @@ class Recommender:
         posts: Source | None = None,
         users: Source | None = None,
     ) -> Added:
-        """Takes in new rows, and retrains just the authors whose posts they engage with."""
+        """Adds rows, and retrains only the authors whose posts they engage with.
+
+        Args:
+            engagements, posts: tables as for `fit`.
+            users: a table of users, who need not have engagements yet.
+        """
         columns, before = self.columns, (len(self.users), len(self.posts))
         read = None if engagements is None else columns.read_engagements(engagements)
         people = None if users is None else columns.read(users, "users", [columns.user], [])
         rows = read.splits["train"] if read else np.arange(0)
+        listed = columns.read_posts(posts)
+        self._check(people, listed, read.table if read else None)
         with self._transaction():
-            self._take(people, columns.read_posts(posts), read, rows)
+            self._add_rows(people, listed, read, rows)
             flagged = self.model.graph.get("User", "upd").nonzero()[:, 0].tolist()
             self.model.train()
         return Added(
@@ -132,44 +150,49 @@ class Recommender:
         graph = self.model.graph
         with self._transaction():
             if self.scale != self.range:
-                strengths = self.scale.outward(graph.get("Engagement", "strength").numpy())
-                graph.set("Engagement", "strength", self.range.inward(strengths))
+                strengths = self.scale.denormalize(graph.get("Engagement", "strength").numpy())
+                graph.set("Engagement", "strength", self.range.normalize(strengths))
                 self.scale = self.range
-            self.model.renew()
+            self.model.fit_prior()
             self.model.train()
 
     def top(self, user: str | int, count: int = 10) -> pd.DataFrame:
-        """The best posts, less the user's own and those that the user has engaged with."""
+        """Returns the post, author and score of the `count` best posts for `user`.
+
+        It leaves out the user's own posts, and those that the user has rated in any split.
+        """
         check_range("count", count, 1)
-        reader = self.users.numbers.get(str(user).strip(), STRANGER)
-        if reader == STRANGER:
+        reader = self.users.find([str(user).strip()], UNKNOWN_USER)[0]
+        if reader == UNKNOWN_USER:
             raise SettingError(f"There is no user {user}. Add new users first.")
-        found = self.model.unseen.matches(self.model.graph, reader=reader)
+        found = self.model.rules.unseen.matches(self.model.graph, reader=reader)
         posts, authors = found["post"].numpy(), found["author"].numpy()
         scores = self.model.predict(np.array([reader]), posts)
         best = np.argsort(-scores.round(12), stable=True)[:count]  # ties: the older post first
-        return pd.DataFrame(
-            {
-                "post": pd.array([self.posts.names[post] for post in posts[best]], "str"),
-                "author": pd.array([self.users.names[user] for user in authors[best]], "str"),
-                "score": self._rated(scores[best]),
-            }
-        )
+        ids = {
+            "post": [self.posts.names[post] for post in posts[best]],
+            "author": [self.users.names[author] for author in authors[best]],
+        }
+        return pd.DataFrame(ids, dtype="str").assign(score=self._denormalized(scores[best]))
 
     def predict(self, pairs: Source) -> pd.DataFrame:
-        """A score for each row's user and post. An unknown user counts as a new one."""
+        """Scores each user and post in the table `pairs`. An unknown user counts as new."""
         user, post = self.columns.user, self.columns.post
         table = self.columns.read(pairs, "pairs", [user, post], [])
-        scores = self._rated(self.model.predict(*self._pairs(table)))
+        self._check(table)
+        scores = self._denormalized(self.model.predict(*self._node_ids(table)))
         ids = {"user": table.text(user).to_pandas(), "post": table.text(post).to_pandas()}
         return pd.DataFrame(ids | {"score": scores})
 
     def score(self, engagements: Source) -> pd.DataFrame:
-        """The error of the predictions: a row for each split, or one for all the engagements."""
+        """Returns the RMSE and MAE on a table of `engagements`, for each of its splits."""
         read = self.columns.read_engagements(engagements)
         if not len(read.table):
             raise DataError(f"{read.table.title} has no rows.")
-        errors = self._rated(self.model.predict(*self._pairs(read.table))) - read.strengths
+        self._check(read.table)
+        errors = (
+            self._denormalized(self.model.predict(*self._node_ids(read.table))) - read.strengths
+        )
         parts = read.splits if self.columns.split in read.table else {"all": read.splits["train"]}
         lines = {
             name: (len(rows), np.sqrt(np.mean(errors[rows] ** 2)), np.abs(errors[rows]).mean())
@@ -180,6 +203,7 @@ class Recommender:
 
     @property
     def prior(self) -> Prior:
+        """What the last `fit` or `refit` learned from all the authors together."""
         graph = self.model.graph
         mean = float(graph.get("Prior", "mean"))
         if not isinstance(self.model, Offsets):
@@ -188,7 +212,7 @@ class Recommender:
         return Prior(self.scale, mean, self.model.shrinkage, bases)
 
     def save(self, path: Path | str) -> None:
-        """The file holds the engagements too, which retraining needs."""
+        """Saves the model and its engagements at `path`. It replaces only a recommender."""
         stored = {
             "rules": self.rules,
             "columns": asdict(self.columns),
@@ -198,11 +222,15 @@ class Recommender:
             "posts": self.posts.names,
             "graph": self.model.graph.to_plain(),
         }
-        save_plain(Path(path), FORMAT, stored)
+        save_over_same_kind(Path(path), FORMAT, "a recommender", stored)
 
     @staticmethod
     def load(path: Path | str) -> "Recommender":
-        with opening(Path(path), FORMAT, "a recommender") as stored:
+        """Opens the file at `path` that `save` wrote. No code in it is run."""
+        with opening(Path(path).expanduser(), FORMAT, "a recommender") as stored:
+            if stored["format"] == 1:  # an edge type is stored as three columns, after all others
+                stored["graph"]["edges"] += (HELD_OUT,)
+                stored["graph"]["columns"] += [torch.empty(0)] * 3
             model = MODELS[stored["rules"]](Graph.from_plain(stored["graph"]))
             columns = Columns(**stored["columns"])
             self = Recommender(stored["rules"], model, Scale(*stored["scale"]), columns)
@@ -211,10 +239,8 @@ class Recommender:
             return self
 
     def __repr__(self) -> str:
-        engagements = len(self.model.graph.nodes("Engagement"))
-        counts = (
-            f"{len(self.users) - 1:,} users, {len(self.posts):,} posts, {engagements:,} engagements"
-        )
+        users, engagements = len(self.users) - 1, len(self.model.graph.nodes("Engagement"))
+        counts = f"{users:,} users, {len(self.posts):,} posts, {engagements:,} engagements"
         shrinkage = f", {self.model.shrinkage}" if isinstance(self.model, Offsets) else ""
         return f"Recommender({self.rules} rules, {counts}{shrinkage})"
 
@@ -228,33 +254,46 @@ class Recommender:
             self.scale, self.range = scales
             raise
 
-    def _take(
+    def _check(self, *given: Table | None) -> None:
+        """Refuses tables whose ids were rewritten, and sets `notes`."""
+        columns, self.notes = self.columns, []
+        ids = {columns.user: self.users, columns.author: self.users, columns.post: self.posts}
+        for table in filter(None, given):
+            self.notes += table.notes
+            for column, known in ids.items():
+                if column in table and (new := check_spelling(table, column, known)):
+                    self.notes.append(f"{table.title}, column {column}: new ids: {new:,}.")
+
+    def _add_rows(
         self, users: Table | None, posts: Table | None, read: Engagements | None, rows: NDArray
     ) -> None:
         if users is not None:
-            self._take_users(users, self.columns.user)
+            self._add_users(users, self.columns.user)
         if posts is not None:
-            self._take_posts(posts)
+            self._add_posts(posts)
         if read is None:
             return
         if self.columns.author in read.table:
-            self._take_posts(read.table)
-        self._take_users(read.table, self.columns.user)
-        (readers, engaged), strengths = self._pairs(read.table), read.strengths[rows]
-        self.model.add_engagements(readers[rows], engaged[rows], self.scale.inward(strengths))
+            self._add_posts(read.table)
+        self._add_users(read.table, self.columns.user)
+        (readers, engaged), strengths = self._node_ids(read.table), read.strengths[rows]
+        self.model.add_engagements(readers[rows], engaged[rows], self.scale.normalize(strengths))
+        if len(rows) < len(readers):
+            held_out = np.delete(readers, rows), np.delete(engaged, rows)
+            self.model.graph.link(HELD_OUT, *held_out)
         low, high = strengths.min(initial=self.range.low), strengths.max(initial=self.range.high)
         self.range = Scale(float(low), float(high))
 
-    def _take_users(self, table: Table, column: str) -> NDArray:
+    def _add_users(self, table: Table, column: str) -> NDArray:
         known, numbers = len(self.users), self.users.number(table.text(column, required=True))
         if len(self.users) > known:
             self.model.add_users(len(self.users) - known)
         return numbers
 
-    def _take_posts(self, table: Table) -> None:
-        """A post may be listed again, but keeps its author."""
+    def _add_posts(self, table: Table) -> None:
+        """Adds the new posts. One may be listed again, but keeps its author."""
         known, text = len(self.posts), table.text(self.columns.post, required=True)
-        authors, posts = self._take_users(table, self.columns.author), self.posts.number(text)
+        authors, posts = self._add_users(table, self.columns.author), self.posts.number(text)
         numbers, first = np.unique(posts, return_index=True)
         self.model.add_posts(authors[first[numbers >= known]])
         _, written_by = self.model.graph.edges("by")  # in the order of the posts
@@ -262,21 +301,21 @@ class Recommender:
         why = "is not the author that this post was first given; a post has only one"
         table.check(self.columns.author, same, lambda cell: f"{cell} {why}")
 
-    def _pairs(self, table: Table) -> tuple[NDArray, NDArray]:
+    def _node_ids(self, table: Table) -> tuple[NDArray, NDArray]:
         user, post = self.columns.user, self.columns.post
         posts = self.posts.find(table.text(post, required=True))
         table.check(post, posts >= 0, lambda cell: f"{cell} is not among the posts")
-        return self.users.find(table.text(user, required=True), STRANGER), posts
+        return self.users.find(table.text(user, required=True), UNKNOWN_USER), posts
 
-    def _rated(self, scores: NDArray) -> NDArray:
-        return self.scale.outward(scores).clip(*self.range)
+    def _denormalized(self, scores: NDArray) -> NDArray:
+        return self.scale.denormalize(scores).clip(*self.range)
 
-    def _choose(self, read: Engagements, held: NDArray) -> Shrinkage:
+    def _choose_shrinkage(self, read: Engagements, held: NDArray) -> Shrinkage:
         assert isinstance(self.model, Offsets)
-        readers, posts = (ids[held] for ids in self._pairs(read.table))
+        readers, posts = (ids[held] for ids in self._node_ids(read.table))
 
         def error() -> float:
-            errors = self._rated(self.model.predict(readers, posts)) - read.strengths[held]
+            errors = self._denormalized(self.model.predict(readers, posts)) - read.strengths[held]
             return float(np.linalg.norm(errors))
 
         return self.model.choose_shrinkage(error)

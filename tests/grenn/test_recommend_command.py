@@ -42,12 +42,78 @@ def test_columns_are_named_once_and_ids_stay_text():
     assert Recommender.load("my/model.pt").top("007").post.tolist() == ["1"]
 
 
+ROWS = [("1", "10", 5), ("1", "11", 3), ("2", "10", 4), ("2", "12", 1), ("3", "11", 2.5)]
+RATINGS = pd.DataFrame(ROWS, columns=["user", "post", "strength"])
+FILMS = pd.DataFrame({"post": ["10", "11", "12"], "author": ["Noir", "Comédie", "Noir"]})
+
+
+def movielens():
+    Path("r.dat").write_text("".join(f"{u}::{p}::{s}::978300760\n" for u, p, s in ROWS))
+    films = "".join(f"{post}::Up, Up: II (1995)::{genre}\n" for post, genre in FILMS.to_numpy())
+    Path("m.dat").write_text(films, "latin-1")
+    return (
+        "engagements=r.dat files.engagements.header=false posts=m.dat files.posts.header=false "
+        "files.posts.encoding=latin-1 columns.author=2"
+    )
+
+
+def parts_with_ids_as_floats():
+    Path("parts").mkdir()
+    RATINGS[:2].to_csv("parts/a.csv", index=False)
+    RATINGS[2:].astype(float).to_csv("parts/b.csv", index=False)
+    FILMS.assign(post=FILMS.post + "\xa0").to_csv("films.csv", index=False)
+    return "engagements=parts posts=films.csv"
+
+
+def workbook():
+    with pd.ExcelWriter("shop.xlsx") as book:
+        RATINGS.astype(float).to_excel(book, sheet_name="ratings", index=False)
+        FILMS.to_excel(book, sheet_name="films", index=False)
+    return "engagements=shop.xlsx files.engagements.sheet=ratings posts=shop.xlsx " + (
+        "files.posts.sheet=films"
+    )
+
+
+@pytest.mark.parametrize("write", [movielens, parts_with_ids_as_floats, workbook])
+def test_tables_as_tools_save_them_give_the_same_model(write):
+    assert recommend(f"fit model=m.pt {write()}") == 0
+    model, expected = Recommender.load("m.pt"), Recommender.fit(RATINGS, FILMS)
+    assert repr(model) == repr(expected)
+    for user in "1", "2.0", 3:
+        pd.testing.assert_frame_equal(model.top(user), expected.top(user))
+
+
+def test_no_row_is_lost_without_a_word(capsys):
+    rows = [f"u{i}\tp{i % 3}\ta\t{i % 5}\tfine\n" for i in range(20)]
+    Path("bare.tsv").write_text("".join(rows))
+    assert recommend("fit model=m.pt engagements=bare.tsv") == 1
+    rows[4] = rows[4].replace("fine", '"so good')
+    Path("r.tsv").write_text("My ratings\nuser\tpost\tauthor\tstrength\tremark\n" + "".join(rows))
+    assert recommend("fit model=m.pt engagements=r.tsv") == 1
+    assert "row 7" in capsys.readouterr().err
+    assert recommend("fit model=m.pt engagements=r.tsv files.engagements.quote=false") == 0
+    printed = capsys.readouterr()
+    assert "20 engagements" in printed.out
+    assert "My ratings" in printed.err
+
+
+def test_an_output_replaces_only_an_earlier_output_and_formulas_stay_text():
+    Path("pairs.csv").write_text(f"user,post\n+1+A1,{pd.read_csv('posts.csv').post[0]}\n")
+    for _ in range(2):
+        assert recommend("predict pairs=pairs.csv out=scores.csv") == 0
+    assert pd.read_csv("scores.csv").user.tolist() == ["'+1+A1"]
+    assert recommend("predict pairs=scores.csv out=scores.csv") == 1
+    shutil.copy("recommender.pt", "model.csv")
+    assert recommend("top user=u1 model=model.csv out=model.csv") == 1
+    assert recommend("fit engagements=engagements.csv posts=posts.csv overwrite=true") == 0
+
+
 @pytest.mark.parametrize(
     ("line", "message"),
     [
         ("", "Say what to do first"),
         ("fit engagements=new.csv", "recommender.pt exists"),
-        ("fit engagements=new.csv model=new.csv overwrite=true", "one of the inputs"),
+        ("fit engagements=new.csv model=new.csv overwrite=true", "new.csv is not a recommender"),
         ("fit engagements=new.csv model=x.pt columns.rating=r", "no option columns.rating"),
         ("fit engagements=new.csv model=x.pt shrinkage.tie=-1", "shrinkage.tie must be"),
         ("add engagements=posts.csv", "no column user"),
@@ -55,7 +121,9 @@ def test_columns_are_named_once_and_ids_stay_text():
         ("top", "Give user"),
         ("top user=u1 model=none.pt", "There is no model none.pt"),
         ("top user=u1 model=posts.csv", "not a recommender"),
-        ("predict pairs=new.csv out=new.csv", "one of the inputs"),
+        ("predict pairs=engagements.csv out=engagements.csv", "engagements.csv was not written"),
+        ("top user=u1 out=posts.csv", "posts.csv was not written"),
+        ("add users=new.csv files.posts.skip=1", "no table posts"),
     ],
 )
 def test_mistakes_get_a_message_and_change_no_file(line, message, capsys):

@@ -4,6 +4,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from numpy.testing import assert_allclose
 
 from rgsn.errors import DataError, DivergenceError, SettingError
@@ -108,6 +109,44 @@ def test_top_posts_are_the_best_that_are_neither_seen_nor_the_user_s_own(rules):
     expected = expected.sort_values("score", ascending=False, kind="stable").reset_index(drop=True)
     pd.testing.assert_frame_equal(fitted.top("a0", 100), expected)
     assert len(fitted.top("a0", 3)) == 3
+
+
+@pytest.mark.parametrize("rules", ["offsets", "literal"])
+def test_top_leaves_out_posts_that_were_rated_in_any_split(rules):
+    splits = ["train", "valid", "test", None]
+    mine = pd.DataFrame({"user": "me", "post": POSTS.post[:8], "strength": 3, "split": splits * 2})
+    data = pd.concat([ratings(count=50).assign(split="train"), mine[:4]])
+    fitted = Recommender.fit(data, POSTS, rules=rules)
+    assert set(fitted.top("me", 99).post) == set(POSTS.post[4:])
+    fitted.add(mine[4:])
+    fitted.refit()
+    fitted.save("model.pt")
+    assert set(Recommender.load("model.pt").top("me", 99).post) == set(POSTS.post[8:])
+
+
+@pytest.mark.parametrize("rules", ["offsets", "literal"])
+def test_a_file_of_format_1_opens_and_takes_updates(rules):
+    fitted = Recommender.fit(ratings(count=50), POSTS, rules=rules)
+    fitted.save("model.pt")
+    stored = torch.load("model.pt")
+    graph = stored["graph"]
+    graph |= {"edges": graph["edges"][:-1], "columns": graph["columns"][:-3]}
+    torch.save(stored | {"format": 1}, "model.pt")
+    opened = Recommender.load("model.pt")
+    assert opened.model.graph == fitted.model.graph
+    opened.add(pd.DataFrame({"user": ["me"], "post": "p0", "strength": 3, "split": "test"}))
+    opened.save("model.pt")
+    assert set(Recommender.load("model.pt").top("me", 99).post) == set(POSTS.post[1:])
+
+
+def test_ids_that_lost_their_zeros_are_refused_but_ids_that_differ_stay_apart():
+    data = ratings().replace({f"u{i}": f"{i:03}" for i in range(30)})
+    fitted = Recommender.fit(data, POSTS)
+    for call in fitted.add, fitted.predict, fitted.score:
+        with pytest.raises(DataError, match="30 new ids differ from known ones only in form"):
+            call(data.astype({"user": int}))
+    assert fitted.add(data[:2].assign(user=["7", "NA"])).users == 2
+    assert fitted.notes == ["The frame of engagements, column user: new ids: 2."]
 
 
 @pytest.mark.parametrize("rules", ["offsets", "literal"])

@@ -8,12 +8,16 @@ rgsn recommend score engagements=held_out.csv                  # prints RMSE and
 rgsn recommend predict pairs=pairs.csv out=scores.csv
 
 Engagements have the columns user, post and strength, on any scale; posts have post and author.
-Other names are set like columns.strength=rating. Files are CSV, TSV or Parquet. With a `split`
-column only its train rows are learned. model=FILE names the model; `fit` replaces one only with
-overwrite=true. rules=literal fits the GReNN paper's own rules. See docs/grenn.md.
+Other names are set like columns.strength=rating. Files are delimited text, Parquet or workbooks;
+files.engagements.header=false and the like say how one is written. With a `split` column only its
+train rows are learned. model=FILE names the model; `fit` replaces one only with overwrite=true.
+rules=literal fits the GReNN paper's own rules. See docs/grenn.md.
 """
 
-from dataclasses import dataclass, field, replace
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -22,37 +26,65 @@ from filelock import FileLock
 from omegaconf import MISSING
 
 from rgsn.cli.options import parse
-from rgsn.data.tables.write import format_of, write_table
+from rgsn.data.tables.write import write_table
 from rgsn.errors import DataError, SettingError
-from rgsn.grenn import Columns, Recommender, Shrinkage
+from rgsn.grenn import Columns, File, Recommender, Shrinkage
 
 
 @dataclass
-class Saved:
+class FileOptions:
+    """How one table is written. See `File`."""
+
+    header: bool | None = None
+    skip: int | None = None
+    delimiter: str | None = None
+    comment: str | None = None
+    quote: bool | None = None
+    encoding: str | None = None  # by default columns.encoding
+    sheet: str | None = None
+
+
+@dataclass
+class Action:
+    """The options that all the actions have."""
+
     model: str = "recommender.pt"
     columns: dict[str, str] = field(default_factory=dict)  # those that differ from the model's
+    files: dict[str, FileOptions] = field(default_factory=dict)  # by the table's option
 
-    @property
-    def path(self) -> Path:
-        return Path(self.model).expanduser()
+    def __post_init__(self) -> None:
+        self.path = Path(self.model).expanduser()
+        for name in self.files:
+            if name not in ("engagements", "posts", "users", "pairs") or not vars(self).get(name):
+                raise SettingError(f"files.{name} is given, but no table {name}=FILE.")
 
-    def load(self) -> Recommender:
-        self.check_exists()
-        recommender = Recommender.load(self.path)
-        recommender.columns = _changed("columns", recommender.columns, self.columns)
-        return recommender
+    def table(self, name: str, columns: Columns) -> Any:
+        """The `File` that the option `name` gives, or None."""
+        given = asdict(self.files.get(name, FileOptions()))
+        given["encoding"] = given["encoding"] or columns.encoding
+        return File(Path(path), **given) if (path := getattr(self, name)) else None
 
-    def check_exists(self) -> None:
+    def lock(self) -> FileLock:
+        """Keeps one of two updates at once from being lost."""
+        return FileLock(self.path.with_name(f".{self.path.name}.lock"))
+
+    @contextmanager
+    def opened(self, save: bool = False) -> Iterator[Recommender]:
+        """The saved model, which uses this command's `columns` inside the block."""
         if not self.path.is_file():
             raise DataError(f"There is no model {self.path}. Make one with `rgsn recommend fit`.")
-
-    def locked(self) -> FileLock:
-        """So that of two updates at once, neither is lost."""
-        return FileLock(self.path.with_name(f".{self.path.name}.lock"))
+        with self.lock() if save else nullcontext():
+            model = Recommender.load(self.path)
+            usual, model.columns = model.columns, _changed("columns", model.columns, self.columns)
+            yield model
+            model.columns = usual
+            if save:
+                model.save(self.path)
+        _print_notes(model)
 
 
 @dataclass
-class Fit(Saved):
+class Fit(Action):
     engagements: str = MISSING
     posts: str | None = None
     rules: str = "offsets"
@@ -62,24 +94,25 @@ class Fit(Saved):
     def run(self) -> None:
         columns = _changed("columns", Columns(), self.columns)
         shrinkage = _changed("shrinkage", Shrinkage(), self.shrinkage) if self.shrinkage else None
-        _check_not_input(self.path, self.engagements, self.posts)
-        with self.locked():
+        engagements, posts = self.table("engagements", columns), self.table("posts", columns)
+        with self.lock():
             if self.path.exists() and not self.overwrite:
                 raise SettingError(
                     f"{self.path} exists, and may hold engagements that were added to it. "
                     "Give another model=FILE, or overwrite=true."
                 )
-            fitted = Recommender.fit(
-                self.engagements, self.posts, rules=self.rules, shrinkage=shrinkage, columns=columns
+            model = Recommender.fit(
+                engagements, posts, rules=self.rules, shrinkage=shrinkage, columns=columns
             )
-            fitted.save(self.path)
-        print(fitted)
-        _show(fitted.score(self.engagements).rename(index={"all": "train"}), index=True)
+            model.save(self.path)
+        _print_notes(model)
+        print(model)
+        _deliver(model.score(engagements).rename(index={"all": "train"}), index=True)
         print(f"Saved: {self.path}")
 
 
 @dataclass
-class Add(Saved):
+class Add(Action):
     engagements: str | None = None
     posts: str | None = None
     users: str | None = None
@@ -87,66 +120,56 @@ class Add(Saved):
     def run(self) -> None:
         if not (self.engagements or self.posts or self.users):
             raise SettingError("Give engagements=…, posts=… or users=….")
-        self.check_exists()
-        with self.locked():
-            recommender = Recommender.load(self.path)
-            usual = recommender.columns
-            recommender.columns = _changed("columns", usual, self.columns)
-            added = recommender.add(self.engagements, self.posts, self.users)
-            recommender.columns = usual
-            recommender.save(self.path)
+        with self.opened(save=True) as model:
+            tables = [self.table(name, model.columns) for name in ("engagements", "posts", "users")]
+            added = model.add(*tables)
         print(
             f"New users: {added.users:,}; posts: {added.posts:,}; "
             f"engagements: {added.engagements:,}. Authors retrained: {len(added.retrained):,}."
         )
         if added.left_out:
-            print(f"Left out, since their split is not train: {added.left_out:,}.")
+            print(f"Not learned, since their split is not train: {added.left_out:,}.")
 
 
 @dataclass
-class Refit(Saved):
+class Refit(Action):
     def run(self) -> None:
-        self.check_exists()
-        with self.locked():
-            recommender = self.load()
-            recommender.refit()
-            recommender.save(self.path)
-        print(recommender)
+        with self.opened(save=True) as model:
+            model.refit()
+        print(model)
 
 
 @dataclass
-class Top(Saved):
+class Top(Action):
     user: str = MISSING
     count: int = 10
     out: str | None = None
 
     def run(self) -> None:
-        _deliver(self.load().top(self.user, self.count), self.out)
+        with self.opened() as model:
+            _deliver(model.top(self.user, self.count), self.out)
 
 
 @dataclass
-class Predict(Saved):
+class Predict(Action):
     pairs: str = MISSING
     out: str | None = None
 
     def run(self) -> None:
-        if self.out:
-            format_of(Path(self.out))
-            _check_not_input(Path(self.out).expanduser(), self.pairs)
-        _deliver(self.load().predict(self.pairs), self.out)
+        with self.opened() as model:
+            _deliver(model.predict(self.table("pairs", model.columns)), self.out)
 
 
 @dataclass
-class Score(Saved):
+class Score(Action):
     engagements: str = MISSING
 
     def run(self) -> None:
-        _show(self.load().score(self.engagements), index=True)
+        with self.opened() as model:
+            _deliver(model.score(self.table("engagements", model.columns)), index=True)
 
 
-ACTIONS: dict[str, Any] = {
-    kind.__name__.lower(): kind for kind in (Fit, Add, Refit, Top, Predict, Score)
-}
+ACTIONS: dict[str, Any] = {kind.__name__.lower(): kind for kind in Action.__subclasses__()}
 
 
 def main(arguments: list[str]) -> None:
@@ -156,24 +179,24 @@ def main(arguments: list[str]) -> None:
 
 
 def _changed(option: str, usual: Any, changes: dict[str, Any]) -> Any:
+    """A copy of the dataclass `usual`, with `changes`."""
     if unknown := changes.keys() - vars(usual).keys():
         known = ", ".join(vars(usual))
         raise SettingError(f"There is no option {option}.{min(unknown)}. Choose from: {known}.")
     return replace(usual, **changes)
 
 
-def _check_not_input(path: Path, *inputs: str | None) -> None:
-    if any(Path(name).expanduser().resolve() == path.resolve() for name in inputs if name):
-        raise SettingError(f"{path} is one of the inputs. Write to another file.")
+def _print_notes(model: Recommender) -> None:
+    for note in model.notes:
+        print(note, file=sys.stderr)
 
 
-def _deliver(frame: pd.DataFrame, out: str | None) -> None:
-    if out is None:
-        _show(frame, index=False)
-    else:
+def _deliver(frame: pd.DataFrame, out: str | None = None, index: bool = False) -> None:
+    """Saves the frame as `out`, or else prints it."""
+    if out is not None:
         write_table(frame, Path(out).expanduser())
         print(f"Saved: {out}")
-
-
-def _show(frame: pd.DataFrame, index: bool) -> None:
-    print(frame.to_string(index=index, float_format="{:.4f}".format) if len(frame) else "No rows.")
+    else:
+        print(
+            frame.to_string(index=index, float_format="{:.4f}".format) if len(frame) else "No rows."
+        )

@@ -217,7 +217,7 @@ def _inherited(operands: list[Expression]) -> dict[str, Any]:
         if other.within(level):
             level = other
         elif level is not None and not level.within(other):
-            raise RuleError("This mixes two levels that lie side by side. ir.Aggregate one first.")
+            raise RuleError("This mixes two levels that lie side by side. Aggregate one first.")
     parts: dict[str, Any] = {
         name: frozenset().union(*(getattr(operand, name) for operand in operands))
         for name in ("variables", "reads", "aggregates", "slots", "aggregated")
