@@ -1,5 +1,6 @@
 """The recommender's tables, and the scale of their strengths."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -7,9 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rgsn.data.names import Names, lookalikes
-from rgsn.data.tables import values
-from rgsn.data.tables.columns import key_of
-from rgsn.data.tables.file import File
+from rgsn.data.tables import file, values
+from rgsn.data.tables.columns import Request, key_of
 from rgsn.data.tables.read import Source, Table
 from rgsn.data.tables.task import named_splits
 from rgsn.errors import DataError, SettingError
@@ -18,6 +18,18 @@ from rgsn.tasks import SPLITS
 
 WEAKEST, STRONGEST = 0.2, 0.8  # the paper's strengths: its rules diverge on much larger ones
 FEWEST_RESPELT = 3  # new ids that look like known ones, for that to be more than chance
+
+
+@dataclass(eq=False)
+class File(file.File):
+    """A table with the options that `graph.yaml` may give beside a file, and one more.
+
+    Args:
+        names: those of the columns, in order, for a table without a header. With just
+            `header=False`, its first columns are the required ones.
+    """
+
+    names: Sequence[str] = ()
 
 
 @dataclass
@@ -44,16 +56,12 @@ class Columns:
             raise SettingError("The user, post and strength must be three different columns.")
 
     def read(self, source: Source, title: str, wanted: list[str], optional: list[str]) -> Table:
-        """Reads a table. With no header, a column not named by number goes by its place."""
-        title = f"The frame of {title}"
-        if not (isinstance(source, File) and source.header is False):
-            return Table.read(source, wanted, optional, self.encoding, title)
-        places = {name: name if name.isdecimal() else str(at) for at, name in enumerate(wanted)}
-        if len(set(places.values())) < len(wanted):
-            raise SettingError(f"{source.title}: {', '.join(wanted)} would share a column.")
-        table = Table.read(source, list(places.values()), [n for n in optional if n.isdecimal()])
-        named = {key_of(name): table[place] for name, place in places.items()}
-        return replace(table, columns=table.columns | named)
+        """Reads the `wanted` columns, and the `optional` ones that are there."""
+        if not (isinstance(source, File) and (source.names or source.header is False)):
+            return Table.read(source, wanted, optional, self.encoding, f"The frame of {title}")
+        places = Request(wanted, optional).positions(source.title, list(source.names or wanted))
+        table = Table.read(replace(source, header=False), [str(at) for at in places.values()])
+        return replace(table, columns={key: table[str(at)] for key, at in places.items()})
 
     def read_posts(self, source: Source | None) -> Table | None:
         return None if source is None else self.read(source, "posts", [self.post, self.author], [])

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 import torch
+from numpy.linalg import norm
 from numpy.typing import NDArray
 
 from rgsn.data.names import Names, forgetting_on_error
@@ -107,9 +108,8 @@ class Recommender:
         elif isinstance(model, Offsets):
             fitted, held = read.validation()
             if shrinkage is None and len(held) >= FEWEST_HELD_OUT:
-                shrinkage = (self if fitted is train else untrained(fitted))._choose_shrinkage(
-                    read, held
-                )
+                trial = self if fitted is train else untrained(fitted)
+                shrinkage = trial._choose_shrinkage(read, held)
             model.shrinkage = shrinkage or Shrinkage()
             model.fit_prior()
         model.train()
@@ -162,25 +162,25 @@ class Recommender:
         It leaves out the user's own posts, and those that the user has rated in any split.
         """
         check_range("count", count, 1)
-        reader = self.users.find([str(user).strip()], UNKNOWN_USER)[0]
-        if reader == UNKNOWN_USER:
+        reader = self.users.find([str(user).strip()], UNKNOWN_USER)
+        if reader[0] == UNKNOWN_USER:
             raise SettingError(f"There is no user {user}. Add new users first.")
         found = self.model.rules.unseen.matches(self.model.graph, reader=reader)
         posts, authors = found["post"].numpy(), found["author"].numpy()
-        scores = self.model.predict(np.array([reader]), posts)
+        scores = self.model.predict(reader, posts)
         best = np.argsort(-scores.round(12), stable=True)[:count]  # ties: the older post first
         ids = {
             "post": [self.posts.names[post] for post in posts[best]],
             "author": [self.users.names[author] for author in authors[best]],
         }
-        return pd.DataFrame(ids, dtype="str").assign(score=self._denormalized(scores[best]))
+        return pd.DataFrame(ids, dtype="str").assign(score=self._scores(reader, posts[best]))
 
     def predict(self, pairs: Source) -> pd.DataFrame:
         """Scores each user and post in the table `pairs`. An unknown user counts as new."""
         user, post = self.columns.user, self.columns.post
         table = self.columns.read(pairs, "pairs", [user, post], [])
         self._check(table)
-        scores = self._denormalized(self.model.predict(*self._node_ids(table)))
+        scores = self._scores(*self._node_ids(table))
         ids = {"user": table.text(user).to_pandas(), "post": table.text(post).to_pandas()}
         return pd.DataFrame(ids | {"score": scores})
 
@@ -190,9 +190,7 @@ class Recommender:
         if not len(read.table):
             raise DataError(f"{read.table.title} has no rows.")
         self._check(read.table)
-        errors = (
-            self._denormalized(self.model.predict(*self._node_ids(read.table))) - read.strengths
-        )
+        errors = self._scores(*self._node_ids(read.table)) - read.strengths
         parts = read.splits if self.columns.split in read.table else {"all": read.splits["train"]}
         lines = {
             name: (len(rows), np.sqrt(np.mean(errors[rows] ** 2)), np.abs(errors[rows]).mean())
@@ -258,7 +256,7 @@ class Recommender:
         """Refuses tables whose ids were rewritten, and sets `notes`."""
         columns, self.notes = self.columns, []
         ids = {columns.user: self.users, columns.author: self.users, columns.post: self.posts}
-        for table in filter(None, given):
+        for table in (table for table in given if table is not None):
             self.notes += table.notes
             for column, known in ids.items():
                 if column in table and (new := check_spelling(table, column, known)):
@@ -307,15 +305,11 @@ class Recommender:
         table.check(post, posts >= 0, lambda cell: f"{cell} is not among the posts")
         return self.users.find(table.text(user, required=True), UNKNOWN_USER), posts
 
-    def _denormalized(self, scores: NDArray) -> NDArray:
-        return self.scale.denormalize(scores).clip(*self.range)
+    def _scores(self, readers: NDArray, posts: NDArray) -> NDArray:
+        """Predictions on the user's scale, held to the range of the strengths seen."""
+        return self.scale.denormalize(self.model.predict(readers, posts)).clip(*self.range)
 
     def _choose_shrinkage(self, read: Engagements, held: NDArray) -> Shrinkage:
         assert isinstance(self.model, Offsets)
-        readers, posts = (ids[held] for ids in self._node_ids(read.table))
-
-        def error() -> float:
-            errors = self._denormalized(self.model.predict(readers, posts)) - read.strengths[held]
-            return float(np.linalg.norm(errors))
-
-        return self.model.choose_shrinkage(error)
+        pairs, strengths = [ids[held] for ids in self._node_ids(read.table)], read.strengths[held]
+        return self.model.choose_shrinkage(lambda: norm(self._scores(*pairs) - strengths).item())

@@ -4,10 +4,12 @@ import inspect
 import re
 import textwrap
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
+from numpy.random import Generator
 from torch import Tensor
 
 from rgsn.graph.arrays import distinct, pack, stable_order
@@ -72,12 +74,11 @@ class Rule:
             graph: the graph to change.
             arguments, named: the header's parameters. With arrays, it applies once for each row.
         """
-        return self._apply(graph, arguments, named, None)
+        return self._apply(None, graph, *arguments, **named)
 
     def randomly(self, seed: int) -> Callable[..., Any]:
         """Returns a step like this rule, but one that draws each match at random by `seed`."""
-        random = np.random.default_rng(seed)
-        return lambda graph, /, *arguments, **named: self._apply(graph, arguments, named, random)
+        return partial(self._apply, np.random.default_rng(seed))
 
     def __repr__(self) -> str:
         return self.text
@@ -103,16 +104,10 @@ class Rule:
                 compiler.scope.introduce(name, variable)
         return outs
 
-    def _apply(
-        self,
-        graph: Graph,
-        arguments: tuple[Any, ...],
-        named: dict[str, Any],
-        random: np.random.Generator | None,
-    ) -> Any:
+    def _apply(self, random: Generator | None, graph: Graph, /, *args: Any, **kwargs: Any) -> Any:
         with located(self.root.place):
             _check_types(graph, self.types)
-            keys, values, single = self._bind(graph, arguments, named)
+            keys, values, single = self._bind(graph, args, kwargs)
         evaluator = Evaluator(graph.store, values)
         table = Matcher(evaluator, random).match(self._plan, keys)
         if len(table) < table.groups:

@@ -49,7 +49,7 @@ def test_the_quirks_are_as_in_groove():
     assert inferred(graph) == close(*first, 0.4001478459981163, 0.4001478459981163)
 
 
-def test_delta_trains_alike_with_its_pairs_unlisted(monkeypatch):
+def test_delta_trains_alike_with_its_pairs_factorized(monkeypatch):
     graph = case_study.run().graphs["final"]
     paper.new_engagement(graph, [B, B, 2], [P1, P3, P1], strength=[0.2, 0.4, 0.8], error=0.2)
     twin, cycles = graph.copy(), paper.training(graph)

@@ -52,8 +52,8 @@ def movielens():
     films = "".join(f"{post}::Up, Up: II (1995)::{genre}\n" for post, genre in FILMS.to_numpy())
     Path("m.dat").write_text(films, "latin-1")
     return (
-        "engagements=r.dat files.engagements.header=false posts=m.dat files.posts.header=false "
-        "files.posts.encoding=latin-1 columns.author=2"
+        "engagements=r.dat files.engagements.header=false posts=m.dat "
+        "files.posts.encoding=latin-1 files.posts.names=[post,title,author]"
     )
 
 
@@ -69,9 +69,8 @@ def workbook():
     with pd.ExcelWriter("shop.xlsx") as book:
         RATINGS.astype(float).to_excel(book, sheet_name="ratings", index=False)
         FILMS.to_excel(book, sheet_name="films", index=False)
-    return "engagements=shop.xlsx files.engagements.sheet=ratings posts=shop.xlsx " + (
-        "files.posts.sheet=films"
-    )
+    sheets = "files.engagements.sheet=ratings files.posts.sheet=films"
+    return f"engagements=shop.xlsx posts=shop.xlsx {sheets}"
 
 
 @pytest.mark.parametrize("write", [movielens, parts_with_ids_as_floats, workbook])

@@ -38,7 +38,7 @@ def test_the_offsets_are_the_ridge_solution():
     data = ratings()
     fitted = Recommender.fit(data, POSTS, shrinkage=SHRINKAGE)
     prior, both = fitted.prior, pd.concat([data.merge(POSTS), PAIRS], ignore_index=True)
-    base = prior.scale.outward(both.user.map(prior.bases).fillna(prior.mean).to_numpy())
+    base = prior.scale.denormalize(both.user.map(prior.bases).fillna(prior.mean).to_numpy())
     parts = [pd.get_dummies(ids) for ids in (both.author, both.post, both.user + both.author)]
     shrink = np.repeat([3, 1.5, 0.7], [part.shape[1] for part in parts])
     known, asked = np.split(np.hstack(parts).astype(float), [len(data)])

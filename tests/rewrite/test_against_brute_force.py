@@ -25,33 +25,32 @@ def disturb(graph, random):
         1 / random.randrange(4)
 
 
-@pytest.mark.parametrize("unlisted", [False, True])
 @pytest.mark.parametrize("seeds", [range(start, start + 100) for start in (0, 100, 200)], ids=str)
-def test_random_rules_do_what_trying_every_match_does(seeds, unlisted, monkeypatch):
-    if unlisted:  # as on a large graph
-        monkeypatch.setattr(matching, "FEWEST_FACTORIZED", 0)
-        monkeypatch.setattr(matching, "LEAST_GROWTH", 0)
-    outcomes = Counter()
+def test_random_rules_do_what_trying_every_match_does(seeds, monkeypatch):
+    """On twin graphs, of which the second has its joins factorized as a large graph would."""
+    outcomes, limits = Counter(), [(matching.FEWEST_FACTORIZED, matching.LEAST_GROWTH), (0, 0)]
     for seed in seeds:
         random = Random(seed)
-        graph, level = random_graph(random), Writer(random).level("exists", {})
-        rule = Rule(TYPES, text_of(level))
+        first, level = random_graph(random), Writer(random).level("exists", {})
+        graphs, rule = (first, first.copy()), Rule(TYPES, text_of(level))
         for _ in range(4):
-            before = Plain.of(graph)
+            before, error = Plain.of(first), None
             if len(before.nodes) > 12:
                 break
             try:
                 expected = brute_force.apply(before, level)
-            except (NoMatch, ConflictError) as error:
-                expected = before
-                outcomes[type(error)] += 1
-                with pytest.raises(type(error)):
+            except (NoMatch, ConflictError) as refusal:
+                expected, error = before, type(refusal)
+            outcomes[error or "changed"] += bool(error) or expected != before
+            state = random.getstate()
+            for graph, (fewest, growth) in zip(graphs, limits, strict=True):
+                monkeypatch.setattr(matching, "FEWEST_FACTORIZED", fewest)
+                monkeypatch.setattr(matching, "LEAST_GROWTH", growth)
+                with pytest.raises(error) if error else contextlib.nullcontext():
                     rule(graph)
-            else:
-                outcomes["changed"] += expected != before
-                rule(graph)
-            assert Plain.of(graph) == expected, f"seed {seed}\n{rule}"
-            disturb(graph, random)
+                assert Plain.of(graph) == expected, f"seed {seed}\n{rule}"
+                random.setstate(state)
+                disturb(graph, random)
     assert min(outcomes[kind] for kind in (NoMatch, ConflictError, "changed")) >= 10
 
 

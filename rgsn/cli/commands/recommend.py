@@ -30,6 +30,8 @@ from rgsn.data.tables.write import write_table
 from rgsn.errors import DataError, SettingError
 from rgsn.grenn import Columns, File, Recommender, Shrinkage
 
+TABLES = "engagements", "posts", "users", "pairs"
+
 
 @dataclass
 class FileOptions:
@@ -42,6 +44,7 @@ class FileOptions:
     quote: bool | None = None
     encoding: str | None = None  # by default columns.encoding
     sheet: str | None = None
+    names: list[str] = field(default_factory=list)
 
 
 @dataclass
@@ -50,17 +53,19 @@ class Action:
 
     model: str = "recommender.pt"
     columns: dict[str, str] = field(default_factory=dict)  # those that differ from the model's
-    files: dict[str, FileOptions] = field(default_factory=dict)  # by the table's option
+    files: dict[str, FileOptions] = field(
+        default_factory=lambda: {t: FileOptions() for t in TABLES}
+    )
 
     def __post_init__(self) -> None:
         self.path = Path(self.model).expanduser()
-        for name in self.files:
-            if name not in ("engagements", "posts", "users", "pairs") or not vars(self).get(name):
+        for name, options in self.files.items():
+            if options != FileOptions() and not vars(self).get(name):
                 raise SettingError(f"files.{name} is given, but no table {name}=FILE.")
 
     def table(self, name: str, columns: Columns) -> Any:
         """The `File` that the option `name` gives, or None."""
-        given = asdict(self.files.get(name, FileOptions()))
+        given = asdict(self.files[name])
         given["encoding"] = given["encoding"] or columns.encoding
         return File(Path(path), **given) if (path := getattr(self, name)) else None
 
