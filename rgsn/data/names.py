@@ -51,11 +51,11 @@ def canonical(text: Text) -> pa.Array:
     return pc.replace_with_mask(ids, unusual, forms.take(distinct.indices))
 
 
-def positions(text: Text, known: Text) -> NDArray[np.int64]:
+def positions(text: Text, known: Text, dtype: type = np.int64) -> NDArray:
     """Where each id is among `known`, or -1. The same spelling wins over another form of it."""
     ids = text if isinstance(text, pa.ChunkedArray) else _arrow(text)
     ids, known = ids.cast(pa.large_string()), _arrow(known)
-    found = pc.index_in(ids, known).fill_null(-1).to_numpy().astype(np.int64)
+    found = pc.index_in(ids, known).fill_null(-1).to_numpy().astype(dtype)
     if len(known) and len(missed := np.flatnonzero(found < 0)):
         again = pc.index_in(canonical(ids.take(missed)), canonical(known))
         found[missed] = again.fill_null(-1).to_numpy()

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 import torch
 from numpy.typing import NDArray
@@ -16,7 +17,7 @@ from rgsn.data.tables.columns import key_of
 from rgsn.data.tables.encoders import Encoder, encode
 from rgsn.data.tables.file import File
 from rgsn.data.tables.links import link
-from rgsn.data.tables.read import Table, is_list
+from rgsn.data.tables.read import SQL_NULL, Table, is_list
 from rgsn.data.tables.spec import Spec
 from rgsn.data.tables.task import read_labels, read_splits
 from rgsn.dataset import Dataset
@@ -24,6 +25,8 @@ from rgsn.errors import DataError
 from rgsn.graph import Features
 from rgsn.graph.ids import Ids
 from rgsn.rewrite import with_relations
+
+GAPS = {*values.GAPS.to_pylist(), SQL_NULL.lower()}
 
 
 def build(spec: Spec, name: str, like: Dataset | None = None) -> Dataset:
@@ -36,6 +39,9 @@ def build(spec: Spec, name: str, like: Dataset | None = None) -> Dataset:
     notes = [note for table in tables.values() for note in table.notes]
     ids, edges = link(spec, tables)
     own = {node: tables[entry.file] for node, entry in spec.nodes.items() if entry.file}
+    for node in sorted(ids.keys() - own.keys()):
+        for gap in ids[node].filter(pc.is_in(pc.utf8_lower(ids[node]), values.GAPS)):
+            notes.append(f"{gap.as_py()!r} is read as the id of a {node}, and not as a gap")
     del tables  # the edges' text is as large as the graph that is built next
     features, encoders, attributes = dict[str, Features](), {}, {}
     for node, table in own.items():
@@ -130,10 +136,7 @@ def _check_label_is_not_copied(
         names = [e["column"] for e in dataset.encoders.get(node, []) if e["kind"] != "vector"]
         for column in (*names, *dataset.attributes.get(node, ())):
             table = tables[node]
-            # With many more values than classes in its first rows, a column is no copy.
-            most = 2 * dataset.task.outputs + len(values.GAPS)
-            plain = labels.ndim == 1 and not is_list(table[column])
-            if plain and len(table[column][: 4 * most].unique()) > most:
+            if labels.ndim == 1 and not _may_copy(table[column], labels):
                 continue
             items, rows = table.items(column, spec.task.separator)
             codes = items.combine_chunks().dictionary_encode()
@@ -153,6 +156,16 @@ def _check_label_is_not_copied(
             "one, so the model would be handed the answer. Leave it out or, if it is truly known "
             f"before the label is, set `allow: [{leak.name}]` under predict."
         )
+
+
+def _may_copy(column: pa.ChunkedArray, labels: NDArray) -> bool:
+    """Rules most columns out by their first rows, in which a copy has one value for each class."""
+    if is_list(column):
+        return True
+    pairs = set(zip(map(str, column[:64].to_pylist()), labels[:64].tolist(), strict=False))
+    pairs = {(cell.strip(), label) for cell, label in pairs if label >= 0}
+    pairs = {(cell, label) for cell, label in pairs if cell.lower() not in GAPS}
+    return len(pairs) == len(dict(pairs)) <= len({label for _, label in pairs}) + 1
 
 
 def _other_jobs(spec: Spec, node: str) -> set[str]:

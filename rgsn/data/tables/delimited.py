@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 
 from rgsn.data.tables.columns import Cells, Request, quoted
 from rgsn.data.tables.file import File
-from rgsn.data.tables.header import UNIT, Header, comment_marks, dialect, find_header
+from rgsn.data.tables.header import UNIT, Header, comment_marks, dialect, find_header, is_comment
 from rgsn.errors import DataError
 
 MOST_TITLE_LINES = 100
@@ -34,7 +34,7 @@ def read_delimited(title: str, data: bytes, file: File, request: Request) -> Cel
     lines = list(islice(_lines(data), (file.skip or 0) + MOST_TITLE_LINES + 2))
     header = find_header(title, lines, file, request)
     chosen = request.positions(title, header.names)
-    body = _Body(title, data[len("".join(lines[: header.start]).encode()) :], file, header)
+    body = _Body(title, data, len("".join(lines[: header.start]).encode()), file, header)
     body.skipped += [(n, line) for n, line in enumerate(lines[: header.above], 1) if line.strip()]
     columns, rows = body.read(list(chosen.values()))
     if file.header is None and len(columns) > 1:
@@ -46,25 +46,30 @@ def read_delimited(title: str, data: bytes, file: File, request: Request) -> Cel
 
 
 class _Body:
-    """The lines below the header."""
+    """The lines below the header, which are `data` from the byte `start` on."""
 
-    def __init__(self, title: str, data: bytes, file: File, header: Header) -> None:
+    def __init__(self, title: str, data: bytes, start: int, file: File, header: Header) -> None:
         self.title, self.file, self.header, self.width = title, file, header, len(header.names)
         self.separator = header.separator if len(header.separator.encode()) == 1 else UNIT
         self.skipped: list[tuple[int, str]] = []  # titles and comments, with their rows' numbers
         if self.separator == UNIT:
-            data = data.replace(header.separator.encode(), UNIT.encode())
+            data, start = data[start:].replace(header.separator.encode(), UNIT.encode()), 0
         self.data = data.replace(b"\t", b" ") if self.separator == " " else data
-        self.quoted = file.quote is not False and b'"' in data
+        self.start = start
+        self.quoted = file.quote is not False and self._has(b'"')
         # RFC 4180, with spaces allowed around a quoted cell and quotes inside an unquoted one.
         ends = re.escape(self.separator) + r"\r\n"
         pad = "" if self.separator == " " else " *+"
         cell = rf'{pad}(?:"(?:[^"]++|"")*+"{pad}|(?!")[^{ends}]*+)'
         self.well_quoted = re.compile(rf"(?:{cell}[{ends}])*+{cell}".encode()).fullmatch
-        if self.quoted and b'\\"' in data and not self.well_quoted(self.data):
+        if self.quoted and self._has(b'\\"') and not self.well_quoted(self.data, start):
             # Spark and R's write.table escape a quote with a backslash.
-            doubled = re.sub(rb'\\([\\"])', lambda m: m[1].replace(b'"', b'""'), self.data)
-            self.data = doubled if self.well_quoted(doubled) else self.data
+            doubled = re.sub(rb'\\([\\"])', lambda m: m[1].replace(b'"', b'""'), self.data[start:])
+            if self.well_quoted(doubled):
+                self.data, self.start = doubled, 0
+
+    def _has(self, text: bytes) -> bool:
+        return self.data.find(text, self.start) >= 0
 
     def read(self, positions: list[int]) -> tuple[list[pa.ChunkedArray], NDArray]:
         """Those columns, less the empty rows; and each row's number in a spreadsheet."""
@@ -77,15 +82,15 @@ class _Body:
         """None unless each line is exactly one row."""
         data, names = self.data, [str(number) for number in range(self.width)]
         for mark in map(str.encode, comment_marks(self.file)):
-            if mark in data and (data.startswith(mark) or b"\n" + mark in data):
+            if self._has(mark) and (data.startswith(mark, self.start) or self._has(b"\n" + mark)):
                 return None
-        if self.quoted and self.separator != " " and b' "' in data:
+        if self.quoted and self.separator != " " and self._has(b' "'):
             padded = rb'(?m)(^|%b) +"' % re.escape(self.separator).encode()
             if pc.match_substring_regex(pa.scalar(data, pa.large_binary()), padded).as_py():
                 return None
         try:
             table = pyarrow.csv.read_csv(
-                pa.py_buffer(data),
+                pa.py_buffer(data)[self.start :],
                 pyarrow.csv.ReadOptions(block_size=BLOCK, column_names=names),
                 pyarrow.csv.ParseOptions(
                     delimiter=self.separator,
@@ -96,12 +101,14 @@ class _Body:
             )
         except pa.ArrowInvalid:
             return None
-        if len(table) != data.count(b"\n") + (not data.endswith(b"\n")):
+        if len(table) != data.count(b"\n", self.start) + (not data.endswith(b"\n")):
             return None
         filled = np.concatenate([_filled(batch) for batch in table.to_batches()])
         table = table.select(positions)
-        rows = np.flatnonzero(filled) + self.header.start + 1
-        return (table if filled.all() else table.filter(filled)).columns, rows
+        rows = np.arange(self.header.start + 1, self.header.start + 1 + len(table), dtype=np.uint32)
+        return (
+            (table.columns, rows) if filled.all() else (table.filter(filled).columns, rows[filled])
+        )
 
     def _by_records(self, positions: list[int]) -> tuple[list[pa.ChunkedArray], NDArray]:
         records, rows, batches = self._records(), [np.zeros(0, int)], []
@@ -119,7 +126,7 @@ class _Body:
 
         def lines() -> Iterator[str]:
             nonlocal row
-            for line in _lines(self.data):
+            for line in _lines(self.data[self.start :]):
                 if not record:
                     row += 1
                     if line.startswith(marks) and self._is_comment(row, line):
@@ -150,9 +157,9 @@ class _Body:
     def _is_comment(self, row: int, line: str) -> bool:
         """Unless `comment` is set, `#ff0000,red` is a row if it has the shape of one."""
         cells = next(csv.reader([line], **dialect(self.separator, self.file)))
-        if self.file.comment or (len(cells) != self.width and not line.count('"') % 2):
+        if self.file.comment or len(cells) == 1 < self.width:
             return True
-        if not re.match(r"[#%]+\s", line):
+        if not is_comment(line, self.file):
             return False
         if len(cells) == self.width and all(
             not above.startswith(line[0]) for _, above in self.skipped

@@ -65,7 +65,7 @@ class File:
             return [Part(path, {})]
         root = next(folder for folder in (path, *path.parents) if folder.is_dir())
         found = glob.glob(str(path.relative_to(root)), root_dir=root, recursive=True)  # noqa: PTH207
-        files = {file for name in found for file in _files_in(root / name)}
+        files = {file for name in found for file in _files_in(root / name) if file.stat().st_size}
         names = sorted(file.relative_to(root) for file in files)
         return [Part(root / name, _partition(name)) for name in names if _is_data(name)]
 
@@ -75,7 +75,7 @@ def _files_in(path: Path) -> list[Path]:
         return [path]
     if any((path / name).exists() for name in CATALOGUES):
         raise DataError(f"{path} is a Delta or Hudi table, which keeps old rows. Export it first.")
-    return [file for file in path.rglob("*") if file.is_file() and file.stat().st_size]
+    return [file for file in path.rglob("*") if file.is_file()]
 
 
 def _is_data(name: Path) -> bool:

@@ -35,6 +35,8 @@ def read_file(path: Path, file: File, request: Request) -> Cells:
             data = stream.read()
         if data.startswith(b"PAR1") and data.endswith(b"PAR1"):  # Hive's parts have no suffix
             return _read_parquet(path, file, request)
+        if len(file.parts) > 1 and (not data or data.isspace()):
+            return Cells(str(path), {}, np.zeros(0, int))
         try:
             if codecs.lookup(file.encoding).name != "utf-8":
                 data = data.decode(file.encoding).encode()

@@ -65,6 +65,12 @@ def comment_marks(file: File) -> tuple[str, ...]:
     return COMMENTS if file.comment is None else tuple(filter(None, [file.comment]))
 
 
+def is_comment(line: str, file: File) -> bool:
+    """Whether a line reads as a comment. By default, `# note` does and `#ff0000` does not."""
+    marked = line.startswith(comment_marks(file))
+    return marked and (bool(file.comment) or bool(re.match(r"[#%]+\s", line)))
+
+
 def _named(lines: list[str], file: File, request: Request) -> Header:
     """The first line that names all the wanted columns, or else the one that comes closest.
 
@@ -94,8 +100,8 @@ def _named(lines: list[str], file: File, request: Request) -> Header:
 def _numbered(title: str, lines: list[str], file: File) -> Header:
     """Without a header, the separator is the one that parts every line into as many cells."""
     marks, skip = comment_marks(file), file.skip or 0
-    data = [at for at in range(skip, len(lines)) if lines[at].strip()]
-    data = [at for at in data if not lines[at].startswith(marks)] or data
+    texts = [at for at in range(skip, len(lines)) if lines[at].strip()]
+    data = [at for at in texts if not lines[at].startswith(marks)] or texts
     widths = {
         separator: [len(split(lines[at], separator, file)) for at in data] or [0]
         for separator in ([file.delimiter] if file.delimiter else (*SEPARATORS, " "))
@@ -106,10 +112,10 @@ def _numbered(title: str, lines: list[str], file: File) -> Header:
     if separator in ";," and len(rivals := [s for s in tied if s in ";,|"]) > 1:
         raise DataError(f"{title} may be parted by any of {rivals}. Set `delimiter`.")
     names = [str(number) for number in range(widths[separator][0])]
-    # Marks that lead straight into text, as in #ff0000, may be data: the rows' reader decides.
-    above = skip
-    while above < len(lines) and re.match(r"\s*$|[#%]+\s", lines[above]) and file.comment is None:
-        above += 1
+    above = next((at for at in texts if not is_comment(lines[at], file)), skip)
+    marked = [at for at in texts if at >= above and at not in data]
+    if marked == [above] and separator in lines[above]:  # as in #source,target
+        raise DataError(f"{title}, row {above + 1} may be a comment or a row. Set `comment`.")
     return Header(names, separator, above, above)
 
 
@@ -137,7 +143,7 @@ def _check_titles_are_not_data(
         if len(cells := split(line, header.separator, file)) == len(header.names)
         and 2 * sum(bool(cells[i]) for i in positions) > len(positions)
         and sum(map(bool, cells)) >= min(2, len(cells))
-        and not line.startswith(comment_marks(file))
+        and not is_comment(line, file)
     ]
     if len(rows) > MOST_TITLE_ROWS or (len(above) - 1 in rows and len(header.names) > 1):
         raise DataError(

@@ -19,6 +19,7 @@ from rgsn.graph import Relation
 
 Ends = tuple[NDArray, NDArray]
 TOTALS = ("total", "totals", "grand total", "sum")
+NEVER_IDS = pa.array(["NULL", "null", "NaN", "nan", "N/A", "n/a", "#N/A", "<NA>"])  # NA may be one
 ROUNDED = r"^\d[.,]\d{1,5}E\+[1-9]\d$"  # as a spreadsheet shows, and then saves, a long number
 
 
@@ -110,6 +111,9 @@ def _mentions(spec: Spec, entry: Edges, end: End, table: Table) -> Mentions:
         return Mentions(table, end.node, end.column or "", None, rows, rows)
     ids, rows = table.items(end.column, end.separator)
     optional = any(nodes.file is entry.file for nodes in spec.nodes.values())
+    if optional and nodes.file is None:  # with a table, that says which ids exist
+        kept = ~pc.is_in(ids, NEVER_IDS).to_numpy()
+        ids, rows = ids.filter(kept), rows[kept]
     if not optional:
         filled = np.zeros(len(table), bool)
         filled[rows] = True
@@ -149,7 +153,7 @@ def _collect(ends: list[Mentions]) -> pa.Array:
 def _look_up(ends: list[Mentions], known: pa.Array) -> pa.Array:
     """Numbers the mentions of a type that has a table. A foreign key may spell a gap."""
     text, bounds = _joined(ends)
-    for end, numbers in zip(ends, np.split(positions(text, known), bounds), strict=False):
+    for end, numbers in zip(ends, np.split(positions(text, known, np.int32), bounds), strict=False):
         end.numbers = numbers
         if end.ids is None or not len(unknown := np.flatnonzero(numbers < 0)):
             continue

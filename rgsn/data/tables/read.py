@@ -135,6 +135,7 @@ def _read_part(part: Part, file: File, request: Request) -> Cells:
 
 def _joined(title: str, parts: list[Cells]) -> Table:
     """The parts' rows, one after another. A column whose type varies among them becomes text."""
+    parts = [part for part in parts if len(part.rows)] or parts[:1]
     first, columns = parts[0], {}
     for part in parts:
         if differing := sorted(part.columns.keys() ^ first.columns.keys()):

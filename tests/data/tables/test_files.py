@@ -1,6 +1,7 @@
 """No row vanishes, whichever tool saved the file."""
 
 import csv
+import gzip
 import io
 import re
 from datetime import date, datetime
@@ -95,6 +96,8 @@ def test_without_a_header_columns_go_by_number(separator):
         ("x,y\n\n" * 9 + "a,b\ne,f\n", "ab", "row 1: 'x,y' looks like data"),
         ("a,b\n1,2\na,b\n3,4\n", "ab", "row 3: the header is repeated"),
         ("a,b\n1,2\n# old, new\n", "ab", "row 3: '# old, new' may be a comment or a row"),
+        ("a,b\n#1,2\n#3,4,5\n", "ab", "row 3: 3 cells under a header of 2"),
+        ("#1,2\na,b\n#3,4\n", "ab", "row 1: '#1,2' looks like data"),
         ("a,b\n1,2\n3\n", "ab", "row 3: 1 cells under a header of 2"),
     ],
 )
@@ -116,6 +119,8 @@ def test_options_settle_which_lines_are_data():
     assert rows_of(read(text, comment="")) == [("#f00", "1"), ("# x", "2")]
     assert rows_of(read(text, comment="#")) == []
     assert rows_of(read("a,b\n#f00,1\n")) == [("#f00", "1")]
+    with refused("row 1 may be a comment or a row"):
+        read("#from,to\n1,2\n", "01", header=False)
     with refused("Set `delimiter`"):
         read("1;2,5\n2;3,5\n", "01", header=False)
     assert rows_of(read("1;2,5\n", "01", header=False, delimiter=";")) == [("1", "2,5")]
@@ -133,7 +138,8 @@ def test_a_folder_of_parts_as_spark_writes_it(suffix):
         else:
             part.astype({"b": int if index else str}).to_parquet(path)
         path.with_name(f".{path.name}.crc").write_bytes(b"crc\0\xff")
-        path.with_name(f"part-1.{suffix}").touch()
+        empty = gzip.compress(b"") if suffix == "csv.gz" else b""
+        path.with_name(f"part-1.{suffix}").write_bytes(empty)
     Path("in [1]/t/_SUCCESS").write_text("{}")
     years = ["2023"] * 15 + ["2024/25"] * 15 + [""] * 10
     for source in ("in [1]/t", f"in [1]/t/*/part-0.{suffix}"):

@@ -106,6 +106,9 @@ def test_a_foreign_key_may_spell_a_gap():
     friends = edge(customers, "knows", "customer", "friend", key="id") | {"reverse": False}
     sources, targets = load(customers, [friends]).graph.edges(etype="knows")
     assert (sources.tolist(), targets.tolist()) == ([0], [5])
+    dataset = load(customers, [edge(customers, "met", "guest", "friend", key="id")], {"guest": {}})
+    assert dataset.ids["guest"].text().to_pylist() == ["NA", "c5"]
+    assert dataset.notes == ["'NA' is read as the id of a guest, and not as a gap"]
 
 
 def test_attributes_by_a_pattern():
