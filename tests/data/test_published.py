@@ -170,7 +170,7 @@ def test_a_bad_edge_is_refused_by_file_and_row(load, row):
         archives.write_mag(Path("data/ogbn-mag")) / WRITES,
         lambda lines: [*lines[:4], row, *lines[5:]],
     )
-    with pytest.raises(DataError, match=f"{WRITES}, row 5: "):
+    with pytest.raises(DataError, match=f"{WRITES}(, row 5| cannot be read: .* Row #5): "):
         load()
 
 

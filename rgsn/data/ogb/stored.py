@@ -28,7 +28,7 @@ class Rows(NamedTuple):
     def of_csv(path: Path) -> "Rows":
         """Reads a CSV file without a header. A cell that is not a number becomes NaN."""
         with reading(path):
-            table = _read_csv(path, threaded=True)
+            table = _read_csv(path)
         cells = (c.cast(pa.string()) if pa.types.is_temporal(c.type) else c for c in table.columns)
         return Rows(np.stack([pd.to_numeric(c.to_numpy(), errors="coerce") for c in cells]).T, path)
 
@@ -50,30 +50,16 @@ class Rows(NamedTuple):
         return values
 
 
-def _read_csv(path: Path, threaded: bool) -> pa.Table:
-    ragged = list[csv.InvalidRow]()
+def _read_csv(path: Path) -> pa.Table:
+    def read(threads: bool) -> pa.Table:
+        options = csv.ReadOptions(use_threads=threads, autogenerate_column_names=True)
+        # Blank lines are kept: in these files a row's position is its node's id.
+        return csv.read_csv(path, options, csv.ParseOptions(ignore_empty_lines=False))
 
-    def stop_at(row: csv.InvalidRow) -> str:
-        ragged.append(row)
-        return "error"
-
-    # Blank lines are kept: in these files a row's position is its node's id.
-    parsing = csv.ParseOptions(
-        ignore_empty_lines=False, invalid_row_handler=None if threaded else stop_at
-    )
     try:
-        return csv.read_csv(
-            path, csv.ReadOptions(use_threads=threaded, autogenerate_column_names=True), parsing
-        )
-    except pa.ArrowInvalid as error:
-        if threaded:  # only a single thread knows a row's number
-            return _read_csv(path, threaded=False)
-        if not ragged:
-            raise
-        expected, found, number, _ = ragged[0]
-        raise DataError(
-            f"{path}, row {number}: expected {expected} cells, found {found}."
-        ) from error
+        return read(threads=True)
+    except pa.ArrowInvalid:
+        return read(threads=False)  # fails again, but now the error names the row
 
 
 class Stored(NamedTuple):
