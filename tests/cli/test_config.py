@@ -35,7 +35,7 @@ def test_each_row_has_its_ticks_and_the_paper_s_parameter_count(spec, row):
     layout = layout_of(small, build_graph(small, config.settings), config.settings)
     layout = replace(
         layout,
-        classes=census["classes"],
+        outputs=census["classes"],
         table_rows={name: census[f"{name} nodes"] for name in layout.table_rows},
         appended=layout.appended and (census["paper nodes"], layout.appended[1]),
     )
