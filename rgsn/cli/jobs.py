@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 import rgsn
 from rgsn.cli.config import Config
 from rgsn.metric import Metric
-from rgsn.outputs import adopt
 from rgsn.records import STATISTICS, Record, Statistics
+from rgsn.report import store
 
 if TYPE_CHECKING:
     from rgsn.runs.run import Run
@@ -27,7 +27,7 @@ def store_statistics(config: Config, name: str) -> Path:
     path = folder / STATISTICS
     if path.exists():
         Statistics.read(path)  # refuses a file of that name that is not ours
-    adopt(folder, folder.glob(f"{name}.*") if path.exists() else [])
+    store.claim(folder)
     statistics.write(path)
     return folder
 

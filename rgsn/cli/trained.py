@@ -1,6 +1,8 @@
 """The options of the commands that use a trained run."""
 
 import sys
+import warnings
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -59,6 +61,7 @@ class RunOptions:
         """The run on the graph that it was trained on."""
         from rgsn.predictor.predictor import Predictor
 
+        warnings.filterwarnings("ignore", ".* new since training")  # `show_notes` says it
         if (folder := self.folder) != Path(self.run).expanduser():
             print(f"Using {folder}", file=sys.stderr)
         return Predictor.load(folder, self.device, **asdict(self.model))
@@ -66,7 +69,16 @@ class RunOptions:
     def predictor(self) -> "Predictor":
         """The run on `dataset.path`, if that is given."""
         predictor = self.as_trained()
-        return predictor if self.dataset.path is None else predictor.on(self.dataset.path)
+        if self.dataset.path is not None:
+            predictor = predictor.on(self.dataset.path)
+            show_notes(predictor.dataset.notes)
+        return predictor
+
+
+def show_notes(notes: Iterable[str]) -> None:
+    """Prints what reading newer tables found, such as how many of their ids are new."""
+    for note in notes:
+        print(note, file=sys.stderr)
 
 
 def parse(schema: type[Options], arguments: list[str]) -> Options:

@@ -10,6 +10,7 @@ import rgsn
 from rgsn.cli.main import main
 from rgsn.data import ogb
 from rgsn.errors import DataError
+from rgsn.report import store
 from rgsn.runs import run
 from tests import archives, processes
 from tests.processes import exit_codes, wandb_runs
@@ -63,7 +64,7 @@ def test_from_an_archive_in_ogb_s_layout_to_the_table(server, tmp_path, monkeypa
     assert main([*command, "seeds=1"]) == 0
     assert capsys.readouterr().out.count("(reused)") == 7
     assert records() == first
-    assert len(list(folder.glob("records/*/*"))) == 7
+    assert sum(map(len, store.read(folder).values())) == 7
 
 
 def test_a_table_with_failures_shows_them_and_keeps_the_rest(monkeypatch, capsys):

@@ -24,7 +24,7 @@ AWKWARD = "Bücher (copy), Bob's year=2024 ${x} [1]"
 def shop(folder, kinds="ab", count=40):
     """Graphs that differ in nothing but their class names."""
     Path(folder).mkdir(exist_ok=True)
-    rows = [f"n{n},{n % 2},{kinds[n % 2]},n{(n * 7 + 2) % count}" for n in range(count)]
+    rows = [f"n{n},{n % 2 + n / 99},{kinds[n % 2]},n{(n * 7 + 2) % count}" for n in range(count)]
     Path(folder, "items.csv").write_text("\n".join(["id,x,kind,like", *rows]))
     Path(folder, "graph.yaml").write_text(
         "nodes: {item: {file: items.csv, id: id, numeric: [x]}}\n"

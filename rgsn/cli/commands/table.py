@@ -23,7 +23,7 @@ from rgsn.cli.sweeps import dispatch
 from rgsn.cli.sweeps.outcomes import Job
 from rgsn.errors import SettingError
 from rgsn.records import Record
-from rgsn.report import results
+from rgsn.report import store
 from rgsn.report.page import markdown
 from rgsn.report.render import render
 from rgsn.report.spec import Row, TableSpec
@@ -105,7 +105,7 @@ def make(plan: Plan) -> None:
     if any(finished.values()):
         with lock(Path(plan.shared.paths.runs).expanduser(), f"{spec.name}-{plan.dataset}"):
             folder = plan.shared.results_folder(spec.name)
-            results.store(folder, finished)
+            store.write(folder, finished)
             _render(plan, folder)
     labels = [job.label for job in listed]
     dispatch.raise_failures(list(zip(labels, outcomes, strict=True)), merge_refusals=True)

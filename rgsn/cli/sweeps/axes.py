@@ -13,7 +13,6 @@ from omegaconf import OmegaConf
 
 from rgsn import settings
 from rgsn.cli import config
-from rgsn.cli.options import split_own as split_own
 from rgsn.cli.quoting import protect_paths
 from rgsn.errors import SettingError
 
