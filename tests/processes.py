@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from pathlib import Path
 from unittest import mock
@@ -78,6 +79,51 @@ def command(*arguments, **environment):
     return Process(main, list(arguments), **environment)
 
 
+def with_forked_workers(function, *arguments):
+    """Calls `function` where a joblib worker's child is a fork, which need not import torch."""
+    from rgsn.cli.sweeps import workers
+
+    forking, open_ends = threading.Lock(), []
+
+    def start(worker):
+        with forking:
+            (questions, asking), (hearing, answers) = os.pipe(), os.pipe()
+            if not (pid := os.fork()):
+                os.dup2(questions, 0), os.dup2(answers, 1)
+                os.dup2(os.open(worker.log, os.O_WRONLY | os.O_CREAT), 2)
+                for end in (*open_ends, asking):  # or no child would see its input end
+                    with contextlib.suppress(OSError):
+                        os.close(end)
+                workers.serve(worker.jobs, worker.wait)
+                os._exit(0)
+            os.close(questions), os.close(answers)
+            open_ends.append(asking)
+        return _Fork(pid, asking, hearing)
+
+    workers.Worker._start = start
+    return function(*arguments)
+
+
+class _Fork:
+    """As much of `subprocess.Popen` as a worker uses."""
+
+    def __init__(self, pid, stdin, stdout):
+        self.pid, self.code = pid, None
+        self.stdin, self.stdout = os.fdopen(stdin, "wb", 0), os.fdopen(stdout, "rb")
+
+    def poll(self):
+        return self.code
+
+    def wait(self):
+        if self.code is None:
+            self.code = os.waitstatus_to_exitcode(os.waitpid(self.pid, 0)[1])
+        return self.code
+
+    def communicate(self):
+        self.stdin.close()
+        self.wait()
+
+
 def until(condition):
     deadline = time.monotonic() + LIMIT
     while not condition():
@@ -101,9 +147,11 @@ def results(runs):
 
 def wandb_runs(runs="runs"):
     """For each offline run, its entries by type."""
-    logs, inspect = [], [sys.executable, "-m", "wandb", "leet", "inspect", "--json"]
+    from wandb.util import get_core_path
+
+    logs, inspect = [], [get_core_path(), "leet", "inspect", "--no-observability", "--json"]
     for path in sorted(Path(runs).glob("wandb/offline-run-*/*.wandb")):
-        text = subprocess.check_output([*inspect, path])
+        text = subprocess.check_output([*inspect, "--run-file", path, path.parents[1]])
         logs.append({kind: [] for kind in ("run", "history", "summary", "exit")})
         for entry in map(json.loads, text.splitlines()):
             logs[-1].setdefault(entry["type"], []).append(entry.get(entry["type"]))

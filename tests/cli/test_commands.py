@@ -2,14 +2,17 @@ import json
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pandas as pd
 import pytest
 
 import rgsn
+from rgsn.cli import jobs
 from rgsn.cli.main import main
 from rgsn.data import ogb
 from rgsn.errors import DataError
+from rgsn.metric import Metric
 from rgsn.report import store
 from rgsn.runs import run
 from tests import archives, processes
@@ -92,10 +95,19 @@ def test_a_sweep_that_is_stopped_and_started_again_keeps_finished_jobs(monkeypat
 
 def test_a_run_logs_to_wandb_offline_by_default(monkeypatch):
     monkeypatch.delenv("WANDB_MODE")
-    done = processes.command("train", "train.epochs=3", "device=cpu").succeeds()
+    for words in (["init", "-q"], ["remote", "add", "origin", "/private/remote.git"]):
+        subprocess.run(["git", *words], check=True)
+    done = processes.command(
+        "train", "train.epochs=3", "device=cpu", WANDB_PROJECT="mine"
+    ).succeeds()
     assert "a generated stand-in" in done.out
     (log,), (record,) = wandb_runs(), map(json.loads, records().values())
     assert exit_codes(log) == [0]
+    assert (log["run"][0]["project"], log["run"][0].get("host", "")) == ("mine", "")
+    (folder,) = Path("runs/wandb").glob("offline-run-*")
+    uploaded = b"".join(p.read_bytes() for p in [*folder.glob("*.wandb"), *folder.glob("files/*")])
+    for private in ("remote.git", str(Path.cwd()), sys.prefix, "train.epochs=3", sys.argv[0]):
+        assert private.encode() not in uploaded
     assert log["run"][0]["config"]["update"]["train"]["epochs"] == 3
     nodes = len(rgsn.load_dataset("mini-mag").splits["train"])
     curves = [row["item"] for row in log["history"]]
@@ -118,6 +130,24 @@ def test_three_failing_jobs_show_three_errors_and_three_failed_wandb_runs():
     assert done.err.count("model.within=max is unknown") == 3
     assert "Traceback" not in done.err
     assert list(map(exit_codes, wandb_runs())) == [[1]] * 3
+
+
+@pytest.mark.parametrize(
+    ("metric", "score", "line"),
+    [
+        (
+            Metric("mae", False, False),
+            2.0,
+            "MAE  valid 1.0000  test 2.0000 (trivial baseline: 3.0000)",
+        ),
+        (Metric("mae", False, False), 3.0, "(NO BETTER than the trivial baseline: 3.0000)"),
+        (Metric("roc_auc"), 0.5, "test 50.00% (NO BETTER than the trivial baseline: 300.00%)"),
+    ],
+)
+def test_a_score_is_printed_beside_the_trivial_baseline_s(metric, score, line):
+    test = f"test_{metric.name}"
+    record = SimpleNamespace(metrics={f"valid_{metric.name}": 1, test: score}, baseline={test: 3})
+    assert jobs.scores(record, metric).endswith(line)
 
 
 def test_data_describes_the_graph(capsys):

@@ -2,7 +2,9 @@
 
 import os
 import signal
+from itertools import count
 from pathlib import Path
+from unittest import mock
 
 import joblib
 import psutil
@@ -12,11 +14,21 @@ import torch
 from rgsn.cli import config
 from rgsn.cli.commands import table
 from rgsn.cli.main import main
-from rgsn.cli.sweeps import axes, dispatch, launchers
+from rgsn.cli.sweeps import axes, cluster, dispatch, launchers
+from rgsn.cli.sweeps.outcomes import Outcome
 from rgsn.data import standins
 from rgsn.train import build, loop
 from rgsn.train.gpu import capture
-from tests.processes import Process, command, exit_codes, results, until, wandb_runs
+from tests.cli.test_safety import shop
+from tests.processes import (
+    Process,
+    command,
+    exit_codes,
+    results,
+    until,
+    wandb_runs,
+    with_forked_workers,
+)
 from tests.train.test_step import padded
 
 SMALL = ["device=cpu", "model.width=8", "model.input_width=8", "sampler.fanouts=[3]"]
@@ -36,7 +48,9 @@ def two_rows_of_table4(*options):
 def test_a_table_made_through_a_launcher_equals_the_serial_one(launcher, seeds):
     common = [f"seeds={seeds}", "checkpoints=all"]
     Process(two_rows_of_table4, *common, "paths.runs=serial", "paths.results=serial").succeeds()
-    launched = Process(two_rows_of_table4, *common, *LAUNCHERS[launcher], "wandb.mode=offline")
+    launched = Process(
+        with_forked_workers, two_rows_of_table4, *common, *LAUNCHERS[launcher], "wandb.mode=offline"
+    )
     assert f"Launching {2 * seeds} of the jobs" in launched.succeeds().out
     assert len(results("runs")) == 2 * seeds
     assert results("runs") == results("serial")
@@ -64,11 +78,10 @@ def descendants(process, word):
 def test_under_joblib_a_job_that_fails_and_one_that_dies_stop_no_other():
     jobs = ["model.depth=1", "train.early_stopping=false", "train.epochs=100000,0,2"]
     jobs += ["optimizer.weight_decay=0", "optimizer.lr=0.01,1e30", "model=rgcn"]
-    sweep = command(
-        "train", "-m", *SMALL, *jobs, "hydra/launcher=joblib", "hydra.launcher.n_jobs=1"
-    )
+    jobs += ["hydra/launcher=joblib", "hydra.launcher.n_jobs=1"]
+    sweep = Process(with_forked_workers, main, ["train", "-m", *SMALL, *jobs])
     until(lambda: any(path.stat().st_size for path in Path("runs").glob("*/*/log.txt")))
-    (trainer,) = descendants(sweep, "rgsn.cli.sweeps.workers")
+    (trainer,) = psutil.Process(sweep.process.pid).children()
     trainer.kill()
     assert sweep.wait() == 1
     summary, *lines = sweep.err.splitlines()
@@ -97,31 +110,29 @@ def test_under_submitit_the_end_waits_for_the_jobs_after_one_that_is_lost():
     until(lambda: not trainer.is_running() or trainer.status() == psutil.STATUS_ZOMBIE)
 
 
-def test_a_job_that_submitit_queues_again_resumes():
-    job = ["train.early_stopping=false", "train.epochs=30", "model.depth=1", "save_every=0.05"]
-    sweep = command("train", "-m", *SMALL, *job, *LAUNCHERS["submitit"])
-    until(lambda: any(Path("runs").glob("*/*/resume.pt")))
+def own_graph_and_plug_in():
+    """Options with relative paths, which a worker's new process must read as they were typed."""
+    shop("Bob's ${x}")
+    Path("own, mine.py").write_text("from rgsn.nn.within import Mean\nclass Own(Mean): pass\n")
+    return ["dataset=tables", "dataset.path=Bob's ${x}", "model.within=own, mine.py:Own", *SMALL]
+
+
+def test_a_job_that_submitit_queues_again_resumes_with_its_relative_paths():
+    job = ["train.early_stopping=false", "train.epochs=80", "model.depth=1", "save_every=0"]
+    job += ["paths.runs=my ${runs}", *own_graph_and_plug_in(), *LAUNCHERS["submitit"]]
+    sweep = command("train", "-m", *job)
+    until(lambda: any(Path("my ${runs}").glob("*/*/resume.pt")) or not sweep.running)
     (trainer,) = descendants(sweep, "rgsn.cli.sweeps.workers")
     for process in (trainer, trainer.parent()):  # Slurm's warning of a pre-emption
         process.send_signal(signal.SIGUSR2)
-    assert "of 30  (" in sweep.succeeds().out
+    assert "of 80  (" in sweep.succeeds().out
     assert "resumed" in sweep.out
+    assert "Launching 1" in sweep.out
+    assert len(results("my ${runs}")) == 1
 
 
-@pytest.mark.parametrize("launcher", LAUNCHERS)
-def test_relative_paths_of_a_graph_and_a_plug_in_reach_the_workers(launcher):
-    Path("my").mkdir()
-    rows = [f"{n},{n % 2},{'ab'[n % 2]},{(n * 7 + 1) % 40}" for n in range(40)]
-    Path("my/items.csv").write_text("\n".join(["id,x,kind,like", *rows]))
-    Path("my/graph.yaml").write_text(
-        "nodes: {item: {file: items.csv, id: id, numeric: [x]}}\n"
-        "edges: [{file: items.csv, relation: likes, source: {node: item, column: id},"
-        " target: {node: item, column: like}}]\n"
-        "predict: {node: item, label: kind}\n"
-    )
-    Path("my/own.py").write_text("from rgsn.nn.within import Mean\nclass Own(Mean): pass\n")
-    options = ["dataset=tables", "dataset.path=my/graph.yaml", "model.within=my/own.py:Own"]
-    sweep = command("train", "-m", *options, *SMALL, "train.epochs=1", *LAUNCHERS[launcher])
+def test_relative_paths_of_a_graph_and_a_plug_in_reach_joblib_s_workers():
+    sweep = command("train", "-m", *own_graph_and_plug_in(), "train.epochs=1", *LAUNCHERS["joblib"])
     assert "Launching 1" in sweep.succeeds().out
     assert len(results("runs")) == 1
 
@@ -181,6 +192,49 @@ def test_slurm_is_asked_for_an_array_with_a_gpu_for_each_job(tmp_path, monkeypat
     script = Path("asked").read_text()
     for line in ("--array=0-2", "--gpus-per-node=1", "--partition=big", "--time=240"):
         assert f"#SBATCH {line}" in script
+
+
+SBATCH = """#!/bin/sh
+id=$((100 + $(cat submitted | wc -l)))
+last=$(sed -n 's/^#SBATCH --array=0-\\([0-9]*\\).*/\\1/p' "$1")
+if [ "$last" ]; then seq -f "${id}_%g" 0 $last; else echo $id; fi | tee -a submitted >> queued
+echo "Submitted batch job $id"
+"""
+
+
+def test_slurm_gets_no_job_that_it_has_queued_or_running(tmp_path, monkeypatch, capsys):
+    for name, script in {"sbatch": SBATCH, "squeue": "#!/bin/sh\ncat queued", "srun": ""}.items():
+        Path(name).write_text(script)
+        Path(name).chmod(0o755)
+    Path("submitted").touch()
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+    sweep = ["train", "-m", *SMALL, "dataset=mini-arxiv", "hydra/launcher=slurm"]
+
+    def submitted_by(seeds):
+        with monkeypatch.context() as patch:  # the user leaves once the jobs are in the queue
+            patch.setattr(cluster, "follow", mock.Mock(side_effect=KeyboardInterrupt))
+            assert main([*sweep, seeds]) == 130
+        return Path("submitted").read_text().split()
+
+    assert submitted_by("seed=0,1") == submitted_by("seed=1,0") == ["100_0", "100_1"]
+    Path("queued").write_text("100_1\n")  # the first is cancelled
+    assert submitted_by("seed=0,1,2")[2:] == ["102_0", "102_1"]
+
+    def end_all_but_seed_2(_):
+        for note in Path("runs/sweeps/submitted").glob("*seed[01].json"):
+            job = cluster.Submission.load(note)
+            job.queue.end(job.number, Outcome("finished", f"done by {job.job.job_id}"))
+        Path("queued").write_text("")
+
+    monkeypatch.setattr(
+        cluster, "time", mock.Mock(sleep=end_all_but_seed_2, monotonic=count(0, 9).__next__)
+    )
+    capsys.readouterr()
+    assert main([*sweep, "seed=0,1,2"]) == 1
+    printed, errors = capsys.readouterr()
+    assert all(words in printed for words in ("0): done by 102_0", "1): done by 100_1"))
+    assert "(seed=2): No result came back from job 102_1" in errors
+    assert len(Path("submitted").read_text().split()) == 4
 
 
 def test_a_sweep_builds_each_data_set_and_view_once(monkeypatch):

@@ -1,10 +1,8 @@
 import json
+import os
 import shlex
 import shutil
 import signal
-import subprocess
-import sys
-from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -15,6 +13,8 @@ import rgsn
 from rgsn.cli import jobs
 from rgsn.cli.main import main
 from rgsn.errors import DivergenceError
+from tests import processes
+from tests.graphs import with_task
 
 SMALL = ["dataset=mini-arxiv", "train.epochs=2", "model.width=8", "model.input_width=8"]
 
@@ -63,7 +63,7 @@ def test_test_labels_change_nothing_and_the_printed_command_trains_the_best(monk
     def scrambled(config, load=jobs.load):
         data = load(config)
         test = data.splits["test"]
-        return replace(data, labels=data.labels.index_put((test,), data.labels[test].roll(1)))
+        return with_task(data, labels=data.labels.index_put((test,), data.labels[test].roll(1)))
 
     shutil.rmtree("runs")
     monkeypatch.setattr(jobs, "load", scrambled)
@@ -71,15 +71,14 @@ def test_test_labels_change_nothing_and_the_printed_command_trains_the_best(monk
     assert trials() == honest
 
 
-def test_a_killed_search_goes_on_and_keeps_out_a_second_process(capsys):
+def test_a_killed_search_goes_on_and_keeps_out_a_second_process(capsys, threads):
+    threads(1)  # as in the child
     command = ["tune", *SMALL, "trials=4"]
-    with subprocess.Popen(
-        [sys.executable, "-m", "rgsn", *command], stdout=subprocess.PIPE
-    ) as child:
-        next(line for line in child.stdout if line.startswith(b"[2/4]"))
-        child.send_signal(signal.SIGSTOP)
-        refused = main(command)
-        child.kill()
+    child = processes.command(*command)
+    processes.until(lambda: "[2/4]" in child.out)
+    os.kill(child.process.pid, signal.SIGSTOP)
+    refused = main(command)
+    child.kill()
     assert (refused, "Another process" in capsys.readouterr().err) == (1, True)
     kept = len(trials())
     assert main(command) == 0

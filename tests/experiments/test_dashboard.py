@@ -12,18 +12,22 @@ from pathlib import Path
 
 import pytest
 
-from rgsn.report.cells import flatten
-from tests.processes import ROOT, wandb_runs
-
-pytest.importorskip("wandb_workspaces")
-TRAIN = """
 from rgsn.cli.main import main
-small = "dataset=mini-mag train.epochs=1 model.depth=3 model.width=8 sampler.fanouts=[2]".split()
-assert main(["train", *small, "evaluation.svm=true"]) == 0
-assert main(["train", "-m", *small, "seed=0,1", "tricks.ft=true,false", "wandb.mode=disabled"]) == 0
-assert main(["compare"]) == 0
-assert main(["tune", *small, "trials=1"]) == 0
-"""
+from rgsn.report.cells import flatten
+from tests.processes import ROOT, Process, wandb_runs
+
+dashboard = pytest.importorskip("experiments.dashboard")
+
+
+def log_every_kind_of_run():
+    small = (
+        ["dataset=mini-mag", "train.epochs=1", "model.depth=3", "model.width=8", "sampler.fanouts=[2]"]
+    )
+    sweep = ["seed=0,1", "tricks.ft=true,false", "wandb.mode=disabled"]
+    assert main(["train", *small, "evaluation.svm=true"]) == 0
+    assert main(["train", "-m", *small, *sweep]) == 0
+    assert main(["compare"]) == 0
+    assert main(["tune", *small, "trials=1"]) == 0
 
 
 class Stub(http.server.BaseHTTPRequestHandler):
@@ -36,6 +40,8 @@ class Stub(http.server.BaseHTTPRequestHandler):
         project = {"id": "p", "name": "rgsn", "entityName": "group"}
         if "query" not in request:  # a run's history
             data = {}
+        elif "bucket(" in request["query"]:  # is there a run to resume? It has been deleted
+            data = {"model": project | {"entity": {"id": "e", "name": "group"}, "bucket": None}}
         elif "upsertBucket" in request["query"]:
             self.server.saved.append(variables)
             owned = project | {"entity": {"id": "e", "name": "group"}}
@@ -104,7 +110,9 @@ def found(node, key):
 
 
 def test_every_name_in_a_panel_is_logged(python):
-    python("-c", TRAIN)
+    Process(
+        log_every_kind_of_run, WANDB_MODE="offline", WANDB_DATA_DIR=str(Path("data").absolute())
+    ).succeeds()
     history, summary, config, job_types = set(), set(), set(), set()
     for log in wandb_runs():
         results = {name for entry in log["summary"] for name in entry["update"]}
@@ -115,7 +123,7 @@ def test_every_name_in_a_panel_is_logged(python):
         summary |= results
         job_types.add(job_type)
 
-    python("-m", "experiments.dashboard", "--out", "views.json")
+    dashboard.main(["--out", "views.json"])
     views = json.loads(Path("views.json").read_text())
     metrics = {name for names in found(views, "metrics") for name in names}
     bars = {name for name in metrics if name.startswith("summary_metrics.")}
@@ -155,3 +163,13 @@ def test_sync_uploads_ended_runs_once_and_passes_over_a_killed_one(python):
     assert "1 to upload, 0 uploaded already, 1 left out" in python("-m", "experiments.sync")
     assert {run["name"] for run in python.saved} == {"good"}
     assert "0 to upload, 1 uploaded already" in python("-m", "experiments.sync")
+
+
+def test_a_run_that_was_deleted_in_wandb_is_replaced_by_a_new_one(python):
+    Path("id.txt").write_text("deleted")
+    python(
+        "-c",
+        "from pathlib import Path; from rgsn.runs.tracking import WandbSettings, tracking\n"
+        "with tracking(WandbSettings('online'), Path('runs'), 'a', {}, Path('id.txt')): pass",
+    )
+    assert {run["name"] for run in python.saved} == {Path("id.txt").read_text()} != {"deleted"}

@@ -84,7 +84,7 @@ def kill_at_a_random_moment(process, runs, chance):
     if chance.random() < 0.7:
         before = stamps()
         until(lambda: not process.running or stamps() - before)
-    time.sleep(chance.uniform(0, 0.5))
+    time.sleep(chance.uniform(0, 0.25))
     return process.kill()
 
 
@@ -269,9 +269,9 @@ def test_stopped_runs_lose_their_states_only_when_these_crowd_the_disk(dataset, 
 def test_online_a_resumed_run_continues_and_logs_no_epoch_twice(dataset, monkeypatch):
     server = {}
 
-    def init(id, resume, **_):
+    def init(id, resume=None, **_):
+        assert resume == ("must" if id in server else None)
         rows = server.setdefault(id, [])
-        assert resume == "allow"
         return SimpleNamespace(
             step=max(rows, default=-1) + 1,
             log=lambda _, step, commit: rows.append(step),

@@ -8,7 +8,6 @@ from pathlib import Path
 
 import pytest
 import torch
-from rgsn.train.metrics import score
 from torch.testing import assert_close
 
 import rgsn
@@ -17,7 +16,7 @@ from rgsn.graph import DeviceGraph
 from rgsn.infer import infer
 from rgsn.records import Record
 from rgsn.runs import provenance
-from tests.graphs import random_dataset, small_settings
+from tests.graphs import random_dataset, small_settings, with_task
 
 
 @pytest.fixture
@@ -46,6 +45,10 @@ def test_a_run_leaves_its_record_checkpoint_and_log(finished, dataset, tmp_path)
     )
     assert record["provenance"]["data_fingerprint"] == dataset.fingerprint
     assert {"valid_accuracy", "test_accuracy", "test_macro_f1"} <= set(record["metrics"])
+    assert (record["task"]["name"], record["baseline"]) == (
+        "classification",
+        dataset.task.baseline(),
+    )
     assert Record.read(finished.folder / "record.json") == finished.record
     for private in (
         str(tmp_path),
@@ -61,7 +64,7 @@ def test_the_checkpoint_gives_the_recorded_scores_on_the_cpu(dataset, device):
     done = rgsn.run(dataset, small_settings(device=device), "runs")
     network, weights = rgsn.load_checkpoint(done.folder / "checkpoint.pt")
     test = dataset.splits["test"]
-    scores = score(
+    scores = dataset.task.score(
         infer(network, DeviceGraph.of(dataset), test, weights).logits, dataset.labels[test]
     )
     assert scores["loss"] == pytest.approx(
@@ -72,7 +75,7 @@ def test_the_checkpoint_gives_the_recorded_scores_on_the_cpu(dataset, device):
 
 def test_a_run_is_reused_only_with_the_same_settings_data_and_code(finished, dataset, monkeypatch):
     assert rgsn.run(dataset, small_settings(), "runs") == finished._replace(reused=True)
-    relabelled = replace(dataset, labels=dataset.labels.roll(1))
+    relabelled = with_task(dataset, labels=dataset.labels.roll(1))
     others = [
         rgsn.run(dataset, replace(small_settings(), seed=1), "runs"),
         rgsn.run(dataset, small_settings(width=4), "runs"),
@@ -95,20 +98,10 @@ def test_the_source_hash_covers_everything_that_trains():
         path.relative_to(provenance.PACKAGE).parts[0]
         for path in set(provenance.PACKAGE.rglob("*.py")) - hashed
     }
-    assert left_out <= {
-        "cli",
-        "data",
-        "grenn",
-        "report",
-        "rewrite",
-        "trained",
-        "api.py",
-        "errors.py",
-        "files.py",
-        "records.py",
-        "__init__.py",
-        "__main__.py",
-    }
+    packages = "cli data drawing grenn install predictor report rewrite runs"
+    modules = "api dataset device errors files identity metric outputs records spreadsheet"
+    modules += " __init__ __main__"
+    assert left_out <= {*packages.split(), *(f"{name}.py" for name in modules.split())}
 
 
 def test_a_run_kept_without_weights_is_trained_again_when_they_are_wanted(dataset):
