@@ -119,13 +119,6 @@ def with_ogb_names(arguments: list[str]) -> list[str]:
     return spelt
 
 
-def split_own(arguments: list[str]) -> tuple[dict[str, str], list[str]]:
-    """The options that belong to a table and not to its runs, and the rest."""
-    own = [a for a in arguments if a.startswith(("seeds=", "checkpoints="))]
-    values = {name: value for name, _, value in (option.partition("=") for option in own)}
-    return values, [argument for argument in arguments if argument not in own]
-
-
 def chosen_datasets(defaults: list[str], overrides: list[str]) -> list[str]:
     """The data set that `overrides` choose, or else `defaults`."""
     named = [o.removeprefix("dataset=") for o in overrides if o.startswith("dataset=")]

@@ -20,9 +20,13 @@ dashboard = pytest.importorskip("experiments.dashboard")
 
 
 def log_every_kind_of_run():
-    small = (
-        ["dataset=mini-mag", "train.epochs=1", "model.depth=3", "model.width=8", "sampler.fanouts=[2]"]
-    )
+    small = [
+        "dataset=mini-mag",
+        "train.epochs=1",
+        "model.depth=3",
+        "model.width=8",
+        "sampler.fanouts=[2]",
+    ]
     sweep = ["seed=0,1", "tricks.ft=true,false", "wandb.mode=disabled"]
     assert main(["train", *small, "evaluation.svm=true"]) == 0
     assert main(["train", "-m", *small, *sweep]) == 0
