@@ -67,6 +67,7 @@ class Columns:
         return None if source is None else self.read(source, "posts", [self.post, self.author], [])
 
     def read_engagements(self, source: Source) -> "Engagements":
+        """Reads engagements, and refuses a missing strength or an unknown split."""
         wanted = [self.user, self.post, self.strength]
         # A split column that was named must be there, or its test rows would be trained on.
         wanted += [self.split] if self.split != Columns.split else []

@@ -37,12 +37,14 @@ class Model(ABC):
     def add_users(self, count: int) -> None: ...
 
     def add_posts(self, authors: NDArray) -> None:
+        """Adds a post for each of `authors`."""
         self.rules.new_post(self.graph, authors)
 
     def add_engagements(self, readers: NDArray, posts: NDArray, strengths: NDArray) -> None:
         self.rules.new_engagement(self.graph, readers, posts, strengths)
 
     def train(self) -> None:
+        """Retrains the authors who have new engagements."""
         self.rules.training(self.graph)
 
     def predict(self, readers: NDArray, posts: NDArray) -> NDArray:

@@ -173,14 +173,13 @@ class Recommender:
             "post": [self.posts.names[post] for post in posts[best]],
             "author": [self.users.names[author] for author in authors[best]],
         }
-        return pd.DataFrame(ids, dtype="str").assign(score=self._scores(reader, posts[best]))
+        return pd.DataFrame(ids, dtype="str").assign(score=self._rescaled(scores[best]))
 
     def predict(self, pairs: Source) -> pd.DataFrame:
         """Scores each user and post in the table `pairs`. An unknown user counts as new."""
         user, post = self.columns.user, self.columns.post
         table = self.columns.read(pairs, "pairs", [user, post], [])
-        self._check(table)
-        scores = self._scores(*self._node_ids(table))
+        scores = self._score_rows(table)
         ids = {"user": table.text(user).to_pandas(), "post": table.text(post).to_pandas()}
         return pd.DataFrame(ids | {"score": scores})
 
@@ -189,8 +188,7 @@ class Recommender:
         read = self.columns.read_engagements(engagements)
         if not len(read.table):
             raise DataError(f"{read.table.title} has no rows.")
-        self._check(read.table)
-        errors = self._scores(*self._node_ids(read.table)) - read.strengths
+        errors = self._score_rows(read.table) - read.strengths
         parts = read.splits if self.columns.split in read.table else {"all": read.splits["train"]}
         lines = {
             name: (len(rows), np.sqrt(np.mean(errors[rows] ** 2)), np.abs(errors[rows]).mean())
@@ -305,11 +303,19 @@ class Recommender:
         table.check(post, posts >= 0, lambda cell: f"{cell} is not among the posts")
         return self.users.find(table.text(user, required=True), UNKNOWN_USER), posts
 
-    def _scores(self, readers: NDArray, posts: NDArray) -> NDArray:
-        """Predictions on the user's scale, held to the range of the strengths seen."""
-        return self.scale.denormalize(self.model.predict(readers, posts)).clip(*self.range)
+    def _rescaled(self, scores: NDArray) -> NDArray:
+        """Scores on the user's scale, held to the range of the strengths seen."""
+        return self.scale.denormalize(scores).clip(*self.range)
+
+    def _score_rows(self, table: Table) -> NDArray:
+        (readers, posts), self.notes = self._node_ids(table), table.notes
+        if (readers == UNKNOWN_USER).any():
+            self._check(table)
+        return self._rescaled(self.model.predict(readers, posts))
 
     def _choose_shrinkage(self, read: Engagements, held: NDArray) -> Shrinkage:
         assert isinstance(self.model, Offsets)
         pairs, strengths = [ids[held] for ids in self._node_ids(read.table)], read.strengths[held]
-        return self.model.choose_shrinkage(lambda: norm(self._scores(*pairs) - strengths).item())
+        return self.model.choose_shrinkage(
+            lambda: norm(self._rescaled(self.model.predict(*pairs)) - strengths).item()
+        )

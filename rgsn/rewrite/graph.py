@@ -32,6 +32,7 @@ class Change:
 
     @staticmethod
     def of(rule: str, log: list[tuple[str, Any, Any]]) -> "Change":
+        """Gathers an `Effects.log` into one tensor for each kind of change."""
         change = Change(rule)
         for part, key, logged in log:
             known, ids = getattr(change, part), torch.tensor(np.asarray(logged))

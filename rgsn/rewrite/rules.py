@@ -193,6 +193,7 @@ class Pattern:
         return torch.from_numpy(keys >> 32), torch.from_numpy(keys & 0xFFFFFFFF)
 
     def variable(self, name: str) -> Variable:
+        """Looks up a named node."""
         if name not in self.variables:
             raise RuleError(f"The pattern has no node {name}. {choices(self.variables)}")
         return self.variables[name]

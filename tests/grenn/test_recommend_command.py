@@ -86,6 +86,7 @@ def test_no_row_is_lost_without_a_word(capsys):
     rows = [f"u{i}\tp{i % 3}\ta\t{i % 5}\tfine\n" for i in range(20)]
     Path("bare.tsv").write_text("".join(rows))
     assert recommend("fit model=m.pt engagements=bare.tsv") == 1
+    assert "files.engagements.header=false" in capsys.readouterr().err
     rows[4] = rows[4].replace("fine", '"so good')
     Path("r.tsv").write_text("My ratings\nuser\tpost\tauthor\tstrength\tremark\n" + "".join(rows))
     assert recommend("fit model=m.pt engagements=r.tsv") == 1

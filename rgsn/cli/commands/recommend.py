@@ -14,6 +14,7 @@ train rows are learned. model=FILE names the model; `fit` replaces one only with
 rules=literal fits the GReNN paper's own rules. See docs/grenn.md.
 """
 
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
@@ -180,7 +181,13 @@ ACTIONS: dict[str, Any] = {kind.__name__.lower(): kind for kind in Action.__subc
 def main(arguments: list[str]) -> None:
     if not arguments or arguments[0] not in ACTIONS:
         raise SettingError(f"Say what to do first: {', '.join(ACTIONS)}. --help has examples.")
-    parse(ACTIONS[arguments[0]], arguments[1:]).run()
+    try:
+        parse(ACTIONS[arguments[0]], arguments[1:]).run()
+    except DataError as error:  # the reader's advice is spelt as in a graph.yaml
+        if re.search(rf"header row|`({'|'.join(vars(FileOptions()))})\b", str(error)):
+            hint = "A file's options are given like files.engagements.header=false."
+            raise DataError(f"{error} {hint}") from None
+        raise
 
 
 def _changed(option: str, usual: Any, changes: dict[str, Any]) -> Any:

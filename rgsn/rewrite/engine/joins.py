@@ -18,10 +18,12 @@ def length(rows: Rows) -> int:
 
 
 def take(rows: Rows, chosen: Ids) -> Rows:
+    """The `chosen` rows of a table."""
     return {variable: ids[chosen] for variable, ids in rows.items()}
 
 
 def without_repeats(rows: Rows) -> Rows:
+    """The distinct rows of a table, in their order."""
     _, first = group(list(rows.values()))
     return rows if len(first) == length(rows) else take(rows, first)
 

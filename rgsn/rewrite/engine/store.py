@@ -55,6 +55,7 @@ class Store:
         return rows if alive.all() else rows[alive]
 
     def add_nodes(self, node_type: str, count: int, values: Mapping[str, Tensor]) -> Ids:
+        """Appends nodes, which lack the attributes not in `values`. Returns their ids."""
         first = self.alive[node_type].length
         self.alive[node_type].append(TRUE.expand(count))
         for name, kind in self.types.nodes[node_type].items():
@@ -76,6 +77,7 @@ class Store:
             self.present[slot].write(ids, TRUE.expand(len(ids)))
 
     def unassign(self, slot: Slot, ids: Ids) -> None:
+        """Removes an attribute from these nodes."""
         values = self.values[slot]
         values.write(ids, torch.zeros_like(values.take(ids)))
         self.present[slot].write(ids, FALSE.expand(len(ids)))

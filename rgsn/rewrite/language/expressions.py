@@ -17,6 +17,7 @@ from rgsn.rewrite.language.typegraph import SCALARS, Attribute, TypeGraph, choic
 
 
 def parse(text: str) -> ast.expr:
+    """Parses one expression, without running it."""
     try:
         return ast.parse(text.strip(), mode="eval").body
     except (SyntaxError, ValueError, MemoryError):
@@ -161,6 +162,7 @@ def kind_of(expression: Expression) -> str | None:
 
 
 def describe(expression: Expression) -> str:
+    """An expression's type, as errors name it."""
     if isinstance(expression, ir.Node) or expression.sample is None:
         return kind_of(expression) or "a function's result"
     return str(Attribute.of(expression.sample))

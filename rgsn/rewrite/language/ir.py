@@ -30,6 +30,8 @@ JOIN_KEY = Variable("join key")  # equal for the rows of two tables that a join 
 
 
 class Edge(NamedTuple):
+    """An edge of a pattern."""
+
     source: Variable
     relation: Relation
     target: Variable
@@ -55,6 +57,8 @@ class Expression:
 
 @dataclass(eq=False)
 class Constant(Expression):
+    """A number, or a tensor that Python gave."""
+
     value: Tensor
 
 
@@ -138,6 +142,8 @@ class Create:
 
 @dataclass(eq=False)
 class Delete:
+    """`delete …` of a node or an edge."""
+
     item: Variable | Edge
     place: str
 

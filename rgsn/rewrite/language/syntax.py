@@ -45,6 +45,8 @@ class Box(NamedTuple):
 
 
 class Arrow(NamedTuple):
+    """`-label->` between two boxes."""
+
     source: int  # a place in the picture's boxes
     label: str | None
     target: int
@@ -73,6 +75,7 @@ def quoted(name: str) -> str:
 
 
 def unquoted(label: str | None) -> str | None:
+    """The inverse of `quoted`."""
     try:
         return json.loads(label) if label and label.startswith('"') else label
     except ValueError:
