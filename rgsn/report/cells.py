@@ -11,7 +11,7 @@ from rgsn.errors import SettingError
 from rgsn.records import Record
 from rgsn.settings import Settings
 
-CODE, MODEL = "code", "model.name"
+CODE, MODEL, SELECT_BY = "code", "model.name", "train.select_by"
 ALIASES = {"model": MODEL, "dataset": "dataset.name"}
 Levels = dict[str, str]  # by factor
 
@@ -44,6 +44,12 @@ def options_of(config: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in options.items() if name not in ("seed", "dataset.name")}
 
 
+def _settings(config: Mapping[str, Any], record: Record) -> dict[str, Any]:
+    """`options_of`, with the metric spelt out that chooses the best epoch on `record`'s task."""
+    options = options_of(config)
+    return options | {SELECT_BY: options[SELECT_BY] or record.task_metrics[0].name}
+
+
 def shown(value: Any) -> str:
     """An option's value as it is typed on the command line."""
     if isinstance(value, list):
@@ -56,7 +62,7 @@ def shown(value: Any) -> str:
 def choose(records: list[Record], wanted: dict[str, list[str]]) -> list[Record]:
     """The runs in which each option has one of its wanted values."""
     runs = [
-        (r, options_of(r.config) | {"seed": r.seed, "dataset.name": r.data["name"]})
+        (r, _settings(r.config, r) | {"seed": r.seed, "dataset.name": r.data["name"]})
         for r in records
     ]
     known = {name: None for _, options in runs for name in options}
@@ -95,18 +101,21 @@ def latest(records: Iterable[Record]) -> list[Record]:
 def fill(wanted: list[tuple[Levels, dict[str, Any]]], records: list[Record]) -> Found | None:
     """A cell for each of a sweep's configs, wherever its runs were trained."""
 
-    def key(config: Mapping[str, Any]) -> tuple[str, ...]:
-        options = options_of(config)
+    def key(config: Mapping[str, Any], record: Record) -> tuple[str, ...]:
+        options = _settings(config, record)
         return tuple(shown(options[name]) for name in DEFAULTS if name not in ("seed", "device"))
 
-    keys = [key(config) for _, config in wanted]
+    if not records:
+        return None
+    newest = max(records, key=lambda record: record.finished)
+    keys = [key(config, newest) for _, config in wanted]
     if len(set(keys)) < len(keys):
         raise SettingError("Two cells of the sweep have the same settings. Compare without -m.")
-    every = _grouped(records, lambda record: key(record.config))
+    every = _grouped(records, lambda record: key(record.config, record))
     matching = [record for k in dict.fromkeys(keys) for record in every[k]]
     if not matching:
         return None
-    groups = _grouped(on_latest_data(matching), lambda record: key(record.config))
+    groups = _grouped(on_latest_data(matching), lambda record: key(record.config, record))
     cells = [Cell(levels, latest(groups[k])) for (levels, _), k in zip(wanted, keys, strict=True)]
     return cells, left_out(matching, cells)
 
@@ -116,7 +125,8 @@ def discover(records: list[Record], by_code: bool = False) -> Found:
 
     def setting(record: Record) -> tuple[tuple[str, str], ...]:
         code = {CODE: str(record.provenance.get("source"))[:8]} if by_code else {}
-        return tuple((name, shown(v)) for name, v in (options_of(record.config) | code).items())
+        options = _settings(record.config, record) | code
+        return tuple(((name, shown(value)) for name, value in options.items()))
 
     groups = _grouped(records, setting)
     settings = [dict(key) for key in groups]

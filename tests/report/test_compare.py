@@ -124,6 +124,14 @@ def test_an_option_that_older_records_lack_had_its_default(unfigured, arguments)
     )
 
 
+@pytest.mark.parametrize("arguments", ["", "-m model.depth=2,3"])
+def test_selecting_by_the_main_metric_is_the_default_however_it_is_spelt(unfigured, arguments):
+    write_runs("train.select_by=accuracy", LOW, "old")
+    write_runs("model.depth=3", HIGH, "new")
+    table, _ = compare(arguments)
+    assert (table.columns[1:3].tolist(), table.seeds.tolist()) == (["model.depth", "data"], [4, 4])
+
+
 def test_options_choose_runs_and_a_sweep_s_command_chooses_exactly_its_own(unfigured):
     two_models()
     write_runs("optimizer.lr=0.1", [1, 2], "c")
@@ -192,8 +200,7 @@ def test_the_latex_compiles_whatever_the_names(unfigured):
     assert done.returncode == 0, done.stdout.decode()[-2000:]
 
 
-@pytest.mark.parametrize("flag", ["", "-m"])
-def test_own_graphs_of_one_name_and_a_plug_in_are_told_apart(unfigured, flag):
+def test_own_graphs_of_one_name_and_a_plug_in_are_told_apart(unfigured):
     examples = Path(__file__).parents[2] / "examples"
     shutil.copytree(examples / "bookshop", "edited")
     purchases = Path("edited/purchases.csv")
@@ -204,8 +211,12 @@ def test_own_graphs_of_one_name_and_a_plug_in_are_told_apart(unfigured, flag):
     wanted = {Record.read(path).recipe for path in Path("runs").rglob("record.json")}
     assert main(["train", "-m", *sweep, "dataset.path=edited/graph.yaml"]) == 0
 
-    assert main(["compare", *flag.split(), *sweep, original]) == 0
     folder = Path("results/comparison/tables")
-    assert set(store.read(folder)) == wanted
+    for flags in ([], ["-m"]):
+        assert main(["compare", *flags, *sweep, original]) == 0
+        assert (list(folder.parent.iterdir()), set(store.read(folder))) == ([folder], wanted)
     assert set(pd.read_csv(folder / "table.csv")["model.within"]) == {"mean", "maximum.py:Maximum"}
-    assert not any(str(examples) in path.read_text() for path in folder.rglob("*.*"))
+    assert not any(str(examples).encode() in path.read_bytes() for path in folder.iterdir())
+    assert main(["compare", *sweep, "dataset.path=edited/graph.yaml"]) == 0
+    (other,) = folder.parent.glob("tables-*")
+    assert (set(store.read(folder)), set(store.read(other)) & wanted) == (wanted, set())

@@ -159,12 +159,13 @@ def test_the_underivable_count_and_the_swapped_columns_have_footnotes():
         assert not render(spec, Path("results", name, "other")).notes
 
 
-def test_the_committed_tables_follow_from_their_records():
+def test_the_committed_tables_follow_from_their_records(unfigured, monkeypatch):
     def tables(folder):
         paths = (path for pattern in rendered_files for path in folder.glob(f"*/*/{pattern}"))
         return {path.relative_to(folder): path.read_text() for path in paths}
 
+    monkeypatch.setattr("rgsn.report.web.document.write", lambda *arguments: None)
     rendered_files = "table.*", "table?.*", "differences.csv"
-    shutil.copytree(COMMITTED, "results", ignore=shutil.ignore_patterns(*rendered_files))
+    shutil.copytree(COMMITTED, "results", ignore=shutil.ignore_patterns("schema", *rendered_files))
     assert main(["report"]) == 0
     assert tables(Path("results")) == tables(COMMITTED)

@@ -6,10 +6,18 @@ from rgsn.report.page import Page
 
 TERMS = {
     "R-GCN": "relational graph convolutional network: the paper's baseline",
-    "R-GSN": "relation-based graph similar network: R-GCN with SIM-ATTN and SIM",
+    "R-GSN": "relation-based graph similar network: the paper's model",
     "GSN": "R-GSN for a graph with one relation",
     "M-GSN": "R-GSN with meta-paths as its relations; it weighs a meta-path's instances alike "
     "(Mean) or by similarity (Sim)",
+    "MLP": "multi-layer perceptron, which ignores the edges",
+    "GCN": "graph convolutional network",
+    "SGC": "simplified graph convolution",
+    "GAT": "graph attention network",
+    "SIGN": "scalable inception graph neural network",
+    "HAN": "heterogeneous graph attention network",
+    "HGT": "heterogeneous graph transformer",
+    "MAGNN": "meta-path aggregated graph neural network",
     "(N)": "with L2 normalisation",
     "SIM-ATTN": "similarity attention: learned weights for the neighbours within one relation",
     "SIM": "similarity aggregation: a relation weighs more if its messages resemble the others'",
@@ -37,8 +45,8 @@ def used_by(page: Page) -> dict[str, str]:
     text = " ".join(parts)
 
     def occurs(term: str) -> bool:
-        spellings = "|".join(map(re.escape, (term, term.lower(), term.replace("-", "").lower())))
-        spellings += "|" + re.escape(term.replace("-", "_").lower())
+        options = [term.lower().replace("-", joint) for joint in ("", "_")]
+        spellings = "|".join(map(re.escape, [term, *options]))
         return bool(re.search(rf"(?<![\w-])({spellings})(?![\w-])", text.replace("(", " (")))
 
     return {term: meaning for term, meaning in TERMS.items() if occurs(term)}

@@ -5,6 +5,7 @@ const quiet = (words) => element("p", { class: "quiet" }, [words]);
 // Copies `content` on a click. Where the browser forbids that, it offers the text to select.
 function copyOnClick(button, status, content) {
   button.onclick = async () => {
+    status.textContent = "";
     try {
       await navigator.clipboard.writeText(content);
       status.textContent = "Copied.";
@@ -151,10 +152,10 @@ function drawSection(section) {
   runsCard(section.querySelector(".runs"), numbers);
 }
 
-// A table that is too wide first wraps its cells. If that is not enough, each row becomes a block.
+// A table that is too wide wraps its headings, then its cells. If that is not enough, each row becomes a block.
 function fitTables() {
   for (const frame of document.querySelectorAll("section:not([hidden]) .scroll")) {
-    for (const layout of ["", "tight", "stacked"]) {
+    for (const layout of ["", "tight", "tightest", "stacked"]) {
       frame.dataset.layout = layout;
       if (frame.scrollWidth <= frame.clientWidth) break;
     }

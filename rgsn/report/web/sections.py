@@ -30,7 +30,7 @@ REPRODUCED = Group(
 OTHER_DATA = Group(
     "other",
     "Run on other real data",
-    "The paper's experiment on data that it did not use for it. These are not reproductions.",
+    "The paper's experiments, but on other data than it ran them on. These are not reproductions.",
 )
 STAND_IN = Group(
     "stand-in",
@@ -93,7 +93,9 @@ def of_table(results: Results) -> Section:
         group, standing = REPRODUCED, f"This repeats the paper's {spec.label}."
     else:
         group = STAND_IN if "stand-in" in results.origins else OTHER_DATA
-        standing = f"This is not a reproduction: the paper's {spec.label} is on published {used}."
+        standing = (
+            f"This is not a reproduction: the paper's {spec.label} is on {used}, as published."
+        )
     address, page = f"{spec.name}/{results.dataset}", table_page(results)
     rows, metric = results.series, results.metric
     return Section(address, group, spec.label, results.dataset, page, rows, metric, standing)
