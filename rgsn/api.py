@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from rgsn.data import from_dgl as from_dgl
+    from rgsn.data import from_pyg as from_pyg
     from rgsn.data import from_tables as from_tables
     from rgsn.data import load_dataset as load_dataset
     from rgsn.dataset import Dataset as Dataset
@@ -25,6 +26,7 @@ HOMES = {
     "build_graph": "train.build",
     "fit": "train.loop",
     "from_dgl": "data",
+    "from_pyg": "data",
     "from_tables": "data",
     "load_checkpoint": "runs.checkpoint",
     "load_dataset": "data",

@@ -87,6 +87,6 @@ def network_on(dataset, settings, device="cpu", dtype=torch.float64):
     with torch.no_grad():
         for parameter in network.to(dtype).parameters():
             parameter.add_(0.3 * torch.randn_like(parameter))
-    if settings.model.family == "fused":  # whose features are always float32
+    if graph.paths:  # whose features are always float32
         graph = replace(graph, features={name: x.to(dtype) for name, x in graph.features.items()})
     return network, graph

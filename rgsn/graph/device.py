@@ -1,7 +1,7 @@
 """A data set's graph and features as tensors on the device that trains."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -17,26 +17,31 @@ CPU = torch.device("cpu")
 
 @dataclass(frozen=True, eq=False)
 class DeviceGraph:
-    """Holds no labels, so nothing that is computed from it can leak one."""
+    """A graph as one family of models sees it. It holds no labels, so it cannot leak one."""
 
     schema: Schema
     whole: Block
     features: dict[str, Features]
     device: torch.device = CPU
     host: "DeviceGraph | None" = None  # if the features stay in host memory: the graph there
+    paths: tuple[str, ...] = ()  # the meta-paths whose features the target's hold, side by side
 
     @staticmethod
     def of(dataset: AttributedGraph, device: torch.device | str = "cpu") -> "DeviceGraph":
+        """Every type and relation of `dataset`."""
         return DeviceGraph(dataset.schema, Block.of(dataset.graph), dataset.features).to(device)
 
     def to(self, device: torch.device | str) -> "DeviceGraph":
+        """A copy with the edges and features on `device`."""
         device = torch.device(device)
         features = {name: rows.to(device) for name, rows in self.features.items()}
-        return DeviceGraph(self.schema, self.whole.to(device), features, device)
+        return replace(
+            self, whole=self.whole.to(device), features=features, device=device, host=None
+        )
 
     def without_features_to(self, device: torch.device) -> "DeviceGraph":
-        """Moves the edges alone."""
-        return DeviceGraph(self.schema, self.whole.to(device), self.features, device, self)
+        """A copy with the edges on `device`, whose features stay in host memory."""
+        return replace(self, whole=self.whole.to(device), device=device, host=self)
 
     def spread(self, known: Mapping[str, Tensor]) -> dict[str, Tensor]:
         """Vectors for the other types that `known` reaches, outwards: each its neighbours' mean."""
@@ -54,7 +59,7 @@ class DeviceGraph:
     def neighbour_means(
         self, relations: list[Relation], x: Mapping[str, Tensor], eps: float
     ) -> Tensor:
-        """Over all of `relations` together, as sum / (degree + eps). Without gradients."""
+        """The mean of `x` over all of `relations` together, as sum / (degree + eps)."""
         first = x[relations[0][0]]
         sums = first.new_zeros(self.whole.sizes[relations[0][2]], first.shape[1])
         degrees = sums.new_full((len(sums),), eps)
@@ -65,13 +70,18 @@ class DeviceGraph:
         return sums.div_(degrees[:, None])
 
     def full_batch(self, target: str, depth: int) -> Batch:
-        """Every node, less the types that cannot reach `target`."""
+        """A batch of every node, less the types that cannot reach `target`."""
         return self.batch_on(self.whole, dict.fromkeys(self.schema.node_types), target, depth)
 
     def batch_on(
         self, block: Block, nodes: Mapping[str, Tensor | None], target: str, depth: int
     ) -> Batch:
-        """Every layer runs on `block`, which joins `nodes` to each other."""
+        """A batch in which every layer runs on `block`, which joins `nodes` to each other."""
         inputs, *levels = self.schema.reach(target, depth)
         blocks = [block.restrict(node_types) for node_types in levels]
         return Batch(self.features, {name: nodes[name] for name in inputs}, blocks, nodes[target])
+
+    def rows_batch(self, target: str, depth: int, ids: Tensor) -> Batch:
+        """A batch of the target nodes `ids`, without edges. Any padding of -1 comes last."""
+        block = Block({target: len(ids)}, {}, None, {target: (ids >= 0).sum()})
+        return Batch(self.features, {target: ids}, [block] * depth, ids)

@@ -1,6 +1,7 @@
 """A graph's edges in a form whose edits cost as much as the lists that they touch."""
 
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -11,6 +12,7 @@ from torch import Tensor
 from rgsn import ops
 from rgsn.graph.arrays import among, distinct
 from rgsn.graph.blocks import Block
+from rgsn.graph.features import Features
 from rgsn.graph.schema import Relation
 from rgsn.ops import Adjacency
 
@@ -18,29 +20,39 @@ Pairs = Tensor  # int64 (2, edges): sources, targets
 NO_PAIRS = torch.zeros(2, 0, dtype=torch.int64)
 
 
+class Change(NamedTuple):
+    """Edits to a graph. A node keeps its number for good: removed, it only loses its edges."""
+
+    added_nodes: Mapping[str, Tensor]  # removed ones, or the next free numbers
+    removed_nodes: Mapping[str, Tensor]
+    features: Mapping[str, tuple[Tensor, Features]]  # nodes, and their new features
+    added_edges: Mapping[Relation, Pairs]
+    removed_edges: Mapping[Relation, Pairs]
+
+
 class Growing:
-    """`rows`, with room to append. Room that was never written costs no memory."""
+    """A tensor, `rows`, with spare capacity to append to. Unwritten capacity costs no memory."""
 
     def __init__(self, rows: Tensor) -> None:
-        self._room = ops.empty(rows, len(rows) * 5 // 4 + 16, *rows.shape[1:])
-        self.rows = self._room[: len(rows)].copy_(rows)
+        self._buffer = ops.empty(rows, len(rows) * 5 // 4 + 16, *rows.shape[1:])
+        self.rows = self._buffer[: len(rows)].copy_(rows)
 
-    def without_room(self) -> Tensor:
+    def unpadded(self) -> Tensor:
         """`rows` uncopied, as a tensor of its own: torch.save writes all that a view is part of."""
         return torch.from_numpy(self.rows.numpy())
 
     def extend(self, count: int) -> Tensor:
-        """Returns the new rows, which are zero."""
+        """Appends `count` rows of zeros, and returns them."""
         size = len(self.rows)
-        if size + count > len(self._room):
-            self._room = ops.empty(self.rows, (size + count) * 3 // 2, *self.rows.shape[1:])
-            self._room[:size] = self.rows
-        self.rows = self._room[: size + count]
+        if size + count > len(self._buffer):
+            self._buffer = ops.empty(self.rows, (size + count) * 3 // 2, *self.rows.shape[1:])
+            self._buffer[:size] = self.rows
+        self.rows = self._buffer[: size + count]
         return self.rows[size:].zero_()
 
 
 class Lists:
-    """Each node's neighbours. An edited list is written anew behind the others."""
+    """Each node's list of neighbours. An edited list is written anew behind the others."""
 
     def __init__(self, offsets: Tensor, sources: Tensor) -> None:
         self._reset(Adjacency.of_offsets(offsets, sources))
@@ -69,7 +81,7 @@ class Lists:
         return _pairs(differing[new]), _pairs(differing[~new])
 
     def edit(self, added: Pairs, removed: Pairs) -> Tensor:
-        """Removes, then adds. Returns the nodes whose lists now differ."""
+        """Removes edges, then adds some. Returns the nodes whose lists now differ."""
         nodes = torch.cat([added[1], removed[1]]).unique()
         before, new, gone = (_keys(pairs) for pairs in (self.pairs(nodes), added, removed))
         new, gone = new[~among(new, before)], gone[among(gone, before) & ~among(gone, new)]
@@ -95,6 +107,8 @@ def _pairs(keys: NDArray) -> Pairs:
 
 
 class EditableGraph:
+    """Each relation's edges, listed both `into` their targets and `out_of` their sources."""
+
     def __init__(self, whole: Block) -> None:
         self.sizes, self.into, self.out_of = dict(whole.sizes), {}, {}
         for relation, edges in whole.edges.items():
@@ -126,6 +140,6 @@ class EditableGraph:
         return torch.cat([NO_PAIRS, *parts], dim=1)
 
     def edit(self, relation: Relation, added: Pairs, removed: Pairs) -> Tensor:
-        """Returns the targets whose neighbours now differ."""
+        """Removes edges, then adds some. Returns the targets whose neighbours now differ."""
         self.out_of[relation].edit(added.flip(0), removed.flip(0))
         return self.into[relation].edit(added, removed)

@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 import torch
+from numpy.typing import NDArray
 from scipy import sparse
 from torch import Tensor
 
@@ -45,6 +46,7 @@ Features = Tensor | SparseRows
 
 
 def check_dense(values: int) -> None:
+    """Refuses a dense matrix of so many values, if it would be too large."""
     if values > MOST_DENSE_VALUES:
         raise SettingError(
             "This model reads its features as one dense matrix, which would take "
@@ -55,15 +57,44 @@ def check_dense(values: int) -> None:
 
 
 def dense(features: Features) -> Tensor:
+    """As a dense matrix."""
     return features.dense() if isinstance(features, SparseRows) else features
 
 
 def fetch(features: Features, ids: Tensor | None, device: torch.device) -> Features:
     """Gathers some rows in host memory, and sends just those to `device`."""
-    if ids is None:
-        return features.to(device)
+    return (features if ids is None else select_rows(features, ids.cpu())).to(device)
+
+
+def with_rows(features: Features, ids: Tensor, rows: Features) -> Features:
+    """A copy in which the distinct nodes `ids` have `rows`. Ids past the end make it longer."""
+    count = max([features.shape[0], *(ids + 1).tolist()])
+    order = torch.arange(count).index_put((ids,), features.shape[0] + torch.arange(len(ids)))
+    if isinstance(features, Tensor):
+        return torch.cat([features, dense(rows).to(features)])[order]
+    both = sparse.vstack([sparse.csr_array(to_matrix(part)) for part in (features, rows)], "csr")
+    return SparseRows.of(both[order.numpy()])
+
+
+def select_rows(features: Features, ids: Tensor) -> Features:
+    """The rows of the nodes `ids`."""
     if isinstance(features, SparseRows):
-        return SparseRows(features.entries.select(ids.cpu()).edge_list()[0], features.width).to(
-            device
-        )
-    return gather_rows(features, ids.cpu()).to(device)
+        return SparseRows(features.entries.select(ids).edge_list()[0], features.width)
+    return gather_rows(features, ids)
+
+
+def to_matrix(features: Features) -> NDArray | sparse.csr_array:
+    """As NumPy's or SciPy's float32 matrix."""
+    if isinstance(features, Tensor):
+        return features.float().numpy()
+    entries, rows = features.entries.edge_list()
+    assert entries.weights is not None
+    places = rows.numpy(), entries.sources.numpy()
+    return sparse.csr_array((entries.weights.float().numpy(), places), features.shape)
+
+
+def column_means(features: Features) -> Tensor:
+    """The mean row."""
+    if isinstance(features, Tensor):
+        return features.mean(0)
+    return torch.from_numpy(to_matrix(features).mean(axis=0))

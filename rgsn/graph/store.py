@@ -47,3 +47,11 @@ def opening(path: Path, version: int, what: str, mapped: bool = False) -> Iterat
         yield stored
     except DAMAGE as error:
         raise DataError(f"{path} is damaged, or is not {what} of rgsn.") from error
+
+
+def keys_of(path: Path) -> list[str]:
+    """The names of what `save_plain` wrote to `path`; none if it is some other file."""
+    try:
+        return list(torch.load(path, map_location="cpu", weights_only=True, mmap=True))
+    except (*DAMAGE, OSError, ValueError):
+        return []

@@ -19,7 +19,6 @@ from rgsn.graph.device import DeviceGraph
 from rgsn.graph.features import Features, check_dense, dense
 from rgsn.graph.schema import REVERSE, Metapath, Relation, Schema
 from rgsn.ops import Adjacency, Instances
-from rgsn.paths.features import ITSELF, path_features
 
 MOST_INSTANCES = 10**7  # that are ever listed
 
@@ -44,6 +43,7 @@ def heterogeneous(dataset: AttributedGraph, options: Options) -> DeviceGraph:
 
 
 def edgeless(dataset: AttributedGraph, options: Options) -> DeviceGraph:
+    """The target type alone."""
     return _among_targets(dataset, options, {})
 
 
@@ -114,18 +114,6 @@ def sign_features(dataset: AttributedGraph, options: Options) -> DeviceGraph:
             for name in (x if hop < options.hops else [])
         }
     return replace(edgeless(dataset, options), features={options.target: hops})
-
-
-def fused(dataset: AttributedGraph, options: Options) -> DeviceGraph:
-    """Each meta-path's features are a node type, with one edge to each target from its own row."""
-    target, count = options.target, dataset.counts[options.target]
-    found = path_features(dataset, options.target, options.path_length, options.path_width)
-    types = {name: target if name == ITSELF else name for name in found}
-    own_row = Adjacency.of_grid(torch.arange(count)[:, None])
-    edges = {(types[name], name, target): own_row for name in found}
-    whole = Block(dict.fromkeys(types.values(), count), edges)
-    features: dict[str, Features] = {types[name]: rows for name, rows in found.items()}
-    return DeviceGraph(Schema(tuple(features), tuple(edges)), whole, features)
 
 
 def directed(dataset: AttributedGraph, options: Options) -> DeviceGraph:

@@ -12,26 +12,17 @@ from torch import Tensor
 
 from rgsn import ops
 from rgsn.graph import Block, Relation
-from rgsn.graph.editable import NO_PAIRS, EditableGraph, Growing, Pairs
-from rgsn.infer.layerwise import chunk_size
+from rgsn.graph.editable import NO_PAIRS, Change, EditableGraph, Growing
 from rgsn.infer.local import around
-from rgsn.infer.newcomers import start_from_neighbours, typical_rows
-from rgsn.nn import Network, RelationalLayer, RelationWeights
+from rgsn.infer.newcomers import input_vectors, start_from_neighbours, typical_rows
+from rgsn.models import Network, RelationWeights
+from rgsn.nn import Layer, RelationalLayer
+from rgsn.nn.chunked import chunk_size
 from rgsn.ops import Adjacency
 
 # From this many affected nodes or edges for each node of a type, a full pass over it is cheaper.
 FULL_SHARE = 0.5
 NO_IDS = torch.zeros(0, dtype=torch.int64)
-
-
-class Change(NamedTuple):
-    """A node keeps its number for good: removed, it only loses its edges."""
-
-    added_nodes: Mapping[str, Tensor]  # removed ones, or the next free numbers
-    removed_nodes: Mapping[str, Tensor]
-    vectors: Mapping[str, tuple[Tensor, Tensor]]  # nodes, and their projected features
-    added_edges: Mapping[Relation, Pairs]
-    removed_edges: Mapping[Relation, Pairs]
 
 
 class Outcome(NamedTuple):
@@ -41,6 +32,8 @@ class Outcome(NamedTuple):
 
 
 class Incremental:
+    """Every layer's output on a graph that can be edited, for a network of four-step layers."""
+
     def __init__(self, network: Network, weights: RelationWeights, stored: dict[str, Any]) -> None:
         """From `to_plain()`, which is copied; `Incremental.start` makes the first."""
         self.network, self.weights = network, weights
@@ -68,7 +61,7 @@ class Incremental:
         for layer, names in zip(_layers(network), levels, strict=True):
             zeros = like.new_zeros(layer.out_width)
             outputs.append({name: zeros.expand(sizes[name], -1) for name in names})
-            kept = [r for r in schema.relations if r[2] in names and layer.across.weighted]
+            kept = [r for r in schema.relations if r[2] in names and layer.weighted]
             messages.append({relation: zeros.expand(sizes[relation[2]], -1) for relation in kept})
         stored = {
             "edges": _plain_edges(whole),
@@ -82,16 +75,15 @@ class Incremental:
             "statistics": [{} for _ in levels],
         }
         self = Incremental(network, weights, stored)
-        for index, names in enumerate(levels):
-            for name in names:
-                self._recompute(index, name, torch.arange(sizes[name]))
+        everyone = {name: torch.arange(size) for name, size in sizes.items()}
+        self._refresh(everyone, {name: [] for name in sizes})
         return self
 
     def to_plain(self) -> dict[str, Any]:
-        """Views, which the next change alters."""
+        """The state as plain data. Its tensors are views, which the next change alters."""
 
         def rows(parts: Mapping[Any, Growing]) -> dict[Any, Tensor]:
-            return {key: part.without_room() for key, part in parts.items()}
+            return {key: part.unpadded() for key, part in parts.items()}
 
         names = "counts", "newcomers", "typical", "statistics"
         return {name: getattr(self, name) for name in names} | {
@@ -104,8 +96,8 @@ class Incremental:
 
     @torch.no_grad()
     def logits(self, nodes: Tensor) -> Tensor:
-        last = self.outputs[-1][self.network.target].rows[nodes]
-        return last if self.network.head is None else self.network.head(last)
+        """The outputs of those target nodes."""
+        return self.network.decode(self.outputs[-1][self.network.target].rows[nodes])
 
     @torch.no_grad()
     def drift(self) -> float:
@@ -120,17 +112,29 @@ class Incremental:
 
     @torch.no_grad()
     def apply(self, change: Change) -> Outcome:
+        """Edits the graph, and recomputes what the change can reach."""
         self._edit_nodes(change)
         rewired = self._edit_edges(change)
-        stale, recomputed = self._edit_vectors(change), 0
-        for index, outputs in enumerate(self.outputs):
-            stale = {name: self._affected(name, stale, rewired[name]) for name in outputs}
-            moved = {name: self._recompute(index, name, ids) for name, ids in stale.items()}
-            recomputed += sum(map(len, stale.values()))
+        moved, recomputed, full_pass = self._refresh(self._edit_vectors(change), rewired)
         target = self.network.target
-        changed = torch.cat([moved[target], change.added_nodes.get(target, NO_IDS)]).unique()
-        full_pass = len(stale[target]) == self.graph.sizes[target]
+        changed = torch.cat([moved, change.added_nodes.get(target, NO_IDS)]).unique()
         return Outcome(changed[self.present[target].rows[changed]], recomputed, full_pass)
+
+    def _refresh(self, stale: dict[str, Tensor], rewired: Mapping[str, list[Tensor]]) -> Outcome:
+        """Walks the layers, and recomputes what `stale` inputs and `rewired` nodes can reach."""
+
+        def run(index: int, layer: Layer, _: object) -> dict[str, Tensor]:
+            nonlocal stale
+            stale = {n: self._affected(n, stale, rewired[n]) for n in self.outputs[index]}
+            return {name: self._recompute(index, name, ids) for name, ids in stale.items()}
+
+        target, recomputed = self.network.target, 0
+        for kept, rows in zip(self.outputs, self.network.walk({}, run), strict=True):
+            moved = stale[target][differ(kept[target].rows[stale[target]], rows[target])]
+            for name, ids in stale.items():
+                kept[name].rows[ids] = rows[name]
+                recomputed += len(ids)
+        return Outcome(moved, recomputed, len(stale[target]) == self.graph.sizes[target])
 
     def _edit_nodes(self, change: Change) -> None:
         for name, ids in change.added_nodes.items():
@@ -163,8 +167,10 @@ class Incremental:
         """Returns the nodes whose inputs now differ."""
         vectors = {name: part.rows for name, part in self.vectors.items()}
         stale = {name: [change.added_nodes.get(name, NO_IDS)] for name in vectors}
-        for name, (ids, rows) in change.vectors.items():
-            moved = _differ(vectors[name][ids], rows)
+        for name, (ids, given) in change.features.items():
+            given = given.to(vectors[name]) if isinstance(given, Tensor) else given
+            rows = input_vectors(self.network, {name: given}, name)
+            moved = differ(vectors[name][ids], rows)
             vectors[name][ids[moved]] = rows[moved]
             stale[name].append(ids[moved])
         # All of them each time, so that the result does not depend on the order of the changes.
@@ -188,27 +194,26 @@ class Incremental:
         return torch.cat(parts + [edges.edge_list()[0].sources for edges in leaving]).unique()
 
     def _recompute(self, index: int, name: str, targets: Tensor) -> Tensor:
-        """One layer for ascending nodes of one type. Returns those whose output moved."""
-        if not len(targets):
-            return targets
+        """One layer's output for ascending nodes of one type."""
         layer, whole = _layers(self.network)[index], self.graph.whole.restrict([name])
+        if not len(targets):
+            return self.outputs[index][name].rows[:0]
         sources = self.network.layout.schema.inputs_of([name])
         reads = len(targets) + sum(e.select(targets).degrees.sum() for e in whole.edges.values())
         local = reads < FULL_SHARE * sum(self.graph.sizes[source] for source in sources)
-        block, nodes = around(whole, {name: targets}) if local else (whole, dict.fromkeys(sources))
-        sent = layer.send(block, {n: self._inputs(index, n, ids) for n, ids in nodes.items()})
-        outputs, moved = self.outputs[index][name].rows, []
+        everything = whole, dict.fromkeys(sources)
+        block, nodes = around(self.graph.whole, {name: targets}) if local else everything
+        x = {source: self._inputs(index, source, ids) for source, ids in nodes.items()}
+        messages, parts = layer.transform(block, x), []
         for ids in [targets] if local else targets.split(chunk_size(layer, whole)):
-            own, messages = layer.aggregate(block if local else whole.select(name, ids), sent)
-            # A run of nodes is read and written in place.
-            run = slice(int(ids[0]), int(ids[-1]) + 1)
-            rows = run if run.stop - run.start == len(ids) else ids
-            self._note_messages(index, name, rows, messages[name])
-            h = layer.update(name, own[name], messages[name], self.weights[index].get(name))
-            h = self.network.activate(index, h)
-            moved.append(ids[_differ(outputs[rows], h)])
-            outputs[rows] = h
-        return torch.cat(moved)
+            own, means = layer.aggregate(block if local else whole.select(name, ids), messages)
+            run = slice(int(ids[0]), int(ids[-1]) + 1)  # which is read and written in place
+            self._note_messages(
+                index, name, run if run.stop - run.start == len(ids) else ids, means[name]
+            )
+            message = layer.combine(means[name], self.weights[index].get(name))
+            parts.append(layer.update(name, own[name], message))
+        return torch.cat(parts)
 
     def _inputs(self, index: int, name: str, ids: Tensor | None) -> Tensor:
         if index:
@@ -246,7 +251,7 @@ def _plain_edges(whole: Block) -> dict[Relation, tuple[Tensor, Tensor]]:
     }
 
 
-def _differ(before: Tensor, after: Tensor) -> Tensor:
-    """By more than the rounding that comes with another order of summing."""
+def differ(before: Tensor, after: Tensor) -> Tensor:
+    """Which rows differ by more than the rounding that comes with another order of summing."""
     bound = 16 * torch.finfo(after.dtype).eps * after.abs().amax(1)
     return (after - before).abs_().amax(1) > bound

@@ -9,7 +9,7 @@ from rgsn import ops
 from rgsn.graph import Block, Features
 from rgsn.graph.features import dense
 from rgsn.infer.local import around
-from rgsn.nn import Network
+from rgsn.models import Network
 
 MOST_RINGS = 8
 

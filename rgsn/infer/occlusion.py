@@ -1,9 +1,10 @@
 """What one prediction would be without each of the things that the node reads.
 
 Only the node's own inputs are taken away, in every layer. All other nodes keep their vectors, so
-a neighbour stands for everything that reaches the node through it.
+a neighbour stands for everything that reaches the node through it. This needs `Layer.local`.
 """
 
+import itertools
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -11,81 +12,88 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from rgsn.errors import SettingError
 from rgsn.graph import Block, DeviceGraph, Relation
-from rgsn.infer.layerwise import evaluating, layer_inputs
+from rgsn.infer.layerwise import evaluating, over
 from rgsn.infer.local import around
-from rgsn.nn import Network, RelationalLayer, RelationWeights
+from rgsn.models import Network, RelationWeights
+from rgsn.models.network import ByType
+from rgsn.nn import Layer
 from rgsn.ops import Adjacency
 
 MOST_NEIGHBOURS = 2000  # of one relation that are tried one by one; the work is their square
 CHUNK_EDGES = 2**22
+OWN, PROPAGATED = "own features", "propagated inputs"
 
 
 class Omission(NamedTuple):
+    """One thing that is taken away: edges, or named inputs, which are set to their type's mean."""
+
     what: Relation | str
     neighbour: int | None = None  # None: all of the relation's
+    size: int = 0  # the neighbours that it takes away
 
 
-# The last two are set to their means over the type.
-NOTHING, OWN, SIDE = Omission("nothing"), Omission("own features"), Omission("propagated inputs")
+def edge_omissions(relation: Relation, neighbours: list[int], most: int) -> Iterator[Omission]:
+    """The relation as a whole, then each of its `neighbours` if there are at `most` so many."""
+    if neighbours:
+        yield Omission(relation, None, len(neighbours))
+    if len(neighbours) <= most:
+        yield from (Omission(relation, neighbour, 1) for neighbour in neighbours)
 
 
 def occlude(
     network: Network, graph: DeviceGraph, weights: RelationWeights, node: int
-) -> tuple[Tensor, list[Omission], Tensor]:
-    """The node's logits; each omission; and the logits under each."""
-    if not isinstance(network.layers[0], RelationalLayer):
-        raise SettingError(
-            f"{network.model.name} cannot be explained. Models made of R-GSN's layer can: "
-            "rgsn, rgsn-plus, rgcn, gsn, mgsn, graphsage, clustergcn and graphsaint."
-        )
-    target, seeds = network.target, torch.tensor([node], device=graph.device)
+) -> tuple[list[Omission], Tensor]:
+    """Each omission; and the node's outputs, first as they are and then under each omission."""
+    target, depth = network.target, len(network.layers)
+    seeds = torch.tensor([node], device=graph.device)
     block, nodes = around(graph.whole, {target: seeds})
-    omissions = list(_omissions(network, block, nodes))
-    size = max(CHUNK_EDGES // (1 + sum(len(e.sources) for e in block.edges.values())), 1)
-    with evaluating(network):
-        inputs, parts = list[dict[str, Tensor]](), []
-        for x in layer_inputs(network, graph, weights):
-            if not inputs:
-                average = x[target].mean(0)
-            inputs.append({name: x[name][ids] for name, ids in nodes.items()})
-        itself = block.own_rows(target, inputs[0][target])[0]
-        for first in range(0, len(omissions), size):
-            chunk = omissions[first : first + size]
-            own = torch.stack([average if omission == OWN else itself for omission in chunk])
-            parts.append(_run(network, _cases(block, nodes, chunk), inputs, own, weights))
-        h = torch.cat(parts)
-        if (side := network.side) is not None and side.values is not None:
-            usual = side.linear(side.values.mean(0, dtype=h.dtype))
-            h[omissions.index(SIDE)] += usual - side(seeds)[0]
-        h = network.activate(len(network.layers) - 1, h, seeds)
-        logits = h if network.head is None else network.head(h)
-    return logits[0], omissions[1:], logits[1:]
-
-
-def _omissions(network: Network, block: Block, nodes: dict[str, Tensor]) -> Iterator[Omission]:
-    fused = network.model.family == "fused"  # whose own features and "neighbours" are its paths
-    yield NOTHING
-    if not fused:
-        yield OWN
-    if network.side is not None:
-        yield SIDE
+    groups = graph.paths or (OWN,)  # equal parts of the node's input row
+    omissions = [Omission("nothing"), *map(Omission, groups)]
+    omissions += [Omission(PROPAGATED)] * (network.path_inputs is not None)
     for relation, edges in block.edges.items():
         neighbours = nodes[relation[0]][edges.sources].tolist()
-        if neighbours:
-            yield Omission(relation)
-        if len(neighbours) <= MOST_NEIGHBOURS and not fused:
-            yield from (Omission(relation, neighbour) for neighbour in neighbours)
+        omissions += edge_omissions(relation, neighbours, MOST_NEIGHBOURS)
+
+    def outputs_under(chunk: list[Omission]) -> Tensor:
+        copies = _copies(block, nodes, chunk)
+        own = block.own_rows(target, inputs[0][target]).repeat(len(chunk), 1)
+        for case, (what, _, _) in enumerate(chunk):
+            if what in groups:
+                part = groups.index(what)
+                own[case].chunk(len(groups))[part].copy_(average.chunk(len(groups))[part])
+
+        def run(index: int, layer: Layer, x: ByType) -> ByType:
+            rows = inputs[index] | {target: torch.cat([inputs[index][target], x[target]])}
+            h = layer(copies, rows, weights[index] if weights else None)
+            extra = network.path_inputs
+            if extra is not None and index == depth - 1 and Omission(PROPAGATED) in chunk:
+                h[target][chunk.index(Omission(PROPAGATED))] += extra.mean() - extra(seeds)[0]
+            return h
+
+        return network.encode({target: own}, run, seeds).outputs
+
+    with evaluating(network):
+        whole = graph.full_batch(target, depth)
+        first, fixed = network.read(whole), [dict(w) for w in weights or [{}] * depth]
+        average = first[target].mean(0)
+        later = itertools.islice(network.walk(first, over(whole, None, fixed)), depth - 1)
+        inputs = [
+            {name: x[name][ids] for name, ids in nodes.items()}
+            for x in itertools.chain([first], later)
+        ]
+        size = max(CHUNK_EDGES // (1 + sum(len(e.sources) for e in block.edges.values())), 1)
+        parts = [outputs_under(omissions[at : at + size]) for at in range(0, len(omissions), size)]
+    return omissions[1:], torch.cat(parts)
 
 
-def _cases(block: Block, nodes: dict[str, Tensor], omissions: list[Omission]) -> Block:
+def _copies(block: Block, nodes: dict[str, Tensor], omissions: list[Omission]) -> Block:
     """A copy of the node for each omission. The copies' own rows follow those of `nodes`."""
     (target,), edges = block.sizes, {}
     for relation, adjacency in block.edges.items():
         ids = nodes[relation[0]][adjacency.sources]
         kept = ids.new_ones(len(omissions), len(ids), dtype=torch.bool)
-        for case, (what, neighbour) in enumerate(omissions):
+        for case, (what, neighbour, _) in enumerate(omissions):
             if what == relation:
                 kept[case] = False if neighbour is None else ids != neighbour
         offsets, chosen = F.pad(kept.sum(1).cumsum(0), (1, 0)), kept.nonzero()[:, 1]
@@ -93,18 +101,3 @@ def _cases(block: Block, nodes: dict[str, Tensor], omissions: list[Omission]) ->
         edges[relation] = Adjacency.of_offsets(offsets, adjacency.sources[chosen], counts)
     own = len(nodes[target]) + torch.arange(len(omissions), device=nodes[target].device)
     return Block({target: len(omissions)}, edges, {target: Adjacency.of_grid(own[:, None])})
-
-
-def _run(
-    network: Network,
-    cases: Block,
-    inputs: list[dict[str, Tensor]],
-    own: Tensor,
-    weights: RelationWeights,
-) -> Tensor:
-    """The last layer's output, before its activation."""
-    target = network.target
-    for index, (layer, x) in enumerate(zip(network.layers, inputs, strict=True)):
-        own = network.activate(index - 1, own) if index else own
-        own = layer(cases, {**x, target: torch.cat([x[target], own])}, weights[index])[target]
-    return own

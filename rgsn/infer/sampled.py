@@ -6,7 +6,7 @@ from tqdm.auto import tqdm
 
 from rgsn.graph import DeviceGraph
 from rgsn.infer.layerwise import Inference, evaluating
-from rgsn.nn import Network
+from rgsn.models import Network
 from rgsn.sampling import Sampler
 from rgsn.sampling.base import shuffled
 
@@ -32,7 +32,7 @@ def infer_sampled(
     with evaluating(network):
         for request in tqdm(requests, "evaluating", leave=False, disable=None, delay=1):
             batch = sampler.sample(request)
-            logits, hidden = network.propagate(network.read(batch), batch.blocks, None, batch.seeds)
+            logits, hidden = network.on_batch(batch, network.read(batch))
             values = torch.cat([logits.new_ones(len(logits), 1), logits, hidden], 1)
             if totals is None:
                 totals = values.new_zeros(len(nodes) + 1, values.shape[1])

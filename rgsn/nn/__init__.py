@@ -1,17 +1,15 @@
-"""The four-step layer, its parts, and the network made of it."""
+"""Layers: the four-step layer with its parts, and the baselines."""
 
 from rgsn.nn.across import Across, Sim, Sum
+from rgsn.nn.base import Layer
 from rgsn.nn.layer import RelationalLayer
-from rgsn.nn.network import Layout, Network, RelationWeights
 from rgsn.nn.within import Mean, Reduction, SimAttention, SimNeighbours, Within
 
 __all__ = [
     "Across",
-    "Layout",
+    "Layer",
     "Mean",
-    "Network",
     "Reduction",
-    "RelationWeights",
     "RelationalLayer",
     "Sim",
     "SimAttention",
@@ -19,3 +17,15 @@ __all__ = [
     "Sum",
     "Within",
 ]
+
+# TEMPORARY
+import typing
+
+if typing.TYPE_CHECKING:
+    from rgsn.models import Network as Network
+
+
+def __getattr__(name: str) -> typing.Any:
+    if name != "Network":
+        raise AttributeError(name)
+    return __import__("rgsn.models", fromlist=[name]).Network

@@ -6,17 +6,23 @@ from torch import Tensor, nn
 
 
 class Across(nn.Module):
-    """Weighs the relations into a type, from statistics that add up over its targets.
+    """Weighs the relations into a node type. Subclass it and write `forward`.
 
-    Being additive, they can be gathered a chunk of targets at a time. Padding's messages are zero.
+    The weights come from statistics that add up over the targets, so that they can be gathered a
+    chunk of targets at a time. Padding's messages are zero.
     """
 
     weighted = True
 
     def __init__(self, width: int, relations: int) -> None:
-        """`relations` counts all of the schema's."""
+        """`width` is that of the messages; `relations` counts all of the schema's."""
         super().__init__()
         self.relations = relations
+
+    @property
+    def sums_messages(self) -> bool:
+        """Whether the statistics are the messages' plain sums, which commute with a linear map."""
+        return type(self).statistics is Across.statistics
 
     def statistics(self, messages: list[Tensor]) -> Tensor:
         """From one (targets, width) matrix for each incoming relation; by default their sums."""

@@ -37,5 +37,5 @@ class Update(nn.Module):
             z = ops.msg_norm(z, message, self.scale)
         elif message is not None:
             z = ops.weighted_sum([z, message])
-        z = ops.gather_rows(z, norm=self.norm)
+        z = ops.layer_norm(z, self.norm)
         return ops.l2_normalize(z) if self.unit else z

@@ -1,1 +1,1 @@
-"""Features and labels carried along meta-paths once, before training."""
+"""rgsn-plus: choosing meta-paths, carrying features and labels along them, and fusing them."""

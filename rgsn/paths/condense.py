@@ -8,7 +8,7 @@ from scipy import sparse
 from torch import Tensor
 
 from rgsn import ops
-from rgsn.graph.features import Features, SparseRows
+from rgsn.graph.features import Features, SparseRows, to_matrix
 
 # Columns of zeros and positive values are weighted like words, if at most this share is non-zero.
 FILLED = 1 / 4
@@ -24,7 +24,7 @@ class Condenser(NamedTuple):
 
     @staticmethod
     def fit(features: Features, width: int) -> "Condenser":
-        x, count = _matrix(features), features.shape[0]
+        x, count = to_matrix(features), features.shape[0]
         filled = np.asarray((x != 0).sum(axis=0))
         wordlike = (filled < count) & (np.asarray((x < 0).sum(axis=0)) == 0)
         wordlike &= filled[wordlike].sum() <= FILLED * count * wordlike.sum()
@@ -37,7 +37,7 @@ class Condenser(NamedTuple):
         return fitted._replace(basis=_main_directions(fitted._balanced(x), width))
 
     def __call__(self, features: Features) -> Tensor:
-        x = self._balanced(_matrix(features))
+        x = self._balanced(to_matrix(features))
         if self.basis is not None:
             return _product(x, self.basis)
         return torch.from_numpy(x if isinstance(x, np.ndarray) else x.toarray())
@@ -49,15 +49,6 @@ class Condenser(NamedTuple):
         words = x * self.wordlike.numpy()
         lengths = np.sqrt(np.asarray((words * words).sum(axis=1))).clip(min=1e-12)
         return words * (1 / lengths[:, None]) + x * self.common.numpy()
-
-
-def _matrix(features: Features) -> np.ndarray | sparse.csr_array:
-    if isinstance(features, Tensor):
-        return features.float().numpy()
-    entries, rows = features.entries.edge_list()
-    assert entries.weights is not None
-    places = rows.numpy(), entries.sources.numpy()
-    return sparse.csr_array((entries.weights.float().numpy(), places), features.shape)
 
 
 def _product(x: np.ndarray | sparse.sparray, basis: Tensor) -> Tensor:

@@ -1,5 +1,6 @@
 """Meta-path features: every type's features, averaged along each path into the target type."""
 
+from dataclasses import replace
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -7,77 +8,72 @@ import torch
 from torch import Tensor
 
 from rgsn import ops
-from rgsn.graph.attributed import AttributedGraph
-from rgsn.graph.blocks import Block
+from rgsn.graph import AttributedGraph, Block, DeviceGraph, Features, views
 from rgsn.graph.schema import Metapath
 from rgsn.paths.condense import Condenser
 from rgsn.paths.walks import carry, name_of, paths_into
 
-ITSELF = "itself"  # the path of no steps
+ITSELF = "own features"  # the path of no steps
 # Of a row's length. With it a path's mean message is mostly learned, so SIM's weights are steady.
 CONSTANT = 0.5
 FEW_FEATURES = 8  # rows of about this many keep some of their length, which says much there
 
 
-class _Fitted(NamedTuple):
+class Fitted(NamedTuple):
+    """What is chosen on the graph of training, and applied unchanged to its newer versions."""
+
     condensers: dict[str, Condenser]
     paths: list[Metapath]
     moments: dict[int, tuple[Tensor, float]]  # each path's mean row, and mean squared distance
 
 
-# Each data set's latest, for the next seed and for newer versions of it.
-_latest: WeakKeyDictionary[AttributedGraph, tuple[object, _Fitted, dict[str, Tensor]]] = (
-    WeakKeyDictionary()
-)
+class PathFeatures(NamedTuple):
+    names: tuple[str, ...]  # `ITSELF` first
+    values: Tensor  # (targets, paths, width)
+    fitted: Fitted
 
 
-def path_features(
-    dataset: AttributedGraph, target: str, length: int, width: int
-) -> dict[str, Tensor]:
-    """A (targets, at most width + 1) matrix for each path's name, all of one width.
-
-    A newer version of a graph gets the paths and scales of the one that was trained on.
-    """
-    return _of(dataset, target, length, width)[1]
+# Each graph's latest, for the next seed and for newer versions of it.
+_latest: WeakKeyDictionary[AttributedGraph, tuple[object, PathFeatures]] = WeakKeyDictionary()
 
 
-def _of(
-    dataset: AttributedGraph, target: str, length: int, width: int
-) -> tuple[_Fitted, dict[str, Tensor]]:
-    if _latest.get(dataset, (None,))[0] != (length, width):
-        _latest.pop(dataset, None)
-        earlier = dataset.earlier
-        fitted = (
-            _of(earlier.dataset, target, length, width)[0]
-            if earlier
-            else _fit(dataset, target, length, width)
-        )
-        _latest[dataset] = (length, width), fitted, _apply(dataset, target, fitted, width)
-    return _latest[dataset][1:]
+def path_view(graph: AttributedGraph, options: views.Options) -> DeviceGraph:
+    """The graph as rgsn-plus sees it: no edges, and the paths' features as the target's own."""
+    found = path_features(graph, options.target, options.path_length, options.path_width)
+    features: dict[str, Features] = {options.target: found.values.flatten(1)}
+    return replace(views.edgeless(graph, options), features=features, paths=found.names)
 
 
-def _common_width(dataset: AttributedGraph, width: int) -> int:
-    return min(width, max((rows.shape[1] for rows in dataset.features.values()), default=0))
+def path_features(graph: AttributedGraph, target: str, length: int, width: int) -> PathFeatures:
+    """The features that paths of up to `length` steps carry, each cut to `width` directions."""
+    key = target, length, width
+    if _latest.get(graph, (None,))[0] != key:
+        _latest.pop(graph, None)
+        earlier = graph.earlier
+        fitted = path_features(earlier.dataset, *key).fitted if earlier else _fit(graph, *key)
+        _latest[graph] = key, _apply(graph, target, fitted, width)
+    return _latest[graph][1]
 
 
-def _fit(dataset: AttributedGraph, target: str, length: int, width: int) -> _Fitted:
-    each = dataset.counts[target] * _common_width(dataset, width)
-    paths = paths_into(dataset.schema, target, dataset.features, length, each)
+def _common_width(graph: AttributedGraph, width: int) -> int:
+    return min(width, max((rows.shape[1] for rows in graph.features.values()), default=0))
+
+
+def _fit(graph: AttributedGraph, target: str, length: int, width: int) -> Fitted:
+    each = graph.counts[target] * _common_width(graph, width)
+    paths = paths_into(graph.schema, target, graph.features, length, each)
     used = {target, *(path[0][0] for path in paths)}
-    return _Fitted(
-        {n: Condenser.fit(rows, width) for n, rows in dataset.features.items() if n in used},
-        paths,
-        {},
-    )
+    condensers = {n: Condenser.fit(rows, width) for n, rows in graph.features.items() if n in used}
+    return Fitted(condensers, paths, {})
 
 
-def _apply(dataset: AttributedGraph, target: str, fitted: _Fitted, width: int) -> dict[str, Tensor]:
-    """Takes the moments too, where there are none yet."""
-    sources = {name: fit(dataset.features[name]) for name, fit in fitted.condensers.items()}
-    edges, count = Block.of(dataset.graph).edges, dataset.counts[target]
-    names = [ITSELF, *(name_of(path, dataset.schema) for path in fitted.paths)]
-    results = torch.zeros(len(names), count, _common_width(dataset, width) + 1)
-    results[:, :, -1] = CONSTANT
+def _apply(graph: AttributedGraph, target: str, fitted: Fitted, width: int) -> PathFeatures:
+    """Centres each path's rows and scales them to about length 1. Takes missing moments too."""
+    sources = {name: fit(graph.features[name]) for name, fit in fitted.condensers.items()}
+    edges = Block.of(graph.graph).edges
+    names = ITSELF, *(name_of(path, graph.schema) for path in fitted.paths)
+    values = torch.zeros(graph.counts[target], len(names), _common_width(graph, width) + 1)
+    values[:, :, -1] = CONSTANT
 
     def keep(index: int, x: Tensor) -> None:
         if index not in fitted.moments:
@@ -86,13 +82,12 @@ def _apply(dataset: AttributedGraph, target: str, fitted: _Fitted, width: int) -
         x = x - mean
         floor = spread * FEW_FEATURES / x.shape[1] + 1e-8 * float(mean.square().sum()) + 1e-30
         scale = (1 + FEW_FEATURES / x.shape[1]) / (x.square().sum(1, keepdim=True) + floor)
-        results[index, :, : x.shape[1]] = x.mul_(scale.sqrt())
+        values[:, index, : x.shape[1]] = x.mul_(scale.sqrt())
 
     if target in sources:
         keep(0, sources[target])
-    for index, x in carry(
-        fitted.paths, sources.__getitem__, lambda x, r: ops.spmm(x, [edges[r]])[0]
-    ):
+    carried = carry(fitted.paths, sources.__getitem__, lambda x, r: ops.spmm(x, [edges[r]])[0])
+    for index, x in carried:
         keep(index + 1, x)
     # The mean of the paths' messages should be as large as one of them.
-    return dict(zip(names, results.mul_(len(names) ** 0.5), strict=True))
+    return PathFeatures(names, values.mul_(len(names) ** 0.5), fitted)

@@ -68,7 +68,7 @@ def _labels_help(dataset: Dataset) -> bool:
     if dataset not in _decided:
         length, width = Tricks.path_length, Tricks.path_width
         known = dataset.task.label_rows(dataset.task.training_labels())
-        features = list(path_features(dataset, dataset.target, length, width).values())
+        features = [path_features(dataset, dataset.target, length, width).values.flatten(1)]
         labels = [label_features(dataset, dataset.target, known, length)]
         _decided[dataset] = _ridge_error(dataset, labels) < _ridge_error(dataset, features)
     return _decided[dataset]

@@ -5,15 +5,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
-import torch
 from torch import Tensor
 
 from rgsn.dataset import Dataset
 from rgsn.errors import SettingError
 from rgsn.graph import Relation
 from rgsn.graph.schema import REVERSE
-from rgsn.infer.occlusion import MOST_NEIGHBOURS, Omission
-from rgsn.paths.features import ITSELF
+from rgsn.infer.occlusion import Omission
 from rgsn.predictor.frames import ids_of
 
 SHOWN = 8  # relations, and neighbours
@@ -21,7 +19,10 @@ SHOWN = 8  # relations, and neighbours
 
 @dataclass(frozen=True)
 class Explanation:
-    """`effect` is how far the label's log-odds fall without a cause: above 0, it spoke for it."""
+    """What drove one prediction. Print it, `draw` it, or read its two frames.
+
+    A cause's `effect` is how far the label's log-odds fall without it: above 0, it spoke for it.
+    """
 
     node: str
     label: str
@@ -31,28 +32,19 @@ class Explanation:
 
     @staticmethod
     def of(
-        dataset: Dataset,
-        node: str,
-        logits: Tensor,
-        omissions: list[Omission],
-        without: Tensor,
-        degrees: dict[Relation, int],
-        label: object = None,
+        dataset: Dataset, node: str, omissions: list[Omission], outputs: Tensor, label: object
     ) -> "Explanation":
-        outputs = torch.cat([logits[None], without]).cpu()
+        """From the node's `outputs`: first as they are, then under each omission."""
         name, odds = dataset.task.evidence(outputs, None if label is None else str(label))
         ids = functools.cache(functools.partial(ids_of, dataset))
         relations, neighbours = [], []
-        for (what, neighbour), rest in zip(omissions, odds[1:], strict=True):
+        for (what, neighbour, count), rest in zip(omissions, odds[1:], strict=True):
             effects = float(odds[0] - rest), float(rest.sigmoid())
-            if isinstance(what, str):
-                relations.append((what, 0, *effects))
-            elif neighbour is None:
-                relations.append((_title(what), degrees[what], *effects))
+            if isinstance(what, str) or neighbour is None:
+                relations.append((_title(what), count, *effects))
             else:
-                neighbours.append(
-                    (_title(what), what[0], ids(what[0])[neighbour].as_py(), *effects)
-                )
+                node_id = ids(what[0])[neighbour].as_py()
+                neighbours.append((_title(what), what[0], node_id, *effects))
         return Explanation(
             f"{dataset.target} {node}",
             name,
@@ -69,14 +61,13 @@ class Explanation:
         counted = self.relations["neighbours"].any()
         tables = self.relations.drop(columns=[] if counted else "neighbours"), self.neighbours
         parts = [self.title, *(_as_text(frame) for frame in tables if not frame.empty)]
-        if (self.relations["neighbours"] > MOST_NEIGHBOURS).any():
-            parts.append(
-                f"A relation with over {MOST_NEIGHBOURS:,} neighbours is tried as a whole."
-            )
+        linked = self.relations["relation"][self.relations["neighbours"] > 0]
+        if whole := [name for name in linked if name not in set(self.neighbours["relation"])]:
+            parts.append(f"Too many neighbours to try one by one: {', '.join(whole)}.")
         return "\n\n".join(parts)
 
     def draw(self, path: Path | str) -> None:
-        """As PNG or PDF."""
+        """Draws the strongest causes into `path`, which ends in .png or .pdf."""
         from rgsn.report import explanation  # brings in matplotlib
 
         if Path(path).suffix.lower() not in (".png", ".pdf"):
@@ -91,11 +82,11 @@ class Explanation:
         )
 
 
-def _title(relation: Relation) -> str:
-    """As the user wrote it, whichever way the message runs."""
+def _title(relation: Relation | str) -> str:
+    """A relation as the user wrote it, whichever way the message runs."""
+    if isinstance(relation, str):
+        return relation
     source, name, target = relation
-    if name == ITSELF:
-        return "own features"
     if "/" in name:
         return name
     if name.startswith(REVERSE):
@@ -114,5 +105,5 @@ def _as_text(frame: pd.DataFrame) -> str:
 
 
 def _strongest(frame: pd.DataFrame) -> pd.DataFrame:
-    """For or against, in the frame's order."""
+    """The rows with the largest effects, for or against, in the frame's order."""
     return frame.loc[frame["effect"].astype(float).abs().nlargest(SHOWN).index.sort_values()]

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 import torch
 from torch import Tensor
 
+from rgsn.data.names import lookalikes, positions
 from rgsn.dataset import Dataset
 from rgsn.errors import DataError
 from rgsn.settings import check_range
@@ -17,32 +17,35 @@ from rgsn.tasks import Task
 
 
 def ids_of(dataset: Dataset, node_type: str) -> pa.Array:
-    """Text from tables; otherwise the nodes' numbers."""
+    """The user's ids of that type's nodes: text from tables, `dgl.NID`, or the nodes' numbers."""
     if node_type in dataset.ids:
         return dataset.ids[node_type].text()
     return pa.array(np.arange(dataset.counts[node_type]))
 
 
 def as_ids(text: list[str], dataset: Dataset) -> pa.Array:
-    """Target nodes' ids, as numbers again where they were that."""
-    ids = pa.array(text, pa.large_string())
-    numbered = dataset.target not in dataset.ids and all(map(str.isdecimal, text))
+    """Target nodes' ids, as integers again where they were that."""
+    ids, own = pa.array(text, pa.large_string()), dataset.ids.get(dataset.target)
+    numbered = (own is None or own.characters is None) and all(map(str.isdecimal, text))
     return ids.cast(pa.int64()) if numbered else ids
 
 
 def listed(ids: Any) -> list[str]:
-    """As text. One id stands for a list of one."""
+    """One id, or any collection of them, as a list of text."""
     ids = ids.tolist() if hasattr(ids, "tolist") else ids
     several = isinstance(ids, Iterable) and not isinstance(ids, str)
     return [str(one).strip() for one in (ids if several else [ids])]
 
 
 def numbers_of(dataset: Dataset, node_type: str, ids: object) -> Tensor:
-    wanted = pa.array(listed(ids), pa.large_string())
-    found = pc.index_in(wanted, ids_of(dataset, node_type).cast(wanted.type))
-    if found.null_count:
-        raise DataError(f"No {node_type} has the id {wanted.filter(found.is_null())[0].as_py()!r}.")
-    return torch.tensor(found.to_numpy()).long()
+    """The node numbers of the user's `ids`, which must all be known."""
+    wanted, known = listed(ids), ids_of(dataset, node_type)
+    found = positions(wanted, known)
+    if (found < 0).any():
+        missing = wanted[found.argmin()]
+        near = "".join(f" Did you mean {i!r}?" for i in lookalikes([missing], known).values())
+        raise DataError(f"No {node_type} has the id {missing!r}.{near}")
+    return torch.tensor(found)
 
 
 def predictions(task: Task, ids: pa.Array, outputs: Tensor, top: int | None) -> pd.DataFrame:

@@ -12,7 +12,9 @@ import torch
 from rgsn.dataset import Dataset, save_dataset
 from rgsn.errors import SettingError
 from rgsn.graph import Schema, store
-from rgsn.nn import Layout, Network, RelationWeights, plugins
+from rgsn.models import Layout, Network, RelationWeights
+from rgsn.nn import plugins
+from rgsn.runs.migrations import upgraded
 from rgsn.runs.provenance import plugin_digests
 from rgsn.settings import PLUGGABLE, ModelSettings, Settings, config_of
 
@@ -33,7 +35,7 @@ class Trained(NamedTuple):
 def save_checkpoint(
     path: Path, network: Network, weights: RelationWeights, dataset: Dataset, settings: Settings
 ) -> None:
-    """The graph goes beside it, so that the folder is all that predicting needs."""
+    """Writes the network, and its graph beside it, so that the folder is all that is needed."""
     graph = path.with_name(f"graph-{dataset.fingerprint[:16]}.pt")
     _share_or_save(graph, dataset)
     values = {"layout": asdict(network.layout), "state": network.state_dict(), "weights": weights}
@@ -57,15 +59,20 @@ def _share_or_save(graph: Path, dataset: Dataset) -> None:
 def load_checkpoint(
     path: Path | str, device: torch.device | str = "cpu", **aggregators: str | None
 ) -> Checkpoint:
-    """The network comes in evaluation mode. Name any plug-in again, as `within` or `across`."""
+    """Opens a checkpoint's network, in evaluation mode, and its relation weights.
+
+    Args:
+        path: of a run's `checkpoint.pt`.
+        device: where the network goes.
+        aggregators: where the run's plug-ins are, as `within=` or `across=`.
+    """
     return load_trained(Path(path), device, **aggregators).checkpoint
 
 
 def load_trained(path: Path, device: torch.device | str, **aggregators: str | None) -> Trained:
+    """As `load_checkpoint`, with the settings and the path of the graph."""
     with store.opening(path, FORMAT, "a checkpoint") as stored:
-        if stored["format"] == 2:
-            stored["layout"]["outputs"] = stored["layout"].pop("classes")
-            del stored["layout"]["multi_label"]
+        stored = upgraded(stored)
         settings = _settings_of(stored["settings"])
         settings.model = _with_plugins(settings.model, stored["plugins"], aggregators)
         layout = Layout(**stored["layout"] | {"schema": Schema(**stored["layout"]["schema"])})
@@ -76,6 +83,7 @@ def load_trained(path: Path, device: torch.device | str, **aggregators: str | No
 
 
 def network_with(state: dict[str, Any], layout: Layout, settings: Settings) -> Network:
+    """A network that holds the tensors of `state`, uncopied."""
     with torch.device("meta"):
         network = Network(layout, settings.model, settings.tricks)
     network.load_state_dict(state, assign=True)

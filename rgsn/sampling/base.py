@@ -6,7 +6,6 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from rgsn import ops
 from rgsn.graph import Batch
 
 
@@ -45,11 +44,3 @@ def shuffled(
     """Each of `seeds` once. The last batch may be short."""
     order = torch.randperm(len(seeds), generator=generator)
     return requests_for(seeds.cpu()[order].int().to(device).split(batch_size), generator)
-
-
-def renumber(
-    ids: list[Tensor], bound: int, room: int | None = None
-) -> tuple[Tensor, tuple[Tensor, ...], Tensor]:
-    """`ops.unique` for several lists of one type's ids together."""
-    found, places, count = ops.unique(torch.cat(ids), bound, room)
-    return found, places.split([len(part) for part in ids]), count

@@ -7,8 +7,9 @@ from torch import Tensor
 
 from rgsn.graph import Batch, Block, DeviceGraph, Relation, metapaths
 from rgsn.graph.device import CPU
+from rgsn.graph.renumber import renumber
 from rgsn.ops import Adjacency, Instances
-from rgsn.sampling.base import Request, Sampler, renumber, shuffled
+from rgsn.sampling.base import Request, Sampler, shuffled
 from rgsn.settings import ALL_NEIGHBOURS
 
 
@@ -48,15 +49,14 @@ class InstanceSampler(Sampler):
         nodes, blocks, device = {self.target: request.seeds.cpu()}, list[Block](), self.graph.device
         for hop in range(len(self.fanouts)):
             edges, instances = self._draw(hop, nodes, int(request.key))
-            own, reached = {}, {}
-            for name in self.graph.schema.inputs_of(nodes):
-                columns = self._columns_of(name, instances)
-                ids = columns + ([nodes[name]] if name in nodes else [])
-                reached[name], rows, _ = renumber(ids, self.graph.whole.sizes[name])
-                for column, renumbered in zip(columns, rows, strict=False):
-                    column.copy_(renumbered)
-                if name in nodes:
-                    own[name] = Adjacency.of_grid(rows[-1][:, None])
+            columns = {
+                (name, relation, at): rows[:, at]
+                for relation, rows in instances.items()
+                for at, name in enumerate([*(s[0] for s in self.paths[relation]), relation[2]])
+            }
+            reached, places, own, _ = renumber(columns, nodes, self.graph.whole.sizes)
+            for key, column in columns.items():
+                column.copy_(places[key])
             sizes = {name: len(ids) for name, ids in nodes.items()}
             blocks.insert(0, Block(sizes, edges, own, instances=instances).to(device))
             nodes = reached
@@ -78,11 +78,3 @@ class InstanceSampler(Sampler):
                 drawn = instances.draw_into(targets, most, self.pairs[relation], own_key)
             edges[relation], paths[relation] = drawn
         return edges, paths
-
-    def _columns_of(self, node_type: str, instances: dict[Relation, Tensor]) -> list[Tensor]:
-        """Views of the positions in `instances` that hold nodes of this type."""
-        columns = []
-        for relation, rows in instances.items():
-            types = [*(step[0] for step in self.paths[relation]), relation[2]]
-            columns += [rows[:, at] for at, name in enumerate(types) if name == node_type]
-        return columns

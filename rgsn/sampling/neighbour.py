@@ -10,15 +10,16 @@ from torch import Tensor
 
 from rgsn import ops
 from rgsn.graph import Batch, Block, DeviceGraph, Relation
+from rgsn.graph.renumber import to_block
 from rgsn.ops import Adjacency
-from rgsn.sampling.base import PaddedSample, Request, Sampler, renumber, shuffled
+from rgsn.sampling.base import PaddedSample, Request, Sampler, shuffled
 from rgsn.settings import ALL_NEIGHBOURS
 
 PaddedSizes = list[dict[str, int]]  # for each hop, the rows kept for each node type
 
 TRIAL_BATCHES = 16
 HEADROOM = 1.05
-ROOM_MULTIPLE = 64
+SIZE_MULTIPLE = 64
 
 
 class NeighbourSampler(Sampler):
@@ -71,35 +72,24 @@ class NeighbourSampler(Sampler):
             outermost = {name: len(ids) for name, ids in batch.nodes.items() if ids is not None}
             sizes.append([*(block.sizes for block in reversed(batch.blocks[:-1])), outermost])
         return [
-            {name: _room([size[name] for size in hop]) for name in hop[0]}
+            {name: _padded_size([size[name] for size in hop]) for name in hop[0]}
             for hop in zip(*sizes, strict=True)
         ]
 
-    def sample_into(self, rooms: PaddedSizes | None, request: Request) -> tuple[Batch, Tensor]:
-        """The batch, padded to `rooms` if they are given, and whether it fitted."""
-        nodes, padded = {self.target: request.seeds}, rooms is not None
+    def sample_into(
+        self, padded_sizes: PaddedSizes | None, request: Request
+    ) -> tuple[Batch, Tensor]:
+        """The batch, padded to `padded_sizes` if they are given, and whether it fitted."""
+        nodes, padded = {self.target: request.seeds}, padded_sizes is not None
         blocks: list[Block] = []
         fits = request.key.new_ones((), dtype=torch.bool)
         for hop in range(len(self.fanouts)):
             edges = self._draw(hop, nodes, request.key, padded)
-            sizes = {name: len(ids) for name, ids in nodes.items()}
-            real = {name: (ids >= 0).sum() for name, ids in nodes.items()} if padded else None
-            own, reached = {}, {}
-            for name in self.graph.schema.inputs_of(nodes):
-                outgoing = [relation for relation in edges if relation[0] == name]
-                ids = [edges[relation].sources for relation in outgoing]
-                ids += [nodes[name]] if name in nodes else []
-                room = None if rooms is None else rooms[hop][name]
-                reached[name], rows, count = renumber(ids, self.graph.whole.sizes[name], room)
-                for index, relation in enumerate(outgoing):
-                    starts, ends = edges[relation][:2]  # torch 2.11 cannot compile _replace
-                    edges[relation] = Adjacency(starts, ends, rows[index])
-                if name in nodes:
-                    own[name] = Adjacency.of_grid(rows[-1][:, None])
-                if room is not None:
-                    fits = fits & (count <= room)
-            blocks.insert(0, Block(sizes, edges, own, real))
-            nodes = reached
+            sizes = None if padded_sizes is None else padded_sizes[hop]
+            block, nodes, fitted = to_block(edges, nodes, self.graph.whole.sizes, sizes)
+            blocks.insert(0, block)
+            for flag in fitted:
+                fits = fits & flag
         return Batch(self.graph.features, dict(nodes), blocks, request.seeds), fits
 
     def _draw(
@@ -134,7 +124,7 @@ def _take_some(
     ]
 
 
-def _room(sizes: list[int]) -> int:
+def _padded_size(sizes: list[int]) -> int:
     """The largest size seen and half their range again, for the tail that a few trials miss."""
     needed = max(max(sizes) * HEADROOM, max(sizes) + (max(sizes) - min(sizes)) / 2, 1)
-    return math.ceil(needed / ROOM_MULTIPLE) * ROOM_MULTIPLE
+    return math.ceil(needed / SIZE_MULTIPLE) * SIZE_MULTIPLE

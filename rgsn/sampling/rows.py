@@ -1,14 +1,15 @@
-"""Batches for a graph in which each target reads only its own row of every type."""
+"""Batches for a model without edges: each target reads only its own row."""
 
 import torch
 from torch import Tensor
 
-from rgsn.graph import Batch, Block, DeviceGraph
-from rgsn.ops import Adjacency
+from rgsn.graph import Batch, DeviceGraph
 from rgsn.sampling.base import PaddedSample, Request, Sampler, shuffled
 
 
 class RowBatches(Sampler):
+    """Shuffled batches of `seeds`."""
+
     def __init__(self, graph: DeviceGraph, target: str, seeds: Tensor, batch_size: int) -> None:
         self.graph, self.target, self.seeds, self.batch_size = graph, target, seeds, batch_size
 
@@ -16,11 +17,7 @@ class RowBatches(Sampler):
         return shuffled(self.seeds, self.batch_size, generator, self.graph.device)
 
     def sample(self, request: Request) -> Batch:
-        seeds, schema = request.seeds, self.graph.schema
-        rows, real = torch.arange(len(seeds), device=seeds.device), seeds >= 0
-        edges = dict.fromkeys(schema.relations, Adjacency(rows, rows + real, rows.int()))
-        block = Block({self.target: len(seeds)}, edges, None, {self.target: real.sum()})
-        return Batch(self.graph.features, dict.fromkeys(schema.node_types, seeds), [block], seeds)
+        return self.graph.rows_batch(self.target, 1, request.seeds)
 
     def padded(self) -> PaddedSample:
         return lambda request: (self.sample(request), request.key.new_ones((), dtype=torch.bool))

@@ -3,5 +3,6 @@
 from rgsn.tasks.base import SPLITS, Task
 from rgsn.tasks.classification import Classification
 from rgsn.tasks.multilabel import MultiLabel
+from rgsn.tasks.regression import Regression
 
-__all__ = ["SPLITS", "Classification", "MultiLabel", "Task"]
+__all__ = ["SPLITS", "Classification", "MultiLabel", "Regression", "Task"]

@@ -1,7 +1,7 @@
 """What training, evaluation and prediction ask of a task."""
 
 from abc import ABC, abstractmethod
-from dataclasses import MISSING, dataclass, fields, replace
+from dataclasses import MISSING, dataclass, field, fields, replace
 from typing import Any, ClassVar, Self
 
 import torch
@@ -11,6 +11,7 @@ from torch import Tensor
 from rgsn.errors import DataError, SettingError
 from rgsn.graph import check_ids
 from rgsn.metric import Metric
+from rgsn.settings import check_choice
 
 SPLITS = ("train", "valid", "test")
 _TASKS: dict[str, type["Task"]] = {}
@@ -28,11 +29,13 @@ class Task(ABC):
         labels: one entry for each of those nodes; `unknown` where it has no label.
         splits: int64 node numbers for "train", "valid" and "test". Empty on a graph that is only
             predicted on.
+        main_metric: the name of a publisher's own metric, which then comes first.
     """
 
     target: str
     labels: Tensor
     splits: dict[str, Tensor]
+    main_metric: str | None = field(default=None, kw_only=True)
 
     name: ClassVar[str]  # in records and saved graphs
     unknown: ClassVar[float] = -1  # stands in `labels` for a label that is not known
@@ -70,12 +73,16 @@ class Task(ABC):
     def predictions(self, outputs: Tensor, top: int | None) -> tuple[Tensor, dict[str, NDArray]]:
         """The table that `predict` writes: the example of each of its rows, and its columns."""
 
-    def evidence(self, outputs: Tensor, label: str | None) -> tuple[str, Tensor]:
-        """For `explain`: the name of what is explained, and its strength in each row of `outputs`.
+    def truth(self, labels: Tensor) -> dict[str, NDArray]:
+        """The columns in which `predict` shows these true labels."""
+        return {}
+
+    def evidence(self, outputs: Tensor, label: str | None) -> tuple[str | None, Tensor]:
+        """For `explain`: a class and its log-odds in each row of `outputs`, or None and a value.
 
         The first row is the prediction itself, and the others lack one cause each.
         """
-        return "output", outputs[:, 0]
+        return None, outputs[:, 0]
 
     def label_rows(self, labels: Tensor) -> Tensor:
         """For label propagation: each label as a float16 row of shares, or of -1 if unknown."""
@@ -84,6 +91,12 @@ class Task(ABC):
     def pseudo_labels(self, outputs: Tensor, share: float) -> Tensor:
         """For self-training: `label_rows` of the training labels and the surest predictions."""
         raise SettingError(f"A {self.name} task cannot use tricks.stages.")
+
+    def metric(self, name: str | None = None) -> Metric:
+        """The one of `metrics` that has this name; by default the first."""
+        named = {metric.name: metric for metric in self.metrics}
+        check_choice("train.select_by", name or self.metrics[0].name, named)
+        return named[name or self.metrics[0].name]
 
     def is_labelled(self, labels: Tensor) -> Tensor:
         """Which rows of `labels` hold a known label."""
@@ -128,6 +141,9 @@ class Task(ABC):
             raise DataError(
                 f"{self.target} {int(uses.argmax())} is listed in the splits more than once."
             )
+
+    def _main_first(self, metrics: list[Metric]) -> list[Metric]:
+        return sorted(metrics, key=lambda metric: metric.name != self.main_metric)
 
     def to_plain(self) -> dict[str, Any]:
         """The task's name and fields, less the optional ones that are empty."""

@@ -23,7 +23,7 @@ class Classification(ClassTask):
 
     @property
     def metrics(self) -> list[Metric]:
-        return [ACCURACY, MACRO_F1, *[ROC_AUC] * (self.classes == 2), LOSS]
+        return self._main_first([ACCURACY, MACRO_F1, *[ROC_AUC] * (self.classes == 2), LOSS])
 
     def loss(self, outputs: Tensor, labels: Tensor) -> Tensor:
         known = self.is_labelled(labels)

@@ -23,7 +23,7 @@ class MultiLabel(ClassTask):
 
     @property
     def metrics(self) -> list[Metric]:
-        return [ACCURACY, MACRO_F1, Metric("micro_f1"), ROC_AUC, LOSS]
+        return self._main_first([ACCURACY, MACRO_F1, Metric("micro_f1"), ROC_AUC, LOSS])
 
     def loss(self, outputs: Tensor, labels: Tensor) -> Tensor:
         known = labels != self.unknown

@@ -15,6 +15,8 @@ PARTS = ("exp_avg", "exp_avg_sq", "step")
 
 
 class Adam:
+    """Adam or AdamW with an optional one-cycle schedule. Only `decayed` gets weight decay."""
+
     def __init__(
         self,
         decayed: list[Tensor],

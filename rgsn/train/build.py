@@ -1,7 +1,6 @@
 """From settings to the objects that train."""
 
 import math
-import os
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
@@ -12,49 +11,45 @@ from torch import Tensor
 
 from rgsn import sampling
 from rgsn.dataset import Dataset
+from rgsn.device import choose_device as choose_device  # TEMPORARY
 from rgsn.errors import SettingError
 from rgsn.graph import DeviceGraph, views
 from rgsn.graph.features import dense
-from rgsn.nn import Layout, Network
-from rgsn.nn.families import family_of
-from rgsn.settings import Settings, check_choice, under_torchrun
+from rgsn.models import Layout, Network
+from rgsn.models.families import family_of
+from rgsn.paths.inputs import PathInputs
+from rgsn.settings import Settings
 from rgsn.train.distributed.group import process_group
 from rgsn.train.gpu import host
 from rgsn.train.metapath2vec import metapath2vec
 from rgsn.train.optimizer import Optimizer
 from rgsn.train.resume import TRAINING, Saver
-from rgsn.train.side import attach_side, side_width
 from rgsn.train.step import Step
 
 # Each data set's latest view, for the next seed.
 _views: WeakKeyDictionary[Dataset, tuple[object, DeviceGraph]] = WeakKeyDictionary()
 
 
-def choose_device(name: str) -> torch.device:
-    if name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "cpu"
-    if name.startswith("cuda") and not torch.cuda.is_available():
-        raise SettingError(f"device={name}, but torch {torch.__version__} sees no GPU.")
-    if name == "cuda" and under_torchrun():
-        name = f"cuda:{os.environ['LOCAL_RANK']}"
-    cards = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
-    check_choice("device", name, ["auto", "cpu", "cuda", *cards])
-    return torch.device(name)
-
-
 def build_graph(
     dataset: Dataset, settings: Settings | None = None, device: torch.device | str = "cpu"
 ) -> DeviceGraph:
-    """The graph as the model of `settings` sees it."""
+    """The graph as a model sees it, which `rgsn.infer.infer` takes.
+
+    Args:
+        dataset: the data set.
+        settings: those of the model; by default R-GSN's.
+        device: where its tensors go.
+    """
     settings = settings or Settings()
-    model, view = settings.model, family_of(settings.model).view
+    model, tricks, view = settings.model, settings.tricks, family_of(settings.model).view
     options = views.Options(
-        dataset.target, tuple(model.metapaths), model.hops, settings.sampler.name == "full"
+        dataset.target,
+        tuple(model.metapaths),
+        model.hops,
+        settings.sampler.name == "full",
+        tricks.path_length if tricks.paths else 0,
+        tricks.path_width,
     )
-    if view is views.fused:
-        tricks = settings.tricks
-        length = tricks.path_length if tricks.paths else 0
-        options = options._replace(path_length=length, path_width=tricks.path_width)
     if _views.get(dataset, (None,))[0] != (view, options):
         _views.pop(dataset, None)
         _views[dataset] = (view, options), view(dataset, options)
@@ -67,14 +62,20 @@ def build_graph(
 
 
 def layout_of(dataset: Dataset, graph: DeviceGraph, settings: Settings) -> Layout:
-    """Features are used as they are if all are dense and have the input's width; else projected."""
+    """The shapes of a network for this data set and its view `graph`.
+
+    Features are used as they are if all are dense and have the input's width; else projected.
+    """
     features, counts = graph.features, graph.whole.sizes
     widths = {name: features[name].shape[1] for name in sorted(features)}
-    width = settings.model.input_width or widths.get(dataset.target, settings.model.width)
+    given = None if graph.paths else settings.model.input_width  # that layer projects each path
+    width = given or widths.get(dataset.target, settings.model.width)
     ready = all(isinstance(rows, Tensor) and rows.shape[1] == width for rows in features.values())
     walks = settings.metapath2vec
     if walks.enabled and len(counts) > 1:
         raise SettingError("metapath2vec.enabled needs a model that reads the target type alone.")
+    tricks = replace(settings.tricks, paths=settings.tricks.paths and not graph.paths)
+    label_width = dataset.task.label_rows(dataset.labels[:0]).shape[1] if tricks.labels else 0
     return Layout(
         graph.schema,
         {name: count for name, count in counts.items() if name not in features},
@@ -83,15 +84,19 @@ def layout_of(dataset: Dataset, graph: DeviceGraph, settings: Settings) -> Layou
         dataset.target,
         dataset.task.outputs,
         (counts[dataset.target], walks.width) if walks.enabled else None,
-        side_width(dataset, settings.model, settings.tricks),
-        counts[dataset.target] if settings.tricks.labels else None,
+        PathInputs.width(dataset, dataset.target, tricks, label_width),
+        (counts[dataset.target], label_width) if tricks.labels else None,
+        graph.paths,
     )
 
 
 def build_network(
     dataset: Dataset, graph: DeviceGraph, settings: Settings, saver: Saver | None = None
 ) -> Network:
-    """Also prepares what is learned or filled in before training, unless that has begun."""
+    """A new network, with FT's tables, MetaPath2vec's embeddings and its propagated inputs.
+
+    The first two are skipped if `saver` holds weights that will replace them.
+    """
     saver, home = saver or Saver(), graph.host or graph
     layout = layout_of(dataset, home, settings)
     with home.device:
@@ -101,9 +106,9 @@ def build_network(
             network.inputs.fill_tables(home)
         if network.appended is not None:
             network.appended.copy_(metapath2vec(dataset, settings.metapath2vec, home.device, saver))
-    if network.side is not None and network.side.known is not None:
-        network.side.known.copy_(dataset.task.label_rows(dataset.task.training_labels()))
-    attach_side(network, dataset)
+    if network.path_inputs is not None and network.path_inputs.known is not None:
+        network.path_inputs.known.copy_(dataset.task.label_rows(dataset.task.training_labels()))
+    network.propagate_inputs(dataset)
     if graph.host:
         host.move_all_but_tables(network, graph.device)
     return network
@@ -112,7 +117,7 @@ def build_network(
 def build_sampler(
     dataset: Dataset, graph: DeviceGraph, settings: Settings, seeds: Tensor | None = None
 ) -> sampling.Sampler:
-    """By default the seeds are the training split."""
+    """The sampler that `settings` names, for `seeds` or by default the training split."""
     options, depth, target = settings.sampler, settings.model.depth, dataset.target
     train = dataset.splits["train"] if seeds is None else seeds
     fanouts, size = options.fanouts_for(depth), options.batch_size
@@ -142,12 +147,12 @@ def build_step(
     graph: DeviceGraph,
     settings: Settings,
     network: Network | None = None,
-    taught: Tensor | None = None,
+    pseudo_labels: Tensor | None = None,
 ) -> tuple[Step, sampling.Sampler]:
-    """By default for a new network, on the training labels."""
+    """The training step and its sampler; by default for a new network, on the training labels."""
     network = build_network(dataset, graph, settings) if network is None else network
-    labels = dataset.task.training_labels() if taught is None else taught
-    seeds = None if taught is None else (taught >= 0).any(1).nonzero()[:, 0]
+    labels = dataset.task.training_labels() if pseudo_labels is None else pseudo_labels
+    seeds = None if pseudo_labels is None else (pseudo_labels >= 0).any(1).nonzero()[:, 0]
     sampler = build_sampler(dataset, graph, settings, seeds)
     batches, group = len(sampler.epoch(torch.Generator())), process_group()
     if batches < group.size and group.is_main:

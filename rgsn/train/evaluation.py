@@ -6,7 +6,7 @@ from torch import Tensor
 from rgsn.dataset import Dataset
 from rgsn.graph import DeviceGraph
 from rgsn.infer import Inference, infer, infer_batched, infer_sampled
-from rgsn.nn import Network, RelationWeights
+from rgsn.models import Network, RelationWeights
 from rgsn.sampling import Sampler
 from rgsn.settings import Settings
 from rgsn.train.svm import svm_scores
@@ -15,6 +15,8 @@ MOST_SAMPLED = 4096  # validation nodes that choose the epoch, where each batch 
 
 
 class Evaluator:
+    """Scores a network by its task's metrics. `sampler` serves the sampled protocol."""
+
     def __init__(
         self, dataset: Dataset, graph: DeviceGraph, sampler: Sampler, settings: Settings
     ) -> None:
@@ -24,6 +26,7 @@ class Evaluator:
         self.weights: RelationWeights = []  # over the whole graph, at the latest validation
 
     def validate(self, network: Network) -> dict[str, float]:
+        """The validation scores after an epoch."""
         valid = self.valid
         if self.options.protocol == "batched":
             return self.task.score_split(
@@ -36,7 +39,7 @@ class Evaluator:
         return self.task.score_split("valid", logits, valid)
 
     def conclude(self, network: Network) -> tuple[dict[str, float], RelationWeights]:
-        """The one place that reads test labels."""
+        """The final scores and the relation weights. This alone reads test labels."""
         inference = self._infer(network, torch.cat([self.valid, self.test]), self.options.repeats)
         batched = self.options.protocol == "batched"
         logits = self._batched_logits(network) if batched else inference.logits
@@ -49,6 +52,7 @@ class Evaluator:
         return metrics, inference.weights
 
     def all_logits(self, network: Network) -> Tensor:
+        """The outputs of every target node."""
         return self._infer(network, torch.arange(len(self.task.labels)), 1).logits
 
     def _infer(self, network: Network, nodes: Tensor, repeats: int) -> Inference:
@@ -66,8 +70,10 @@ class Evaluator:
 def named_weights(network: Network, weights: RelationWeights) -> dict[str, float]:
     """SIM's β, as `sim/layer1/author.writes.paper` and so on."""
     return {
-        f"sim/layer{number}/{'.'.join(relation)}": weight
-        for number, layer in enumerate(weights, start=1)
-        for name, values in layer.items()
-        for relation, weight in zip(network.layout.schema.into(name), values.tolist(), strict=True)
+        f"sim/layer{index + 1}/{relation}": weight
+        for index, by_type in enumerate(weights)
+        for name, values in by_type.items()
+        for relation, weight in zip(
+            network.layers[index].weight_names(name), values.tolist(), strict=True
+        )
     }

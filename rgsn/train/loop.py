@@ -12,9 +12,10 @@ from tqdm.auto import tqdm
 
 from rgsn import ops
 from rgsn.dataset import Dataset
+from rgsn.device import choose_device
 from rgsn.errors import DivergenceError
 from rgsn.graph import DeviceGraph
-from rgsn.nn import Network, RelationWeights
+from rgsn.models import Network, RelationWeights
 from rgsn.sampling import Request
 from rgsn.settings import Settings
 from rgsn.train.build import (
@@ -23,7 +24,6 @@ from rgsn.train.build import (
     build_sampler,
     build_step,
     check_compatible,
-    choose_device,
 )
 from rgsn.train.distributed.group import process_group
 from rgsn.train.distributed.parallel import ParallelStep
@@ -32,7 +32,6 @@ from rgsn.train.gpu.capture import make_runner
 from rgsn.train.gpu.host import copy_to_host, on_host, stays_on_host
 from rgsn.train.randomness import fixed_order, seeded
 from rgsn.train.resume import TRAINING, Saver, State
-from rgsn.train.side import attach_side
 from rgsn.train.stopping import EarlyStopping
 
 Epoch = dict[str, float]
@@ -58,7 +57,7 @@ class Progress:
     # Of self-training.
     stage: int = 0
     stage_start: int = 0  # the epochs before it
-    taught: Tensor | None = None
+    pseudo_labels: Tensor | None = None
     # Of the epoch in hand.
     batches: int = 0
     loss: Tensor | float = 0.0
@@ -77,9 +76,15 @@ def fit(
     on_epoch: Callable[[Epoch], None] = lambda epoch: None,
     saver: Saver | None = None,
 ) -> Fit:
-    """Trains one network, and leaves torch's random state and settings alone.
+    """Trains one network, and returns it as it was at its best validation epoch.
 
-    It writes nothing, unless given a `saver`. Under torchrun every process must call it.
+    torch's random state and settings are left alone. Under torchrun every process must call it.
+
+    Args:
+        dataset: the graph and its task.
+        settings: the model and how it is trained; by default R-GSN.
+        on_epoch: is given each epoch's loss, validation scores and times.
+        saver: keeps the state so that training can resume. Without one nothing is written.
     """
     settings = settings or Settings()
     device = choose_device(settings.device)
@@ -92,11 +97,14 @@ def fit(
 
 
 class Training:
+    """One network's training: epochs, validation, early stopping and stages of self-training."""
+
     def __init__(
         self, dataset: Dataset, graph: DeviceGraph, settings: Settings, saver: Saver
     ) -> None:
         self.dataset, self.graph, self.settings = dataset, graph, settings
         self.train, self.saver, self.group = settings.train, saver, process_group()
+        self.metric = dataset.task.metric(self.train.select_by)  # chooses the best epoch
         self.network = build_network(dataset, graph, settings, saver)
         # A generator of its own: models with the same seed see the same batches.
         self.progress = Progress(torch.Generator().manual_seed(settings.seed).get_state())
@@ -110,7 +118,7 @@ class Training:
             self._restore(saver.take())
 
     def finish(self, on_epoch: Callable[[Epoch], None]) -> Fit:
-        """`on_epoch` hears of every epoch, those before a resumption included."""
+        """Trains to the end. `on_epoch` hears of every epoch, also of those before a resumption."""
         progress, tricks = self.progress, self.settings.tricks
         for epoch, extras in zip(progress.history, progress.extras, strict=True):
             on_epoch(epoch | extras)
@@ -118,13 +126,13 @@ class Training:
             self._run_stage(on_epoch)
             self.network.load_state_dict(progress.best_state)
             if progress.best_epoch <= progress.stage_start:  # the stage gained nothing
-                attach_side(self.network, self.dataset)
+                self.network.propagate_inputs(self.dataset)
                 break
             if progress.stage == tricks.stages:
                 break
             logits = self.evaluator.all_logits(on_host(self.network))
-            taught = self.dataset.task.pseudo_labels(logits, tricks.stage_share)
-            progress.taught = self.group.broadcast(taught)
+            pseudo_labels = self.dataset.task.pseudo_labels(logits, tricks.stage_share)
+            progress.pseudo_labels = self.group.broadcast(pseudo_labels)
             progress.stage, progress.stage_start = progress.stage + 1, len(progress.history)
             self._begin_stage()
         network = on_host(self.network).eval()
@@ -132,13 +140,13 @@ class Training:
         return Fit(network, weights, metrics, progress.best_epoch, progress.history)
 
     def _begin_stage(self) -> None:
-        """A later one goes on from the best weights so far, and learns pseudo-labels too."""
-        taught, side = self.progress.taught, self.network.side
-        if taught is not None and side is not None and side.known is not None:
-            side.known.copy_(taught)
-            attach_side(self.network, self.dataset)
+        """Makes the stage's step. A later one goes on from the best weights, with pseudo-labels."""
+        pseudo_labels, extra = self.progress.pseudo_labels, self.network.path_inputs
+        if pseudo_labels is not None and extra is not None and extra.known is not None:
+            extra.known.copy_(pseudo_labels)
+            self.network.propagate_inputs(self.dataset)
         step, self.sampler = build_step(
-            self.dataset, self.graph, self.settings, self.network, taught
+            self.dataset, self.graph, self.settings, self.network, pseudo_labels
         )
         self.optimizer = step.optimizer
         self.training_nodes = int(self.dataset.task.is_labelled(step.labels).sum())
@@ -149,9 +157,7 @@ class Training:
             alone = make_runner(step, self.sampler, self.train)
             self.run_step = lambda requests: alone(*requests)
         patience = self.train.patience if self.train.early_stopping else None
-        self.stopping = EarlyStopping(
-            patience, self.train.select_by == "loss", self.train.patience_steps
-        )
+        self.stopping = EarlyStopping(patience, self.train.patience_steps)
 
     def _run_stage(self, on_epoch: Callable[[Epoch], None]) -> None:
         progress, history = self.progress, self.progress.history
@@ -161,9 +167,9 @@ class Training:
                 self._run_epoch()
                 on_epoch(history[-1] | progress.extras[-1])
                 self.saver.offer(TRAINING, self._state)
-                if "valid_accuracy" in history[-1]:
-                    loss, valid = history[-1]["train_loss"], history[-1]["valid_accuracy"]
-                    bar.set_postfix(loss=f"{loss:.3f}", valid=f"{valid:.2%}", refresh=False)
+                if (valid := history[-1].get(f"valid_{self.metric.name}")) is not None:
+                    loss = f"{history[-1]['train_loss']:.3f}"
+                    bar.set_postfix(loss=loss, valid=self.metric.show(valid), refresh=False)
                 bar.update()
 
     def _run_epoch(self) -> None:
@@ -183,7 +189,8 @@ class Training:
                 "Lower optimizer.lr, or scale the features."
             )
         if "valid_loss" in epoch:
-            self.stopping.is_best(epoch["valid_accuracy"], epoch["valid_loss"], progress.steps)
+            merit = self.metric.merit(epoch[f"valid_{self.metric.name}"])
+            self.stopping.note(merit, epoch["valid_loss"], progress.steps)
         if self.stopping.best > progress.best_merit:
             progress.best_state = copy_to_host(self.network.state_dict())
             progress.best_epoch, progress.best_merit = number, self.stopping.best
@@ -192,7 +199,7 @@ class Training:
         progress.extras.append(extras)
 
     def _train_epoch(self) -> tuple[float, float]:
-        """Runs what is left of it. Returns the mean loss of its batches, and its seconds."""
+        """Runs the rest of the epoch. Returns the mean loss of its batches, and its seconds."""
         progress, started = self.progress, time.perf_counter() - self.progress.seconds
         shuffler = torch.Generator().set_state(progress.shuffler)
         requests = self.sampler.epoch(shuffler)

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from rgsn.graph import Batch
-from rgsn.nn import Network
+from rgsn.models import Network
 from rgsn.tasks import Task
 
 

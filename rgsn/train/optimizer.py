@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from rgsn import ops
-from rgsn.nn import Network
+from rgsn.models import Network
 from rgsn.settings import OptimizerSettings
 from rgsn.train.adam import Adam
 
@@ -15,11 +15,19 @@ RowGradients = dict[str, tuple[Tensor | None, Tensor]]  # by table: ids (None: a
 
 
 class Gradients(NamedTuple):
+    """One batch's gradients, in the form that data-parallel processes exchange."""
+
     shared: list[Tensor | None]  # of `Optimizer.shared`
     rows: RowGradients
 
 
 class Optimizer:
+    """Updates a network's parameters.
+
+    A batch reads few rows of a learned table. Where that is exact, a row replays the steps that
+    it missed when it is next read, so a step costs no pass over the whole table.
+    """
+
     def __init__(self, network: Network, settings: OptimizerSettings, total_steps: int) -> None:
         rates = settings.lr, settings.eps, settings.weight_decay
         # A replay assumes that a step without a gradient is the same whenever it is taken.
@@ -47,6 +55,7 @@ class Optimizer:
         }
 
     def step(self, nodes: Mapping[str, Tensor | None], rows: Mapping[str, Tensor]) -> None:
+        """Updates everything by its gradient. `rows` is what `begin` returned for `nodes`."""
         self._update({name: (nodes[name], gradient_of(read)) for name, read in rows.items()})
 
     def gradients(
@@ -100,5 +109,5 @@ class Optimizer:
 
 
 def gradient_of(leaf: Tensor) -> Tensor:
-    assert leaf.grad is not None  # a batch holds only what reaches the loss
-    return leaf.grad
+    """The gradient of `leaf`; zeros if it did not reach the loss, as without an own term."""
+    return torch.zeros_like(leaf) if leaf.grad is None else leaf.grad

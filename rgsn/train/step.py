@@ -6,14 +6,20 @@ from torch import Tensor
 
 from rgsn import ops
 from rgsn.graph import Batch
-from rgsn.nn import Network, RelationalLayer
+from rgsn.models import Network
 from rgsn.tasks import Task
 from rgsn.train.loss import batch_loss
 from rgsn.train.optimizer import Gradients, Optimizer, gradient_of
 
 
 class Step:
-    """Nothing here waits for the device or changes shape, so a GPU can capture it."""
+    """Called on a batch, it updates the network once by the task's loss.
+
+    Nothing here waits for the device or changes shape, so a GPU can capture it.
+
+    Args:
+        labels: for every target node, the label that it is trained on, or `task.unknown`.
+    """
 
     def __init__(self, network: Network, task: Task, labels: Tensor, optimizer: Optimizer) -> None:
         self.network, self.task, self.labels, self.optimizer = network, task, labels, optimizer
@@ -21,13 +27,16 @@ class Step:
 
     @property
     def capturable(self) -> bool:
-        """Attention along edges lists them; a schedule, a clip or host memory needs the host."""
-        layer, alone = self.network.layers[0], self.network.inputs.card is None
-        fixed = isinstance(layer, RelationalLayer) and not layer.per_edge
-        return fixed and alone and self.optimizer.constant
+        """Whether this step can be recorded as a CUDA graph.
+
+        It cannot if a shape depends on the data (per-edge attention), or if it needs the CPU
+        (a learning-rate schedule, gradient clipping, features in host memory).
+        """
+        on_device = self.network.inputs.card is None
+        return self.network.layers[0].capturable and on_device and self.optimizer.constant
 
     def __call__(self, batch: Batch, loss_of: Callable[..., Tensor] = batch_loss) -> Tensor:
-        """Returns the loss before the step."""
+        """Takes the step, and returns the loss before it."""
         loss, rows = self._backward(batch, loss_of)
         self.optimizer.step(batch.nodes, rows)
         return loss

@@ -4,30 +4,31 @@ import math
 
 
 class EarlyStopping:
-    """The best epoch has the highest accuracy and then the lowest loss, or just the lowest loss.
+    """The best epoch has the highest merit and, among equals, the lowest loss.
 
-    Patience runs out after that many evaluations below the best; a tie does not count. It runs out
-    sooner if two have been below it, and `patience_steps` optimiser steps have passed since.
+    Args:
+        patience: it is exhausted after this many evaluations below the best; a tie does not count.
+            None never stops.
+        patience_steps: it is exhausted sooner if two evaluations have been below the best, and
+            this many optimiser steps have passed since the best.
     """
 
-    def __init__(
-        self, patience: int | None, by_loss: bool = False, patience_steps: int | None = None
-    ) -> None:
-        self.patience, self.by_loss, self.patience_steps = patience, by_loss, patience_steps
+    def __init__(self, patience: int | None, patience_steps: int | None = None) -> None:
+        self.patience, self.patience_steps = patience, patience_steps
         self.falls, self.best = 0, (-math.inf, -math.inf)
         self.steps = self.best_steps = 0
 
-    def is_best(self, accuracy: float, loss: float, steps: int = 0) -> bool:
-        """Notes an epoch's scores, after `steps` steps in all."""
-        merit, self.steps = (-loss if self.by_loss else accuracy, -loss), steps
-        if merit > self.best:
-            self.best, self.best_steps, self.falls = merit, steps, 0
-            return True
-        self.falls += merit[0] < self.best[0]
-        return False
+    def note(self, merit: float, loss: float, steps: int = 0) -> None:
+        """Takes an epoch's validation scores, after `steps` steps in all."""
+        self.steps = steps
+        if (merit, -loss) > self.best:
+            self.best, self.best_steps, self.falls = (merit, -loss), steps, 0
+        else:
+            self.falls += merit < self.best[0]
 
     @property
     def exhausted(self) -> bool:
+        """Whether training should stop."""
         if self.patience is None:
             return False
         long_ago = self.steps - self.best_steps >= (self.patience_steps or math.inf)

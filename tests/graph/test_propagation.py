@@ -30,8 +30,8 @@ def path_matrix(dataset, path, normalise):
 def test_features_point_as_the_dense_products_do(seed):
     dataset = random_dataset(seed, widths={"paper": 6, "field": 3})
     found = path_features(dataset, "paper", 3, 16)
-    assert len(found) == 1 + 2 + 4 + 8
-    for name, rows in found.items():
+    assert len(found.names) == 1 + 2 + 4 + 8
+    for name, rows in zip(found.names, found.values.unbind(1), strict=True):
         path = () if name == ITSELF else metapaths.parse(dataset.schema, name)
         x = dataset.features[path[0][0] if path else "paper"]
         if path:

@@ -7,6 +7,7 @@ import torch
 from torch.testing import assert_close
 
 from rgsn.infer import infer, infer_batched, layerwise, local
+from rgsn.nn import chunked
 from rgsn.sampling import NeighbourSampler, Request
 from tests.graphs import RGCN, network_on, random_dataset, small_settings
 
@@ -49,7 +50,7 @@ def test_a_widening_layer_s_weights_come_from_narrow_messages(model, device):
     )
     batch, nodes = graph.full_batch("paper", 1), torch.tensor([9, 3])
     block, (layer,) = batch.blocks[0], network.layers
-    assert layer.narrowed(layer.send(block, network.read(batch))) is not None
+    assert not layer.transform(block, network.read(batch)).transformed  # so it can narrow them
     assert_close(infer(network, graph, nodes).logits, network(batch)[nodes], **CLOSE)
 
 
@@ -57,8 +58,8 @@ def test_a_widening_layer_s_weights_come_from_narrow_messages(model, device):
 def test_neither_chunks_nor_the_nodes_asked_for_change_a_prediction(kept, device, monkeypatch):
     network, graph = network_on(random_dataset(), small_settings(dropout=0.5), device)
     whole = infer(network, graph)
-    monkeypatch.setattr(layerwise, "CHUNK_VALUES", 100)
-    monkeypatch.setattr(layerwise, "KEPT_VALUES", kept)
+    monkeypatch.setattr(chunked, "CHUNK_VALUES", 100)
+    monkeypatch.setattr(chunked, "KEPT_VALUES", kept)
     assert_close(infer(network, graph), whole, **CLOSE)
     assert_close(infer(network, graph, torch.tensor([9])).logits, whole.logits[[9]], **CLOSE)
     assert_close(infer(network, graph, weights=whole.weights), whole, **CLOSE)
@@ -73,7 +74,7 @@ def test_a_few_nodes_are_predicted_from_their_neighbourhood_alone(model, device,
     network, graph = network_on(random_dataset(), settings, device)
     whole, nodes = infer(network, graph), torch.tensor([31, 2, 31, 5])
     monkeypatch.setattr(local, "LOCAL_SHARE", 1)
-    monkeypatch.setattr(layerwise, "_update_type", None)  # the pass over the whole graph
+    monkeypatch.setattr(layerwise, "over", None)  # the pass over the whole graph
     few = infer(network, graph, nodes, whole.weights)
     assert_close(few[:2], (whole.logits[nodes], whole.embeddings[nodes]), **CLOSE)
 

@@ -9,7 +9,7 @@ from torch.testing import assert_close
 
 from rgsn.graph import DeviceGraph
 from rgsn.infer import infer
-from rgsn.nn import layer as layer_module
+from rgsn.nn import messages
 from rgsn.train.build import build_network
 from rgsn.train.loss import batch_loss
 from rgsn.train.optimizer import Optimizer
@@ -68,7 +68,7 @@ def build(case, device):
 @pytest.mark.parametrize("edge_cost", [0, 1e9], ids=["cheapest order", "transform first"])
 @pytest.mark.parametrize("case", CASES)
 def test_outputs_and_gradients(case, edge_cost, kernel_device, monkeypatch):
-    monkeypatch.setattr(layer_module, "EDGE_COST", edge_cost)
+    monkeypatch.setattr(messages, "EDGE_COST", edge_cost)
     (network, graph, task, labels, _), expected = build(case, kernel_device), VALUES["cases"][case]
     batch = graph.full_batch("paper", 2)
     for logits in (network(batch), infer(network, graph).logits):

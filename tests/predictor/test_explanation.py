@@ -9,9 +9,8 @@ import torch
 
 import rgsn
 from rgsn.cli.main import main
-from rgsn.errors import SettingError
 from rgsn.infer import infer, occlusion
-from tests.shops import settings_of, trained
+from tests.shops import settings_of, shop_frames, trained, with_frames
 
 
 @pytest.fixture
@@ -74,9 +73,9 @@ def test_with_one_layer_an_omission_equals_deleting_those_edges(monkeypatch):
     monkeypatch.setattr(occlusion, "CHUNK_EDGES", 16)
     predictor = trained(None, "model.depth=1")
     dataset, network, weights = predictor.dataset, predictor.network, predictor.weights
-    _, omissions, logits = occlusion.occlude(network, predictor.graph, weights, 6)
+    omissions, logits = occlusion.occlude(network, predictor.graph, weights, 6)
     assert len(omissions) > 4
-    for (relation, neighbour), found in zip(omissions[1:], logits[1:], strict=True):
+    for (relation, neighbour, _), found in zip(omissions[1:], logits[2:], strict=True):
         sources, _, edges = dataset.graph.in_edges(6, "all", etype=relation)
         edges = edges if neighbour is None else edges[sources == neighbour]
         less = replace(dataset, graph=dgl.remove_edges(dataset.graph, edges, relation))
@@ -84,11 +83,28 @@ def test_with_one_layer_an_omission_equals_deleting_those_edges(monkeypatch):
         torch.testing.assert_close(found, expected)
 
 
-def test_a_hub_is_tried_as_a_whole_and_a_baseline_is_refused(monkeypatch):
+def test_a_hub_is_tried_as_a_whole(monkeypatch):
     monkeypatch.setattr(occlusion, "MOST_NEIGHBOURS", 0)
     explanation = trained().explain("b007")
     assert (len(explanation.relations), len(explanation.neighbours)) == (3, 0)
     assert "reader bought book" in str(explanation)
     explanation.draw("hub.pdf")
-    with pytest.raises(SettingError, match="gat cannot be explained"):
-        trained(None, "model=gat").explain("b007")
+    assert "Too many neighbours to try one by one" in str(explanation)
+
+
+@pytest.mark.parametrize("model", ["gat", "sign", "han tricks.labels=true", "hgt", "mlp"])
+def test_without_a_shortcut_an_omission_equals_predicting_on_edited_tables(model):
+    description, books, purchases = shop_frames()
+    predictor = trained(description, *f"model={model} sampler.steps=1".split())
+    explanation = predictor.explain("b007")
+
+    def probability(kept):
+        found = predictor.on(with_frames(description, books, purchases[kept])).predict("b007", 9)
+        return pytest.approx(found.set_index("label").probability[explanation.label], abs=1e-5)
+
+    others, causes = purchases.book_id != "b007", explanation.relations.set_index("relation")
+    assert explanation.probability == probability(purchases.index >= 0)
+    assert causes.probability_without["reader bought book"] == probability(others)
+    assert causes.effect["own features"] != 0
+    reader = explanation.neighbours.query("type == 'reader'").iloc[0]
+    assert reader.probability_without == probability(others | (purchases.reader != reader.id))

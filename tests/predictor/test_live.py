@@ -1,3 +1,4 @@
+import itertools
 import random
 from pathlib import Path
 
@@ -8,7 +9,7 @@ import torch
 
 import rgsn
 from rgsn.cli.main import main
-from rgsn.errors import DataError, SettingError
+from rgsn.errors import DataError
 from rgsn.infer import incremental, infer
 from rgsn.infer.newcomers import input_vectors
 from tests.shops import copy_shop, edit, settings_of, shop_frames, trained, with_frames
@@ -60,8 +61,14 @@ class Shop:
         return {"remove_nodes": {"book": [book]}}
 
 
-@pytest.mark.parametrize("full_share", [0.05, 99])
-@pytest.mark.parametrize("options", ["model=rgsn", "model=rgcn", "model.depth=3 model.head=false"])
+INCREMENTAL = "model=rgsn", "model=rgcn", "model.depth=3 model.head=false"
+FULL_PASS = "model=rgsn-plus", "model=sign"
+
+
+@pytest.mark.parametrize(
+    ("options", "full_share"),
+    [*itertools.product(INCREMENTAL, [0.05, 99]), *itertools.product(FULL_PASS, [1])],
+)
 def test_random_changes_equal_a_full_pass_on_the_changed_tables(monkeypatch, options, full_share):
     monkeypatch.setattr(incremental, "FULL_SHARE", full_share)
     shop = Shop(f"{options}{full_share}")
@@ -140,7 +147,7 @@ def test_a_bad_change_leaves_everything_as_it_was(change, words):
     with pytest.raises(DataError, match=words):
         live.update(**change | {"nodes": {"reader": ["r99"]} | change.get("nodes", {})})
     assert_same(live, predictor.predict(top=9))
-    assert "r99" not in live.names["reader"].numbers
+    assert "r99" not in live.updates.known.names["reader"].numbers
 
 
 def test_rgsn_update_writes_what_moved_since_the_last_call(capsys):
@@ -158,5 +165,25 @@ def test_rgsn_update_writes_what_moved_since_the_last_call(capsys):
 
     with pytest.raises(DataError, match="another trained network"):
         rgsn.Live.load(Path("saved/live.pt"), trained(shop, "seed=1"))
-    with pytest.raises(SettingError, match="Updates need R-GCN or R-GSN"):
-        trained(shop, "model=gcn").live()
+    with pytest.raises(FileExistsError, match="is not a saved update"):
+        trained(shop).live().save("saved/checkpoint.pt")
+
+
+def test_a_full_pass_keeps_the_direction_of_edges_within_one_type():
+    graph = dgl.to_simple(dgl.rand_graph(40, 90))
+    edges = pd.DataFrame(torch.stack(graph.edges(), 1).numpy(), columns=["a", "b"])
+
+    def tables(edges):
+        nodes = pd.DataFrame({"x": range(40), "y": ["p", "q", "q", "p"] * 10})
+        ends = {"source": {"node": "v", "column": "a"}, "target": {"node": "v", "column": "b"}}
+        return {
+            "nodes": {"v": {"file": nodes, "numeric": "x"}},
+            "edges": [{"file": edges, "relation": "to", **ends}],
+            "predict": {"node": "v", "label": "y"},
+        }
+
+    predictor = trained(tables(edges), "model=hgt", "sampler.steps=1", "train.epochs=1")
+    live, (a, b) = predictor.live(), edges.iloc[0]
+    live.update(add_edges={"to": [(b, a), (3, 39)]}, remove_edges={"to": [(a, b)]})
+    after = pd.concat([edges[1:], pd.DataFrame({"a": [b, 3], "b": [a, 39]})])
+    assert_same(live, predictor.on(tables(after)).predict(top=9))

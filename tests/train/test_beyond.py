@@ -17,7 +17,6 @@ from rgsn.infer import infer
 from rgsn.tasks import Classification
 from rgsn.train.evaluation import Evaluator
 from rgsn.train.resume import Saver, read_state
-from rgsn.train.side import attach_side
 from tests import archives
 from tests.graphs import dataset_of, with_task
 from tests.shops import copy_shop, shop_frames, with_frames
@@ -49,7 +48,7 @@ def test_test_labels_change_no_prediction(model, dataset):
         rgsn.Predictor.fit(d, settings_of(model, "train.epochs=1"))
         for d in (dataset, relabelled(dataset, "test"))
     )
-    assert first.network.side.linear.weight.grad.abs().sum() > 0
+    assert first.network.path_inputs.linear.weight.grad.abs().sum() > 0
     first.save("saved")
     loaded = rgsn.Predictor.load("saved", "cpu")
     pd.testing.assert_frame_equal(loaded.predict(), second.predict(), check_exact=True)
@@ -76,10 +75,10 @@ def test_validation_labels_affect_only_selection(model, dataset, monkeypatch):
 def test_flipping_a_training_label_leaves_that_node_s_logits_alone(model, stages, dataset):
     settings = settings_of(model, f"tricks.stages={stages}")
     network, graph = rgsn.fit(dataset, settings).network, rgsn.build_graph(dataset, settings)
-    before, known = infer(network, graph).logits, network.side.known
+    before, known = infer(network, graph).logits, network.path_inputs.known
     for node in dataset.splits["train"][:6]:
         known[node] = known[node].roll(1)
-        attach_side(network, dataset)
+        network.propagate_inputs(dataset)
         after = infer(network, graph).logits
         known[node] = known[node].roll(-1)
         assert torch.equal(after[node], before[node])

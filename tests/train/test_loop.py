@@ -15,7 +15,7 @@ import rgsn
 from rgsn.errors import DivergenceError, SettingError
 from rgsn.graph import DeviceGraph, with_reverses
 from rgsn.infer import infer
-from rgsn.nn import Network
+from rgsn.models import Network
 from rgsn.settings import SamplerSettings, Settings, TrainSettings
 from rgsn.tasks import Classification
 from rgsn.train.build import build_network
@@ -129,7 +129,7 @@ def test_the_result_is_the_best_validation_epoch_s(device):
 def test_early_stopping_counts_strict_falls(patience, accuracies, epochs):
     stopping, seen = EarlyStopping(patience), 0
     while seen < len(accuracies) and not stopping.exhausted:
-        stopping.is_best(accuracies[seen], loss=1.0)
+        stopping.note(accuracies[seen], loss=1.0)
         seen += 1
     assert seen == epochs
 

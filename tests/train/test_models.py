@@ -10,7 +10,7 @@ from torch.testing import assert_close
 
 import rgsn
 from rgsn.cli.config import CONF, configure
-from rgsn.nn import Network
+from rgsn.models import Network
 from rgsn.settings import Metapath2vecSettings, OptimizerSettings
 from rgsn.train.metapath2vec import metapath2vec, skip_gram_loss
 from rgsn.train.optimizer import Optimizer
@@ -112,7 +112,7 @@ def test_the_svm_gets_the_last_hidden_layer_of_the_test_nodes_in_ascending_order
     settings.evaluation.svm, settings.train.select_by = True, "loss"
     fit, test = rgsn.fit(dataset, settings), dataset.splits["test"].sort().values
     batch = rgsn.build_graph(dataset, settings).full_batch("paper", 2)
-    hidden = fit.network.propagate(fit.network.read(batch), batch.blocks)[1]
+    hidden = fit.network.on_batch(batch, fit.network.read(batch)).embeddings
     assert hidden.shape == (40, 5)
     assert_close(given, [hidden[test], dataset.labels[test]])
     assert fit.best_epoch == min(fit.history, key=lambda epoch: epoch["valid_loss"])["epoch"]

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from rgsn import ops
 from rgsn.errors import SettingError
 from rgsn.graph import Block, Relation, Schema
+from rgsn.nn.base import Layer, Weights
 from rgsn.nn.baselines.plain import Dropout
 from rgsn.nn.linear import Linear
 
@@ -29,7 +30,7 @@ def attention_vectors(heads: int, width: int) -> nn.Parameter:
     return nn.Parameter(torch.randn(heads, width) * 2 / math.sqrt((heads + 1) * width))
 
 
-class GatLayer(nn.Module):
+class GatLayer(Layer):
     """The heads share `out_width` between them."""
 
     def __init__(self, in_width: int, out_width: int, heads: int, attention_dropout: float) -> None:
@@ -40,7 +41,9 @@ class GatLayer(nn.Module):
         self.target = attention_vectors(heads, head_width(out_width, heads))
         self.bias = nn.Parameter(torch.zeros(out_width))
 
-    def forward(self, block: Block, x: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    def forward(
+        self, block: Block, x: Mapping[str, Tensor], weights: Weights | None = None
+    ) -> dict[str, Tensor]:
         (relation,) = block.edges
         return {relation[2]: self.attend(block, relation, x[relation[0]])}
 
@@ -74,7 +77,7 @@ class SemanticAttention(nn.Module):
         return ops.weighted_sum(paths, self.query(means)[:, 0].softmax(0))
 
 
-class HanLayer(nn.Module):
+class HanLayer(Layer):
     """Each meta-path's GAT drops out the input with a mask of its own."""
 
     def __init__(
@@ -93,7 +96,9 @@ class HanLayer(nn.Module):
         )
         self.semantic = SemanticAttention(out_width)
 
-    def forward(self, block: Block, x: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    def forward(
+        self, block: Block, x: Mapping[str, Tensor], weights: Weights | None = None
+    ) -> dict[str, Tensor]:
         (name,) = block.sizes
         paths = [
             F.elu(cast(GatLayer, gat).attend(block, relation, self.dropout(x[name])))

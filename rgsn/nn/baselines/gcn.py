@@ -2,21 +2,24 @@
 
 from collections.abc import Mapping
 
-from torch import Tensor, nn
+from torch import Tensor
 
 from rgsn import ops
 from rgsn.graph import Block
+from rgsn.nn.base import Layer, Weights
 from rgsn.nn.linear import Linear
 
 
-class GcnLayer(nn.Module):
+class GcnLayer(Layer):
     """Â^hops X W + b, where the edges' weights are Â. The sums run on the narrower side of W."""
 
     def __init__(self, in_width: int, out_width: int, hops: int) -> None:
         super().__init__()
         self.out_width, self.hops, self.linear = out_width, hops, Linear(in_width, out_width)
 
-    def forward(self, block: Block, x: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    def forward(
+        self, block: Block, x: Mapping[str, Tensor], weights: Weights | None = None
+    ) -> dict[str, Tensor]:
         (name,), narrows = block.sizes, self.out_width < self.linear.in_features
         h = ops.linear(x[name], self.linear.weight) if narrows else x[name]
         for _ in range(self.hops):

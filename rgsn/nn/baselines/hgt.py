@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from rgsn import ops
 from rgsn.graph import Block, Schema
+from rgsn.nn.base import Layer, Weights
 from rgsn.nn.baselines.gat import head_width
 from rgsn.nn.baselines.plain import Dropout
 from rgsn.nn.linear import Linear
@@ -44,7 +45,7 @@ class TypeMaps(nn.Module):
         self.gate, self.norm = nn.Parameter(torch.ones(())), nn.LayerNorm(width)
 
 
-class HgtLayer(nn.Module):
+class HgtLayer(Layer):
     """The last of the relations' parameters belong to a loop from every node to itself.
 
     An edge's key is K(h_s + time[Δ]). K is affine, so that is a node's part plus one of 240 time
@@ -65,7 +66,9 @@ class HgtLayer(nn.Module):
         self.time_table = nn.Parameter(waves / math.sqrt(width))  # trained, as in the released code
         self.time_map = Linear(width, width)
 
-    def forward(self, block: Block, x: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    def forward(
+        self, block: Block, x: Mapping[str, Tensor], weights: Weights | None = None
+    ) -> dict[str, Tensor]:
         maps = dict(zip(self.schema.node_types, self.maps, strict=True))
         times = self.time_map(self.time_table)
 

@@ -10,6 +10,7 @@ from rgsn import ops
 from rgsn.errors import SettingError
 from rgsn.graph import Block, Schema
 from rgsn.graph.schema import REVERSE, Metapath
+from rgsn.nn.base import Layer, Weights
 from rgsn.nn.baselines.gat import SemanticAttention, attention_vectors
 from rgsn.nn.linear import Linear
 from rgsn.ops import Adjacency
@@ -17,7 +18,7 @@ from rgsn.ops import Adjacency
 SLOPE = 0.01
 
 
-class MagnnLayer(nn.Module):
+class MagnnLayer(Layer):
     """Attends over each meta-path's instances, then over the meta-paths.
 
     The output is all heads side by side. With `out_width`, one map for all types and an ELU follow.
@@ -44,7 +45,9 @@ class MagnnLayer(nn.Module):
         self.semantic = nn.ModuleList(SemanticAttention(heads * width) for _ in schema.node_types)
         self.output = Linear(heads * width, out_width) if out_width else None
 
-    def forward(self, block: Block, x: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    def forward(
+        self, block: Block, x: Mapping[str, Tensor], weights: Weights | None = None
+    ) -> dict[str, Tensor]:
         assert block.instances is not None
         drop, paths = self.attention_dropout if self.training else 0.0, dict[str, list[Tensor]]()
         for relation, path, attention in zip(
