@@ -25,8 +25,7 @@ def infer_sampled(
     requests = [
         r for _ in range(repeats) for r in shuffled(nodes, batch_size, generator, graph.device)
     ]
-    # Nodes that were not asked for all add to one spare row.
-    row_of = torch.full((graph.whole.sizes[network.target],), len(nodes), device=graph.device)
+    row_of = torch.full((graph.whole.sizes[network.target],), -1, device=graph.device)
     row_of[nodes] = torch.arange(len(nodes), device=graph.device)
     totals = None
     with evaluating(network):
@@ -35,8 +34,9 @@ def infer_sampled(
             logits, hidden = network.on_batch(batch, network.read(batch))
             values = torch.cat([logits.new_ones(len(logits), 1), logits, hidden], 1)
             if totals is None:
-                totals = values.new_zeros(len(nodes) + 1, values.shape[1])
-            totals.index_add_(0, row_of[batch.seeds], values)
+                totals = values.new_zeros(len(nodes), values.shape[1])
+            rows = row_of[batch.seeds]  # -1 for a node that was not asked for
+            totals.index_add_(0, rows[rows >= 0], values[rows >= 0])
     assert totals is not None
-    means, classes = totals[:-1, 1:] / totals[:-1, :1], network.layout.outputs
+    means, classes = totals[:, 1:] / totals[:, :1], network.layout.outputs
     return Inference(means[:, :classes], means[:, classes:], [])

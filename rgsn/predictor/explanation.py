@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
+import torch
 from torch import Tensor
 
 from rgsn.dataset import Dataset
@@ -22,11 +23,12 @@ class Explanation:
     """What drove one prediction. Print it, `draw` it, or read its two frames.
 
     A cause's `effect` is how far the label's log-odds fall without it: above 0, it spoke for it.
+    For a number it is how far that falls, and `value_without` stands for `probability_without`.
     """
 
     node: str
-    label: str
-    probability: float
+    label: str | None  # None if a number is predicted
+    prediction: float  # the label's probability, or the number
     relations: pd.DataFrame  # relation, neighbours, effect, probability_without
     neighbours: pd.DataFrame  # relation, type, id, effect, probability_without
 
@@ -36,10 +38,12 @@ class Explanation:
     ) -> "Explanation":
         """From the node's `outputs`: first as they are, then under each omission."""
         name, odds = dataset.task.evidence(outputs, None if label is None else str(label))
+        shown = (lambda value: value) if name is None else torch.sigmoid
+        without = "value_without" if name is None else "probability_without"
         ids = functools.cache(functools.partial(ids_of, dataset))
         relations, neighbours = [], []
         for (what, neighbour, count), rest in zip(omissions, odds[1:], strict=True):
-            effects = float(odds[0] - rest), float(rest.sigmoid())
+            effects = float(odds[0] - rest), float(shown(rest))
             if isinstance(what, str) or neighbour is None:
                 relations.append((_title(what), count, *effects))
             else:
@@ -48,13 +52,21 @@ class Explanation:
         return Explanation(
             f"{dataset.target} {node}",
             name,
-            float(odds[0].sigmoid()),
-            _ranked(relations, "relation", "neighbours"),
-            _ranked(neighbours, "relation", "type", "id"),
+            float(shown(odds[0])),
+            _ranked(relations, "relation", "neighbours", "effect", without),
+            _ranked(neighbours, "relation", "type", "id", "effect", without),
         )
 
     @property
+    def probability(self) -> float:
+        """The label's."""
+        return self.prediction
+
+    @property
     def title(self) -> str:
+        """The prediction, in words."""
+        if self.label is None:
+            return f"{self.node}: {self.prediction:,.6g}"
         return f"{self.node}: {self.label}, with probability {self.probability:.3f}"
 
     def __str__(self) -> str:
@@ -95,7 +107,7 @@ def _title(relation: Relation | str) -> str:
 
 
 def _ranked(rows: list[tuple], *columns: str) -> pd.DataFrame:
-    frame = pd.DataFrame(rows, columns=[*columns, "effect", "probability_without"])
+    frame = pd.DataFrame(rows, columns=list(columns))
     return frame.sort_values("effect", ascending=False, kind="stable", ignore_index=True)
 
 

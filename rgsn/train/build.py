@@ -72,8 +72,10 @@ def layout_of(dataset: Dataset, graph: DeviceGraph, settings: Settings) -> Layou
     width = given or widths.get(dataset.target, settings.model.width)
     ready = all(isinstance(rows, Tensor) and rows.shape[1] == width for rows in features.values())
     walks = settings.metapath2vec
-    if walks.enabled and len(counts) > 1:
-        raise SettingError("metapath2vec.enabled needs a model that reads the target type alone.")
+    if walks.enabled and (len(counts) > 1 or graph.paths or settings.model.family == "sign"):
+        raise SettingError(
+            "metapath2vec.enabled needs a model that reads the target's features alone."
+        )
     tricks = replace(settings.tricks, paths=settings.tricks.paths and not graph.paths)
     label_width = dataset.task.label_rows(dataset.labels[:0]).shape[1] if tricks.labels else 0
     return Layout(
