@@ -48,6 +48,7 @@ def from_dgl(
     class_names: Sequence[str] = (),
     name: str = "dgl",
     *,
+    value: str | None = None,
     scale: bool = True,
     directed: bool = True,
     allow: Sequence[str] = (),
@@ -67,6 +68,7 @@ def from_dgl(
             with none of them learns a vector for each node.
         class_names: what predictions call the classes 0, 1, 2 and so on.
         name: names the data set in run folders and reports.
+        value: in place of `label`, the node data that holds a number to predict; NaN where unknown.
         scale: scale each feature as a table's numeric column is, with NaN as a gap. Otherwise
             they are used as they are.
         directed: a relation within one type that is not symmetric gets a reverse relation, so
@@ -78,7 +80,7 @@ def from_dgl(
     from rgsn.data.graphs.read import read_graph
 
     return build(
-        read_graph(graph), target, label, features, class_names, name, scale, directed, allow
+        read_graph(graph), target, label, features, class_names, name, scale, directed, allow, value
     )
 
 
@@ -90,6 +92,7 @@ def from_pyg(
     class_names: Sequence[str] = (),
     name: str = "pyg",
     *,
+    value: str | None = None,
     scale: bool = True,
     directed: bool = True,
     allow: Sequence[str] = (),
@@ -103,5 +106,5 @@ def from_pyg(
     from rgsn.data.graphs.read import read_graph
 
     return build(
-        read_graph(graph), target, label, features, class_names, name, scale, directed, allow
+        read_graph(graph), target, label, features, class_names, name, scale, directed, allow, value
     )

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from rgsn.dataset import Dataset
 from rgsn.graph import Features, Relation, heterograph, with_reverses
-from rgsn.tasks import Classification, MultiLabel
+from rgsn.tasks import Classification, MultiLabel, Regression, Task
 
 
 class RawGraph(NamedTuple):
@@ -20,7 +20,8 @@ class RawGraph(NamedTuple):
     features: dict[str, Features]
     target: str
     classes: int
-    labels: NDArray  # a class for each target node, or a row of 0s and 1s; -1 where unknown
+    # For each target node a class or a row of 0s and 1s, -1 where unknown; or a float, or NaN.
+    labels: NDArray
     splits: dict[str, NDArray]
     years: NDArray | None = None  # of the target nodes
     one_way: frozenset[Relation] = frozenset()  # relations that get no reverse
@@ -50,13 +51,15 @@ class RawGraph(NamedTuple):
                 wanted = np.sort(targets.astype(np.int64) << 32 | sources)
                 given[relation] = torch.zeros(len(keys), dtype=torch.bool)
                 given[relation][torch.searchsorted(keys, torch.from_numpy(wanted))] = True
-        several = self.labels.ndim == 2
-        task = (MultiLabel if several else Classification)(
-            self.target,
-            torch.tensor(self.labels).to(torch.int8 if several else torch.int64),
-            {split: torch.tensor(ids).long() for split, ids in self.splits.items()},
-            self.classes,
-            list(self.class_names),
-        )
         years = None if self.years is None else torch.tensor(self.years).long()
-        return Dataset(name, graph, self.features, origin, given, years, task=task)
+        return Dataset(name, graph, self.features, origin, given, years, task=self._task())
+
+    def _task(self) -> Task:
+        labels = torch.tensor(self.labels)
+        splits = {split: torch.tensor(ids).long() for split, ids in self.splits.items()}
+        if labels.is_floating_point():
+            return Regression(self.target, labels.double(), splits)
+        names = list(self.class_names)
+        if labels.dim() == 2:
+            return MultiLabel(self.target, labels.to(torch.int8), splits, self.classes, names)
+        return Classification(self.target, labels.long(), splits, self.classes, names)

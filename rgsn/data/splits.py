@@ -16,7 +16,8 @@ def complete_splits(
 
     Args:
         given: the node numbers of "train", "valid" and "test".
-        labels: of all nodes. Each class gives its share, and keeps a node for training.
+        labels: of all nodes. Each class gives its share, and keeps a node for training. Floats
+            are values, whose whole range gives its share.
         shares: of the training nodes, for validation and for the test.
         seed: of the draw.
     """
@@ -32,7 +33,8 @@ def complete_splits(
     nodes, strata = nodes[order], strata[order]
     # Steps of the golden ratio fill the unit interval evenly over any run of nodes.
     places = np.arange(len(nodes)) * (5**0.5 - 1) / 2 % 1
-    places[np.diff(strata, prepend=-1) != 0] = 1  # every class is trained on
+    if labels.dtype.kind != "f":
+        places[np.diff(strata, prepend=-1) != 0] = 1  # every class is trained on
     ranked, splits = nodes[np.argsort(places, kind="stable")], dict(given)
     for name, share in wanted.items():
         count = max(round(share * len(nodes)), 1)

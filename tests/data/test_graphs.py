@@ -7,12 +7,11 @@ import pytest
 import torch
 
 import rgsn
-from rgsn.data import from_pyg
 from rgsn.data.summary import summary
 from rgsn.errors import DataError
 from rgsn.graph import SparseRows
 from rgsn.graph.features import dense
-from rgsn.tasks import Classification, MultiLabel
+from rgsn.tasks import Classification, MultiLabel, Regression
 
 RNG = np.random.default_rng(0)
 ENDS = tuple(torch.tensor(RNG.integers(30, size=(2, 80))))
@@ -132,6 +131,15 @@ def test_several_labels_and_large_codes():
     )
 
 
+def test_a_value_is_a_regression_whose_drawn_splits_each_cover_its_range():
+    price = (NODES - 9.5).masked_fill(NODES == 0, torch.nan)
+    task = rgsn.from_dgl(graph_with(label=None, price=price[:, None]), value="price").task
+    assert isinstance(task, Regression)
+    torch.testing.assert_close(task.labels, price.double(), equal_nan=True)
+    assert sorted(torch.cat(list(task.splits.values())).tolist()) == [*range(1, 30)]
+    assert all(nodes.min() < 10 and nodes.max() > 20 for nodes in task.splits.values())
+
+
 def test_direction_within_one_type_is_kept_unless_the_relation_is_symmetric():
     graph = graph_with()
     forward, backward = pairs(graph), pairs(graph.reverse())
@@ -185,7 +193,9 @@ INFINITE = FEATURES.index_put((torch.tensor(7), torch.tensor(2)), torch.tensor(t
         ({"feat": INFINITE * 0}, {"scale": False}, "row 7, column 2: nan is not"),
         ({"label": FEATURES[:, 0]}, {}, "whole numbers"),
         ({"label": NODES % 2 * 2 - 1}, {}, "only the class 1"),
-        ({"label": NODES}, {}, "look like measurements"),
+        ({"label": NODES}, {}, "look like measurements.*value='label'"),
+        ({"label": FEATURES[:, 1]}, {"value": "label"}, "Column 1 of 'feat' is the value"),
+        ({"label": FEATURES}, {"value": "label"}, "one finite number"),
         ({"feat": torch.column_stack([FEATURES, LABELS])}, {}, "copied by the features of _N"),
         ({"label": LABELS[:, None].expand(30, 2)}, {}, "must hold 0s and 1s"),
         ({}, {"class_names": ["a", "b"]}, "go up to 2, but class_names has 2"),
@@ -228,7 +238,7 @@ def test_pyg_s_hetero_data_gives_what_the_same_dgl_graph_does(pyg):
         data[relation].edge_index = torch.stack(ENDS)
     assert not data["typo"]
     expected = rgsn.from_dgl(graph, label="y", features="x")
-    assert from_pyg(data).fingerprint == expected.fingerprint
+    assert rgsn.from_pyg(data).fingerprint == expected.fingerprint
 
 
 def test_pyg_s_data_with_index_splits_an_adjacency_matrix_and_edge_data(pyg):
@@ -236,7 +246,7 @@ def test_pyg_s_data_with_index_splits_an_adjacency_matrix_and_edge_data(pyg):
     splits = {"train_idx": NODES[:20], "val_idx": NODES[20:25], "test_idx": NODES[25:]}
     data = pyg.Data(FEATURES, None, torch.ones(80, 2), LABELS, adj_t=adjacency, **splits)
     with pytest.warns(UserWarning, match="node links node that is not used: edge_attr"):
-        dataset = from_pyg(data)
+        dataset = rgsn.from_pyg(data)
     expected = rgsn.from_dgl(graph_with(**MASKS))
     assert pairs(dataset.graph, "links") == pairs(expected.graph, "_E")
     assert splits_of(dataset) == splits_of(expected)
@@ -255,4 +265,6 @@ def test_pyg_s_data_with_index_splits_an_adjacency_matrix_and_edge_data(pyg):
 )
 def test_a_fault_that_pyg_lets_through_is_refused(pyg, change, words):
     with pytest.raises(DataError, match=words):
-        from_pyg(pyg.Data(**{"x": FEATURES, "edge_index": torch.stack(ENDS), "y": LABELS} | change))
+        rgsn.from_pyg(
+            pyg.Data(**{"x": FEATURES, "edge_index": torch.stack(ENDS), "y": LABELS} | change)
+        )

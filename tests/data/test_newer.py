@@ -9,7 +9,6 @@ import pytest
 import torch
 
 import rgsn
-from rgsn.data import from_pyg
 from rgsn.data.newer import encode_frame
 from rgsn.errors import DataError
 from rgsn.predictor.transfer import read_newer
@@ -41,7 +40,7 @@ def fit(dataset):
 def chances(predictor):
     """The probability of class 1, by id."""
     frame = predictor.predict(top=2)
-    return frame[frame.label == 1].astype({"id": int}).set_index("id").probability.sort_index()
+    return frame[frame.label == 1].set_index("id").probability.sort_index()
 
 
 def assert_agree(part, whole, count):
@@ -139,12 +138,22 @@ def test_raw_values_get_training_s_scaling_in_a_graph_and_in_a_frame():
         read_newer(graph, dataset)
 
 
+def test_live_updates_scale_a_frame_and_keep_an_edge_s_direction():
+    graph = dgl.graph((CARD_OF, PAYMENTS))
+    graph.ndata.update(feat=FEATURES, label=CARD_OF % 2)
+    predictor, row = fit(rgsn.from_dgl(graph)), torch.tensor([[0.5, 3e4]])
+    live = predictor.live()
+    live.update({"_N": pd.DataFrame(row.numpy(), [120])}, {"_E": [(120, 3)]})
+    grown = dgl.add_edges(dgl.add_nodes(graph, 1, {"feat": row}), 120, 3)
+    assert_agree(chances(live), chances(predictor.on(grown)), 121)
+
+
 def test_a_batch_of_pyg_is_matched_by_its_n_id():
     data = pytest.importorskip("torch_geometric.data").HeteroData()
     data["payment"].x, data["payment"].y = FEATURES, CARD_OF % 2
     data["card"].num_nodes = 20
     data["card", "paid", "payment"].edge_index = torch.stack([CARD_OF, PAYMENTS])
-    predictor = fit(from_pyg(data))
+    predictor = fit(rgsn.from_pyg(data))
     data.generate_ids()
     part = data.subgraph({"card": CARDS[3:], "payment": PAYMENTS[CARD_OF >= 3]})
     assert_agree(chances(predictor.on(part)), chances(predictor), 102)

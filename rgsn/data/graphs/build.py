@@ -9,10 +9,15 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from rgsn.data.checks import check_classes, find_leak
+from rgsn.data.graphs.checks import (
+    check_fields_exist,
+    check_labels,
+    check_no_leak,
+    check_value_is_no_feature,
+)
 from rgsn.data.graphs.features import SCALED, UNSCALED, encode_fields, fit_field
 from rgsn.data.graphs.read import Ends, UserGraph
-from rgsn.data.graphs.task import find_target, read_classes, read_splits, split_fields
+from rgsn.data.graphs.task import find_target, read_classes, read_splits, read_values, split_fields
 from rgsn.data.raw import RawGraph
 from rgsn.data.scaling import Encoder
 from rgsn.dataset import Dataset
@@ -32,23 +37,29 @@ def build(
     scale: bool,
     directed: bool,
     allow: Collection[str],
+    value: str | None,
 ) -> Dataset:
     """Does the work of `from_dgl` and `from_pyg`, which describe the arguments."""
     fields = [features] if isinstance(features, str) else list(dict.fromkeys(features or []))
-    if label in fields:
+    if (label := value or label) in fields:
         raise DataError(f"{label!r} is the label, so it cannot also be the features.")
+    allow = [allow] if isinstance(allow, str) else allow
     target, notes = find_target(graph, label, target), list[str]()
-    _check_fields_exist(graph, fields, {label, *split_fields(graph, target).values()})
-    labels, classes, class_names = read_classes(graph, target, label, class_names)
-    check_classes(labels, f"The labels {label!r} of {target}")
-    known = labels.reshape(len(labels), -1).max(axis=1) >= 0
-    splits = read_splits(graph, target, labels, known, notes)
+    check_fields_exist(graph, fields, {label, *split_fields(graph, target).values()})
+    if value:
+        labels, classes = read_values(graph, target, value), 0
+    else:
+        labels, classes, class_names = read_classes(graph, target, label, class_names)
+        check_labels(labels, label, target)
+    splits = read_splits(graph, target, labels, notes)
 
     inputs, encoders = {}, {}
     for node, data in graph.node_data.items():
         given = {field: graph.matrix(node, field) for field in fields if field in data}
         if given := {field: x for field, x in given.items() if 0 not in x.shape}:
             encoders[node] = [fit_field(x, field, node, scale) for field, x in given.items()]
+            if value and node == target:
+                check_value_is_no_feature(given, labels, node)
             inputs[node] = encode_fields(list(given.values()), encoders[node], node)
 
     edges, one_way = _with_reverses(graph.edges, *_choose_reverses(graph.edges, directed))
@@ -59,14 +70,8 @@ def build(
     notes += [f"The ids in {graph.id_field!r} repeat, so {n} goes by number." for n in repeated]
     notes += _unused(graph, fields, target, label)
     dataset = replace(raw.to_dataset(name, "user"), ids=ids, encoders=encoders, notes=notes)
-    if leak := find_leak(
-        dataset, target, labels, allowed=[allow] if isinstance(allow, str) else allow
-    ):
-        raise DataError(
-            f"The label is copied by {leak.description}: the two match one to one, so the model "
-            "would be handed the answer. Leave it out or, if it is truly known before the label "
-            f"is, pass allow=[{leak.name!r}]."
-        )
+    if not value:
+        check_no_leak(dataset, labels, allow)
     for note in notes:
         warnings.warn(note, stacklevel=3)
     return dataset
@@ -126,7 +131,7 @@ def _find_field(
     """A type's only field may have another name in the newer graph."""
     names = [encoder["column"]]
     if len(encoders) == 1:
-        names = [*names, graph.feature_field] if chosen in (None, "feat") else [chosen]
+        names = [*names, graph.feature_field] if chosen is None else [chosen]
     for name in names:
         if name in graph.node_data[node]:
             return name
@@ -134,24 +139,6 @@ def _find_field(
         f"Unlike the graph of training, this one lacks the features of {node} in "
         f"{names[0]!r}. Its node data is: {list(graph.node_data[node])}."
     )
-
-
-def _check_fields_exist(graph: UserGraph, fields: list[str], others: set[str]) -> None:
-    """A graph may lack the usual field, but only if nothing else in it looks like features."""
-    for field in fields:
-        if any(field in data for data in graph.node_data.values()):
-            continue
-        missing = f"No node type has the node data {field!r}"
-        for node, data in graph.node_data.items():
-            for other in (other for other in data if other not in {*others, *fields}):
-                if len(getattr(data[other], "shape", ())) > 1:
-                    raise DataError(
-                        f"{missing}, but {node} has {other!r}. "
-                        f"Pass features={other!r}, or features=None to learn without any."
-                    )
-        if fields != [graph.feature_field]:
-            listed = {node: list(data) for node, data in graph.node_data.items()}
-            raise DataError(f"{missing}. The graph has: {listed}.")
 
 
 def _read_ids(graph: UserGraph) -> tuple[dict[str, Ids], list[str]]:

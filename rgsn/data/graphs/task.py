@@ -40,7 +40,10 @@ def read_classes(
     if given.dtype.kind == "f":
         given = np.where(np.isnan(given), -1, given)
         if (np.isinf(given) | (given != given.round())).any():
-            raise DataError(f"{where} must be whole numbers, which stand for classes.")
+            raise DataError(
+                f"{where} must be whole numbers, which stand for classes. "
+                f"To predict a number, pass value={field!r}."
+            )
     labels = np.maximum(given.astype(np.int64), -1)
     if labels.shape[1] > 1:
         return _read_label_rows(labels, where, names)
@@ -72,6 +75,14 @@ def _read_label_rows(
     return rows, width, list(map(str, names))
 
 
+def read_values(graph: UserGraph, target: str, field: str) -> NDArray:
+    """The numbers to predict as float64, with NaN where unknown."""
+    values = graph.dense(target, field).astype(np.float64)
+    if values.shape[1] != 1 or np.isinf(values).any():
+        raise DataError(f"{field!r} of {target} must be one finite number, or NaN, for each node.")
+    return values[:, 0]
+
+
 def split_fields(graph: UserGraph, target: str) -> dict[str, str]:
     """The field that gives each split, for those that have one. The usual name comes first."""
     fields = sorted(graph.node_data[target], key=lambda field: not field.endswith("_mask"))
@@ -83,10 +94,11 @@ def split_fields(graph: UserGraph, target: str) -> dict[str, str]:
 
 
 def read_splits(
-    graph: UserGraph, target: str, labels: NDArray, known: NDArray, notes: list[str]
+    graph: UserGraph, target: str, labels: NDArray, notes: list[str]
 ) -> dict[str, NDArray]:
-    """The `known` nodes of each mask. A split without any is drawn from the training nodes."""
-    fields = split_fields(graph, target)
+    """The labelled nodes of each mask. A split without any is drawn from the training nodes."""
+    rows, fields = labels.reshape(len(labels), -1), split_fields(graph, target)
+    known = ~np.isnan(labels) if labels.dtype.kind == "f" else rows.max(axis=1) >= 0
     masks = {split: _read_mask(graph, target, field, notes) for split, field in fields.items()}
     for first, second in combinations(masks, 2):
         if len(both := np.flatnonzero(masks[first] & masks[second] & known)):
