@@ -40,6 +40,7 @@ class AttributedGraph:
     # What made each type's features from the columns of a table.
     encoders: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
     patterns: dict[str, Any] = field(default_factory=dict)  # that defined relations, by name
+    names: dict[str, Ids] = field(default_factory=dict)  # that explanations show beside the ids
     notes: list[str] = field(default_factory=list)  # what reading skipped, for the user to see
     earlier: Earlier | None = None  # of a newer version to predict on; never saved
 
@@ -82,7 +83,8 @@ class AttributedGraph:
         """
         plain = {part.name: getattr(self, part.name) for part in fields(AttributedGraph)}
         del plain["graph"], plain["earlier"]
-        plain["ids"] = {name: tuple(ids) for name, ids in self.ids.items()}
+        for part in ("ids", "names"):
+            plain[part] = {name: tuple(ids) for name, ids in plain[part].items()}
         plain = {name: value for name, value in plain.items() if value not in ({}, [])}
         return plain | {
             "given": self.given,
@@ -101,6 +103,7 @@ class AttributedGraph:
         return {name: plain[name] for name in names if name in plain} | {
             "graph": dgl.heterograph(plain["edges"], plain["counts"]),
             "ids": {name: Ids(*parts) for name, parts in plain.get("ids", {}).items()},
+            "names": {name: Ids(*parts) for name, parts in plain.get("names", {}).items()},
             "features": {
                 name: rows if isinstance(rows, Tensor) else SparseRows(Adjacency(*rows[0]), rows[1])
                 for name, rows in plain["features"].items()
