@@ -6,6 +6,7 @@ Arrow reads a file in which each line is one row. The csv module reads any other
 import csv
 import io
 import re
+from array import array
 from collections.abc import Iterator
 from itertools import islice
 from typing import NoReturn
@@ -23,7 +24,7 @@ from rgsn.errors import DataError
 
 MOST_TITLE_LINES = 100
 BLOCK = 2**24  # bytes parsed at a time, and so the longest row
-BATCH = 2**14  # rows that are held as Python strings
+BATCH = 2**17  # cells that are held as Python strings
 SHOWN_LINES = 5
 
 
@@ -111,13 +112,18 @@ class _Body:
         )
 
     def _by_records(self, positions: list[int]) -> tuple[list[pa.ChunkedArray], NDArray]:
-        records, rows, batches = self._records(), [np.zeros(0, int)], []
-        while batch := list(islice(records, BATCH)):
-            rows.append(np.array([row for row, _ in batch]))
-            cells = list(zip(*(record for _, record in batch), strict=False))
-            batches.append([pa.array(cells[at], pa.large_string()) for at in positions])
-        chunks = [[batch[index] for batch in batches] for index in range(len(positions))]
-        return [pa.chunked_array(c, pa.large_string()) for c in chunks], np.concatenate(rows)
+        records, rows, batches = self._records(), array("I"), list[pa.Array]()
+        while not batches or len(batches[-1]):
+            flat: list[str] = []  # a list for each row would keep the garbage collector busy
+            for row, cells in islice(records, BATCH // max(self.width, 1) + 1):
+                rows.append(row)
+                flat += cells
+            batches.append(pa.array(flat, pa.large_string()))
+        columns = [
+            pa.chunked_array([b.take(np.arange(at, len(b), self.width)) for b in batches])
+            for at in positions
+        ]
+        return columns, np.asarray(rows)
 
     def _records(self) -> Iterator[tuple[int, list[str]]]:
         """Each row that holds something, with its number."""
@@ -177,7 +183,7 @@ class _Body:
                 f"{len(cells)} cells {under} of {self.width}. "
                 f"A cell that holds {self.header.separator!r} needs quotes",
             )
-        return cells
+        return cells[: self.width]
 
     def _look_like_rows(self, lines: list[str]) -> bool:
         """Whether a record's lines would each be a row without two stray quotes that pair up."""
