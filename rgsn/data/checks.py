@@ -17,6 +17,7 @@ from rgsn.graph import AttributedGraph, Features, Relation, SparseRows
 
 ODDS = 1000  # against a match by chance, from which it counts as a copy
 LEAST_SHARE = 0.1  # of the labelled nodes that a partial copy must cover
+SLIPS = 0.01  # the share of a class that a copy may get wrong, as real tables do
 SAMPLE = 256  # nodes on which most feature columns are ruled out
 FEWEST_MEASUREMENTS = 20
 
@@ -121,7 +122,7 @@ class _Truth:
         self.sizes = np.diff(self.members.indptr)
 
     def is_copied_by(self, given: Input) -> bool:
-        """Whether a value marks each class exactly, among all nodes or those that have a value."""
+        """Whether a value marks each class, among all nodes or those that have a value."""
         covered = np.zeros(len(self.known), bool)
         covered[given.nodes] = True
         covered &= self.known
@@ -129,28 +130,30 @@ class _Truth:
             return False
         sizes, frequencies = self.members @ covered.astype(int), np.bincount(given.values)
         # A class of one node matches any value of its own. Rare values cannot mark large classes.
-        large = np.sort(sizes[sizes > 1])
-        if not len(large) or frequencies.max() < (large if self.several else large[-2:])[0]:
+        least = np.sort(sizes[sizes > 1]) * (1 - SLIPS)
+        if not len(least) or frequencies.max() < (least if self.several else least[-2:])[0]:
             return False
-        kept = covered[given.nodes] & (frequencies >= large[0])[given.values]
-        pairs = given.nodes[kept], given.values[kept]
-        holders = sparse.csr_array(
-            (np.ones(len(pairs[0]), bool), pairs), (len(covered), len(frequencies))
-        )
-        shared = (self.members @ holders).tocoo()
-        held = np.bincount(holders.indices, minlength=len(frequencies))
-        marked = np.zeros(len(sizes), bool)
-        marked[
-            shared.row[(shared.data == sizes[shared.row]) & (shared.data == held[shared.col])]
-        ] = 1
+        kept = covered[given.nodes] & (frequencies >= least[0])[given.values]
+        marked = self._marked(given.nodes[kept], given.values[kept], sizes, count)
         rivals = int(np.count_nonzero(frequencies))
-        whole = marked & (sizes == self.sizes)
+        whole = marked & (sizes >= (1 - SLIPS) * self.sizes)
         # One of several labels is a leak by itself. The last class follows from the others.
-        enough = self.several or (~whole & (self.sizes > 1)).sum() <= 1
+        others = np.sort(self.sizes[~whole & (self.sizes > 1)])[:-1].sum()
+        enough = self.several or others <= SLIPS * self.count
         if enough and _is_no_chance(self.count, sizes[whole], rivals):
             return True
-        partial = marked[sizes > 1].all() and count >= LEAST_SHARE * self.count
+        partial = sizes[~marked & (sizes > 1)].sum() <= SLIPS * count
+        partial &= count >= LEAST_SHARE * self.count
         return bool(partial and _is_no_chance(count, sizes[marked], rivals))
+
+    def _marked(self, nodes: NDArray, values: NDArray, sizes: NDArray, count: int) -> NDArray:
+        """The classes whose members, `sizes` of `count` nodes, are the holders of some value."""
+        shape = len(self.known), values.max(initial=0) + 1
+        holders = sparse.csr_array((np.ones(len(nodes), bool), (nodes, values)), shape)
+        shared = (self.members @ holders).tocoo()
+        size, held = sizes[shared.row], np.bincount(holders.indices)[shared.col]
+        alike = size + held - 2 * shared.data <= SLIPS * np.minimum(size, count - size)
+        return np.isin(np.arange(len(sizes)), shared.row[alike])
 
 
 def _is_no_chance(count: int, sizes: NDArray, rivals: int) -> bool:

@@ -53,7 +53,7 @@ def test_the_example_holds_what_pandas_reads_from_it():
     assert named_edges(dataset, "rev_bought") == {(book, reader) for reader, book in bought}
     wrote = books.assign(authors=books.authors.str.split("|")).explode("authors")
     assert named_edges(dataset, "wrote") == set(zip(wrote.authors, wrote.book_id, strict=True))
-    names = [*dataset.class_names, ""]
+    names = [*dataset.task.class_names, ""]
     assert [names[label] for label in dataset.labels] == books.genre.fillna("").tolist()
     assert [len(dataset.splits[split]) for split in ("train", "valid", "test")] == [132, 44, 44]
     assert set(dataset.features) == {"book"}
@@ -62,7 +62,7 @@ def test_the_example_holds_what_pandas_reads_from_it():
 def test_ids_are_text_and_a_blank_label_is_no_class():
     dataset = graph_of()
     assert named_edges(dataset, "near") == {("007", "7"), ("7", "007"), ("NA", "x"), ("x", "NA")}
-    assert (dataset.class_names, dataset.labels.tolist()) == (["a", "b"], [0, 1, 0, 1, 0, -1])
+    assert (dataset.task.class_names, dataset.labels.tolist()) == (["a", "b"], [0, 1, 0, 1, 0, -1])
     assert named_edges(graph_of(edge={"reverse": False}), "near") == {("007", "7"), ("NA", "x")}
 
 
@@ -191,7 +191,7 @@ def test_a_many_valued_column_stays_small():
 def test_several_labels_and_letter_case():
     items = ITEMS.assign(kind=["a|b", "B", "", "a | c|", "c", "a"])
     dataset = graph_of(items, predict={"separator": "|", "case": "fold"})
-    assert dataset.class_names == ["a", "b", "c"]
+    assert dataset.task.class_names == ["a", "b", "c"]
     assert dataset.labels.tolist() == [
         [1, 1, 0],
         [0, 1, 0],
@@ -200,7 +200,7 @@ def test_several_labels_and_letter_case():
         [0, 0, 1],
         [1, 0, 0],
     ]
-    assert graph_of(items, predict={"separator": "|", "case": "keep"}).classes == 4
+    assert graph_of(items, predict={"separator": "|", "case": "keep"}).task.classes == 4
 
 
 @pytest.mark.parametrize(

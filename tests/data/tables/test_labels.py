@@ -1,6 +1,7 @@
 """Labels and keys are read for what they mean, and a label never comes back as an input."""
 
 import re
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -198,6 +199,22 @@ def test_inputs_that_are_merely_informative_load(seed):
     stores = pd.DataFrame({"id": range(12), "serves": np.arange(12) // 4})
     nodes = {"store": {"file": stores, "id": "id", "categorical": "serves"}}
     load(customers, [friends], nodes, categorical=["noisy", "finer"], text="words")
+
+
+@pytest.mark.parametrize(("wrong", "copied"), [(3, True), (90, False)])
+def test_a_few_slips_do_not_hide_a_copy(wrong, copied):
+    kinds = np.arange(3000) % 3
+    nearly = np.r_[kinds[:-wrong], (kinds[-wrong:] + 1) % 3]
+    ids = [f"c{n}" for n in range(3000)]
+    customers = pd.DataFrame({"id": ids, "kind": kinds, "nearly": nearly})
+    with refused("is copied by the column nearly") if copied else nullcontext():
+        assert load(customers, numeric="nearly").task.classes == 3
+
+
+def test_a_rare_class_is_not_copied_by_what_all_nodes_share():
+    ids = [f"c{n}" for n in range(3000)]
+    customers = pd.DataFrame({"id": ids, "kind": np.arange(3000) < 9, "age": 1})
+    assert load(customers).task.classes == 2
 
 
 def test_the_checks_serve_a_graph_from_any_source():
