@@ -46,7 +46,8 @@ def page(comparison: Comparison) -> Page:
     grid, data = _grid(comparison, decimals)
     notes = [*design.notes, *design.notes_on.get(comparison.dataset, [])]
     notes += scores.notes(metric, comparison.records) + _warnings(comparison)
-    findings = scores.not_above_baseline(metric, rows)
+    named = zip(rows, _short_labels(comparison), strict=True)
+    findings = scores.not_above_baseline(metric, [row._replace(label=n) for row, n in named])
     findings += _findings(families[0]) if families else []
     findings += [line for f in families if f.heading == INTERACTIONS for line in _caveat(f)]
     title, caption = f"{design.title} on {comparison.data_title}", score_caption("Scores", metric)
@@ -116,9 +117,7 @@ def _effects(
 
 def _pairs(comparison: Comparison, by_row: list[Scores]) -> list[Difference | None]:
     """The differences between rows that the design asks for."""
-    design, labels, count = comparison.design, comparison.labels, len(by_row)
-    if max(map(len, labels)) > LONGEST_LABEL:
-        labels = [f"row {number + 1}" for number in range(count)]
+    design, labels, count = comparison.design, _short_labels(comparison), len(by_row)
     if design.contrasts:
         rows = {",".join(cell.levels.values()): n for n, cell in enumerate(comparison.cells)}
         return [
@@ -136,6 +135,14 @@ def _pairs(comparison: Comparison, by_row: list[Scores]) -> list[Difference | No
     else:
         pairs = list(combinations(range(count), 2))
     return [paired(f"{labels[a]} − {labels[b]}", [by_row[a]], [by_row[b]]) for b, a in pairs]
+
+
+def _short_labels(comparison: Comparison) -> list[str]:
+    """The rows' names for use in a sentence: their numbers, if any label is too long."""
+    labels = comparison.labels
+    if max(map(len, labels)) > LONGEST_LABEL:
+        return [f"row {number + 1}" for number in range(len(labels))]
+    return labels
 
 
 def _findings(family: Family) -> list[str]:

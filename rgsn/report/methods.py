@@ -73,7 +73,7 @@ def _caption(results: Results, metric: Metric) -> str:
 
 
 def _setup(config: dict[str, Any]) -> str:
-    model, sampler = config["model"], config["sampler"]
+    model, sampler, epochs = config["model"], config["sampler"], config["train"]["epochs"]
     layers = f"{model['depth']} layer{'s' * (model['depth'] != 1)} of width {model['width']}"
     batches = "full batch" if sampler["name"] == "full" else f"the {sampler['name']} sampler"
     if sampler["name"] == "neighbour":
@@ -81,5 +81,5 @@ def _setup(config: dict[str, Any]) -> str:
         batches = f"batches of {sampler['batch_size']:,} with fan-outs {fanouts}"
     return (
         f"{layers}{' and a linear head' * model['head']}, {batches}, "
-        f"up to {config['train']['epochs']} epochs, {config['evaluation']['protocol']} evaluation."
+        f"up to {epochs} epoch{'s' * (epochs != 1)}, {config['evaluation']['protocol']} evaluation."
     )

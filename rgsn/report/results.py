@@ -6,15 +6,11 @@ from pathlib import Path
 
 from rgsn.metric import Metric
 from rgsn.records import STATISTICS, Record, Statistics
-from rgsn.report import scores
+from rgsn.report import scores, store
 from rgsn.report.cells import latest
 from rgsn.report.differences import Family, judge, paired
 from rgsn.report.scores import Scores, Series
 from rgsn.report.spec import SVM_METRICS, Row, TableSpec
-from rgsn.report.store import read
-from rgsn.report.store import write as store
-
-__all__ = ["ORIGINS", "Results", "data_title", "store"]
 
 ORIGINS = {
     "stand-in": " (a generated stand-in)",
@@ -34,7 +30,7 @@ class Results:
     @staticmethod
     def read(spec: TableSpec, folder: Path) -> "Results":
         """Opens a table's folder. If a row holds several recipes, only the latest counts."""
-        stored = read(folder)
+        stored = store.read(folder)
         runs = {row.name: latest(stored.get(row.name, [])) for row in spec.rows}
         path = folder / STATISTICS
         return Results(spec, folder.name, runs, Statistics.read(path) if path.exists() else None)

@@ -321,6 +321,16 @@ def test_other_tasks_show_their_own_scores_and_baseline(
     assert "ccuracy" not in section.text
 
 
+def test_scores_that_equal_the_baseline_are_drawn_on_it(visit):
+    long = "model.depth=3 model.width=33 model.dropout=0.25 optimizer.lr=0.125 train.epochs=7"
+    for number, options in enumerate(["", long]):
+        write_runs(options, [587 / 6] * 2, f"r{number}", metric=Metric("roc_auc"), baseline=587 / 6)
+    section = visit("Runs on")
+    assert texts(section, ".finding")[0].endswith("97.83%): row 1; row 2.")
+    (dot, *_), (trivial,) = every(section, ".boxes .seed"), every(section, ".boxes .baseline")
+    assert float(dot.get_attribute("cx")) == pytest.approx(float(trivial.get_attribute("x1")))
+
+
 def test_the_page_names_no_address_or_folder(tmp_path):
     write_runs("", SCORES, "a")
     assert main(["report"]) == 0

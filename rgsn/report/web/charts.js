@@ -23,7 +23,8 @@ const text = (x, y, words, anchor, kind = "") =>
 
 // Maps values onto pixels, from a round tick below them all to one above.
 function scale(values, from, to, count = 6, finest = 0) {
-  const span = most(values) - least(values) || Math.abs(values[0]) / 10 || 1;
+  const range = most(values) - least(values), size = Math.abs(values[0]);
+  const span = range > size * 1e-6 ? range : size / 10 || 1; // a smaller range is only rounding
   const power = 10 ** Math.floor(Math.log10(span / count));
   const step = Math.max(finest, power * [1, 2, 5, 10, 20].find((factor) => span / (power * factor) <= count));
   const first = Math.floor(least(values) / step), steps = Math.ceil(most(values) / step) - first || 1;
@@ -100,7 +101,7 @@ function boxplots({ rows, baseline }, metric, axis, width) {
   for (const [value, deviation = 0] of printed) values.push(value - deviation, value + deviation);
   if (known(trivial)) values.push(trivial);
   const room = Math.floor(width / 13);
-  const labels = rows.map(({ label }) => (label.length > room ? `${label.slice(0, room - 1)}…` : label));
+  const labels = rows.map(({ label }, n) => (label.length > room ? `${label.slice(0, room - 6)}… (${n + 1})` : label));
   const left = 22 + textWidth(labels), pitch = rows.length > 10 ? 21 : 36, bottom = pitch * rows.length;
   const tickWidth = textWidth(scale(values, 0, 1).ticks), right = width - 4 - tickWidth / 2;
   const x = scale(values, left, right, Math.max(2, Math.min(7, Math.floor((right - left) / (tickWidth + 24)) - 1)));
