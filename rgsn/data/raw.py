@@ -1,6 +1,7 @@
 """A data set as it was read, before reverse relations are added."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -26,6 +27,7 @@ class RawGraph(NamedTuple):
     years: NDArray | None = None  # of the target nodes
     one_way: frozenset[Relation] = frozenset()  # relations that get no reverse
     class_names: Sequence[str] = ()
+    main_metric: str | None = None  # the publisher's, where it is not the task's usual one
 
     def census(self) -> dict[str, int]:
         """The counts by which a copy of a published data set is recognised, whatever its bytes."""
@@ -52,7 +54,8 @@ class RawGraph(NamedTuple):
                 given[relation] = torch.zeros(len(keys), dtype=torch.bool)
                 given[relation][torch.searchsorted(keys, torch.from_numpy(wanted))] = True
         years = None if self.years is None else torch.tensor(self.years).long()
-        return Dataset(name, graph, self.features, origin, given, years, task=self._task())
+        task = replace(self._task(), main_metric=self.main_metric)
+        return Dataset(name, graph, self.features, origin, given, years, task=task)
 
     def _task(self) -> Task:
         labels = torch.tensor(self.labels)

@@ -52,5 +52,6 @@ def test_ogbn_proteins_has_several_labels_and_the_means_of_its_edges_features():
         archives.write_csv(Path(f"data/ogbn-proteins/split/species/{split}.csv.gz"), ids)
     dataset = rgsn.load_dataset("ogbn-proteins")
     assert (dataset.task.classes, dataset.labels.tolist()) == (112, labels.tolist())
+    assert dataset.task.metrics[0].name == "roc_auc"
     expected = np.concatenate([values[ends == 3] for ends in ENDS]).mean(0)
     np.testing.assert_allclose(dataset.features["node"][3], expected, rtol=1e-5)

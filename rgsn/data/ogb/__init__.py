@@ -4,7 +4,6 @@ Addresses, splits and class counts come from the ogb package's catalogue. The fi
 ogb's data set classes prompt on stdin, and its reader neither checks ids nor names a bad file.
 """
 
-import functools
 from importlib.metadata import distribution
 from pathlib import Path
 
@@ -52,9 +51,12 @@ def source(name: str) -> Source:
     catalogue = str(distribution("ogb").locate_file("ogb/nodeproppred/master.csv"))
     entry = pd.read_csv(catalogue, index_col=0, dtype=str)[name]
     relation = CITES if name in ("ogbn-arxiv", "ogbn-papers100M") else LINKS
-    reader = functools.partial(
-        read, split=entry["split"], classes=int(entry["num classes"]), relation=relation
-    )
+    metric = "roc_auc" if entry["eval metric"] == "rocauc" else None  # the others use accuracy
+
+    def reader(folder: Path) -> RawGraph:
+        raw = read(folder, entry["split"], int(entry["num classes"]), relation)
+        return raw._replace(main_metric=metric)
+
     root = entry["download_name"]
     return Source(entry["url"], f"{root}.zip", root, FILES, reader, CENSUS.get(name, {}))
 
