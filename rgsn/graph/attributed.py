@@ -13,6 +13,16 @@ from rgsn.graph.schema import REVERSE, Relation, Schema
 from rgsn.ops import Adjacency
 
 
+class EdgeTable(NamedTuple):
+    """One relation's edges as the user's rows: in the given direction, with their repeats."""
+
+    sources: Tensor  # int64 node numbers
+    targets: Tensor
+    weights: Tensor | None = None  # float32; None: 1 each
+    features: Tensor | None = None  # float32 (rows, width), encoded
+    times: Tensor | None = None  # float64, as `AttributedGraph.times`
+
+
 class Earlier(NamedTuple):
     """The version of a graph that was trained on, as a newer version refers to it."""
 
@@ -40,6 +50,10 @@ class AttributedGraph:
     # What made each type's features from the columns of a table.
     encoders: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
     patterns: dict[str, Any] = field(default_factory=dict)  # that defined relations, by name
+    # For the relations whose rows say more than `graph`: repeats, weights, columns, times.
+    edge_tables: dict[Relation, EdgeTable] = field(default_factory=dict)
+    # When each node appeared, as float64. A type without an entry has always been there.
+    times: dict[str, Tensor] = field(default_factory=dict)
     names: dict[str, Ids] = field(default_factory=dict)  # that explanations show beside the ids
     notes: list[str] = field(default_factory=list)  # what reading skipped, for the user to see
     earlier: Earlier | None = None  # of a newer version to predict on; never saved
@@ -83,8 +97,8 @@ class AttributedGraph:
         """
         plain = {part.name: getattr(self, part.name) for part in fields(AttributedGraph)}
         del plain["graph"], plain["earlier"]
-        for part in ("ids", "names"):
-            plain[part] = {name: tuple(ids) for name, ids in plain[part].items()}
+        for part in ("ids", "names", "edge_tables"):
+            plain[part] = {key: tuple(value) for key, value in plain[part].items()}
         plain = {name: value for name, value in plain.items() if value not in ({}, [])}
         return plain | {
             "given": self.given,
@@ -103,6 +117,7 @@ class AttributedGraph:
         return {name: plain[name] for name in names if name in plain} | {
             "graph": dgl.heterograph(plain["edges"], plain["counts"]),
             "ids": {name: Ids(*parts) for name, parts in plain.get("ids", {}).items()},
+            "edge_tables": {r: EdgeTable(*p) for r, p in plain.get("edge_tables", {}).items()},
             "names": {name: Ids(*parts) for name, parts in plain.get("names", {}).items()},
             "features": {
                 name: rows if isinstance(rows, Tensor) else SparseRows(Adjacency(*rows[0]), rows[1])
