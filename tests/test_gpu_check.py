@@ -119,6 +119,18 @@ def test_a_loss_that_strays_from_the_cpu_s_fails(last, passes, monkeypatch):
     assert ["error" not in case for case in cases] == [passes]
 
 
+def run_a_broken_test_file():
+    parts.TESTS, cases = Path("broken").absolute(), []
+    (parts.TESTS / "ops").mkdir(parents=True)
+    (parts.TESTS / "ops/test_sampling.py").write_text("import no_such_package")
+    parts.run_tests(torch.device("cpu"), cases.append)
+    assert ["no_such_package" in case["error"] for case in cases] == [True, False]
+
+
+def test_a_test_file_that_cannot_be_imported_fails_the_check():
+    Process(run_a_broken_test_file).succeeds()
+
+
 def test_the_gpu_tests_are_found():
     names = {path.name for path in parts.gpu_test_files()}
     assert {"test_host.py", "test_sparse.py", "test_step.py", "test_launch.py"} <= names

@@ -44,16 +44,24 @@ STEP_VARIANTS = {
 TOLERANCE = 0.02
 
 
+class _Listener:
+    """A pytest plug-in that reports each test, and each file that cannot be imported."""
+
+    def __init__(self, send: Report) -> None:
+        self.send = send
+
+    def pytest_runtest_logreport(self, report: Any) -> None:
+        if report.failed:
+            self.send({"name": report.nodeid, "error": report.longreprtext[-1000:]})
+        elif report.when == "call" and report.passed:
+            self.send({"name": report.nodeid})
+
+    pytest_collectreport = pytest_runtest_logreport
+
+
 def run_tests(device: torch.device, report: Report) -> None:
     """Runs the tests that need a GPU; on a CPU, a few of the sampling kernels' tests."""
     import pytest
-
-    class Listener:
-        def pytest_runtest_logreport(self, report: Any, send: Report = report) -> None:
-            if report.failed:
-                send({"name": report.nodeid, "error": report.longreprtext.splitlines()[-1]})
-            elif report.when == "call" and report.passed:
-                send({"name": report.nodeid})
 
     arguments = ["-q", "--tb=short", "-p", "no:cacheprovider"]
     if device.type == "cuda":
@@ -61,7 +69,7 @@ def run_tests(device: torch.device, report: Report) -> None:
         arguments += ["--maxprocesses", "6"]
     else:
         arguments += [str(TESTS / "ops/test_sampling.py"), "-k", "unique"]
-    if (code := pytest.main(arguments, [Listener()])) not in (0, pytest.ExitCode.TESTS_FAILED):
+    if (code := pytest.main(arguments, [_Listener(report)])) != 0:
         report({"name": "pytest", "error": f"exit code {int(code)}"})
 
 
