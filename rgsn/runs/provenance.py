@@ -29,10 +29,13 @@ PACKAGE = Path(__file__).parents[1]
 # Loaders are left out: the data's fingerprint stands for them.
 TRAINING_CODE = (
     "settings.py",
+    "dataset.py",
+    "metric.py",
     "ops/**/*.py",
     "graph/**/*.py",
     "sampling/*.py",
     "nn/**/*.py",
+    "models/*.py",
     "infer/*.py",
     "tasks/*.py",
     "paths/*.py",
