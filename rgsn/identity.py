@@ -59,8 +59,13 @@ def results_folder(parent: Path, name: str, key: GraphKey) -> Path:
     owners = {folder: _owner(folder) for folder in (plain, own, *parent.glob(f"{name}-{'?' * 8}"))}
     same_id = [folder for folder, owner in owners.items() if owner and owner.id == key.id]
     copies = [f for f, owner in owners.items() if owner and owner.fingerprint == key.fingerprint]
-    folder = [*same_id, *copies, own if owners[plain] else plain][0]
-    if same_id or not (folder / OWNER).exists():
+    folder = [
+        *(f for f in same_id if f in copies),
+        *copies,
+        *same_id,
+        own if owners[plain] else plain,
+    ][0]
+    if folder in same_id or not (folder / OWNER).exists():
         write_text(folder / OWNER, json.dumps({"format": FORMAT} | key._asdict()) + "\n")
     return folder
 

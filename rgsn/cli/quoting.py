@@ -45,10 +45,11 @@ def as_typed(argument: str) -> str:
     """Undoes `protect_paths`, where that leaves the meaning as it is."""
     name, _, value = argument.partition("=")
     found = _hydra_values(value) if PATH_OPTION.fullmatch(name) else []
-    if len(found) != 1 or not isinstance(found[0], QuotedString):
+    if len(found) != 1 or not isinstance(found[0], QuotedString) or _exists(value):
         return argument
-    bare = f"{name}={found[0].text.replace(escaped('${'), '${')}"
-    return bare if protect_paths([bare]) == protect_paths([argument]) else argument
+    bare = found[0].text.replace(escaped("${"), "${")
+    is_same = escaped(bare) == found[0].text and _protected(name, bare) == quoted(bare)
+    return f"{name}={bare}" if is_same else argument
 
 
 def split_make_arguments(line: str) -> list[str]:

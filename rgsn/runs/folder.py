@@ -42,33 +42,40 @@ def find_run(
     Args:
         folder: a run's folder, or a folder of runs.
         tables: the graph to predict on. If the runs are of several graphs, only its own count.
-        fingerprint: gives that graph's, in case no run was trained on tables in that place.
+        fingerprint: computes that graph's, which is needed only in that case.
     """
     folder = folder.parent if folder.name == CHECKPOINT else folder
     for pattern in (CHECKPOINT, f"*/{CHECKPOINT}", f"*/*/{CHECKPOINT}"):
         if found := sorted(folder.glob(pattern), key=lambda path: path.stat().st_mtime_ns):
             runs = [path.parent for path in found]
-            return _of_graph(runs, tables, fingerprint) if tables and runs[1:] else runs[-1]
+            if tables is None or runs == [folder]:
+                return runs[-1]
+            paths = folder.glob(pattern.replace(CHECKPOINT, RECORD))
+            records = {path.parent: Record.read(path) for path in paths}
+            return _of_graph(runs, records, tables, fingerprint)
     if (folder / RECORD).exists():
         raise DataError(f"{folder} kept no weights. Train it again with checkpoint=true.")
     raise DataError(f"{folder} is not a run's folder, and holds none.")
 
 
-def _of_graph(runs: list[Path], tables: Path | str, fingerprint: Callable[[], str]) -> Path:
-    """The last of `runs` that is of the graph at `tables`, or of the only graph that they have."""
-    records = {run: Record.read(run / RECORD) for run in runs if (run / RECORD).exists()}
-    keys, wanted = {run: GraphKey.of(record) for run, record in records.items()}, id_of_path(tables)
-    if own := [run for run, key in keys.items() if key.id == wanted]:
-        return own[-1]
-    if len(by_graph(records.values())) <= 1:
+def _of_graph(
+    runs: list[Path],
+    records: dict[Path, Record],
+    tables: Path | str,
+    fingerprint: Callable[[], str],
+) -> Path:
+    """The last of `runs` on the graph at `tables`. `records` include runs that kept no weights."""
+    if len(graphs := by_graph(records.values())) <= 1:
         return runs[-1]
-    contents = fingerprint()
-    if copies := [run for run, key in keys.items() if key.fingerprint == contents]:
-        return copies[-1]
+    keys = {run: GraphKey.of(records[run]) for run in runs if run in records}
+    wanted = GraphKey(id_of_path(tables), fingerprint())
+    same_contents = [run for run, key in keys.items() if key.fingerprint == wanted.fingerprint]
+    if own := same_contents or [run for run, key in keys.items() if key.id == wanted.id]:
+        return own[-1]
     latest = {key.id: f"\n  run={run}" for run, key in keys.items()}
     raise DataError(
-        f"These runs are of {len(latest)} graphs, and none was trained on {tables}. "
-        f"Name the one to use. The latest on each:{''.join(latest.values())}"
+        f"These runs are of {len(graphs)} graphs, and none with weights was trained on {tables}. "
+        f"Name the one to use. The latest on each graph:{''.join(latest.values())}"
     )
 
 

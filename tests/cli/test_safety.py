@@ -100,6 +100,20 @@ def test_each_graph_is_predicted_by_its_own_model(capsys):
     assert not any(str(Path.cwd()) in p.read_text() for p in Path("runs").rglob("record.json"))
 
 
+def test_a_graph_that_kept_no_weights_is_not_given_another_s():
+    ok("train", *QUICK, shop("A"), "checkpoint=false")
+    ok("train", *QUICK, shop("B", "cd"))
+    assert main(["predict", "run=runs/tables", "dataset.path=A"]) == 1
+    assert predicted("dataset.path='B'") == "cd"
+
+
+def test_newer_tables_say_how_many_ids_are_new(capsys):
+    ok("train", *QUICK, shop("A"))
+    for command in (["predict"], ["embed"], ["explain", "node=n1"], ["update"]):
+        ok(*command, "run=runs", shop("newer", count=42))
+        assert "2 of 42 item nodes are new" in capsys.readouterr().err
+
+
 def test_each_graph_has_its_own_results_however_it_is_edited_or_moved():
     def counts():
         paths = sorted(Path("results/table1").glob("*/statistics.json"))
