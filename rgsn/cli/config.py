@@ -70,8 +70,12 @@ def _on(dataset: str, there: Any, elsewhere: Any, *, _root_: DictConfig) -> Any:
 
 
 def _plus(option: str, *, _root_: DictConfig) -> Any:
-    choice, paths = (cast(Any, OmegaConf.to_object(_root_[part])) for part in ("dataset", "paths"))
-    return attrgetter(option)(rgsn.plus_settings(choice.load(paths)))
+    """An option of rgsn-plus, whose settings follow from the data. They are chosen once."""
+    cache = OmegaConf.get_cache(_root_)["rgsn.plus"]
+    if "settings" not in cache:
+        choice, paths = (cast(Any, OmegaConf.to_object(_root_[p])) for p in ("dataset", "paths"))
+        cache["settings"] = rgsn.plus_settings(choice.load(paths))
+    return attrgetter(option)(cache["settings"])
 
 
 def validate(composed: DictConfig) -> Config:

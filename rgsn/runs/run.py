@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import torch
 
 from rgsn.dataset import Dataset
+from rgsn.device import choose_device
 from rgsn.files import blamed_on, drafted
 from rgsn.records import Record, task_entry
 from rgsn.runs import provenance
@@ -28,7 +29,6 @@ from rgsn.runs.folder import (
 )
 from rgsn.runs.tracking import tracking
 from rgsn.settings import Settings, WandbSettings, check_name, config_of
-from rgsn.train.build import choose_device
 from rgsn.train.distributed.group import ProcessGroup, process_group
 from rgsn.train.evaluation import named_weights
 from rgsn.train.loop import Epoch, Fit, fit

@@ -35,11 +35,12 @@ def main(arguments: list[str]) -> None:
         raise SettingError("out= and state= must be two files.")
     live = Live.load(state, predictor) if state.exists() else predictor.live()
     update = live.update_to(options.dataset.path)
+    trained.show_notes(update.notes)
     write_table(live.predict() if options.all else update.predictions, out)
     live.save(state)  # last: if the output cannot be written, the next call finds the same changes
     how = ", with a full pass where that was cheaper" * update.full_pass
-    print(
-        f"{update.predictions['id'].nunique():,} predictions moved; "
-        f"{update.recomputed:,} vectors were recomputed{how}.\n"
-        f"SIM's weights are frozen; they have drifted by {update.drift:.1e}.\nWritten to {out}"
-    )
+    moved = update.predictions["id"].nunique()
+    print(f"{moved:,} predictions moved; {update.recomputed:,} vectors were recomputed{how}.")
+    if update.drift is not None:
+        print(f"SIM's weights are frozen; they have drifted by {update.drift:.1e}.")
+    print(f"Written to {out}")
