@@ -1,13 +1,13 @@
 """Write a trained run's predictions, under your own ids and class names.
 
-  rgsn predict run=runs/tables out=predictions.csv       columns: id, label, probability; or id, value
+  rgsn predict run=runs/tables out=predictions.csv       id, label, probability; or id, value
   rgsn predict run=runs/tables top=3                     each node's three likeliest labels
   rgsn predict run=runs/tables dataset.path=newer/graph.yaml     on a newer version of the tables
 
-run is a run's folder, or a folder of runs, whose latest is taken; among runs of several graphs,
-the latest on dataset.path. out replaces no file of yours, and may end in .csv, .tsv,
-either with .gz, or .parquet. device=cpu|cuda picks the device. If the run has a plug-in, name it
-again, as in model.within=my/file.py:Class.
+run is a run's folder, or a folder of runs, whose latest is taken: among runs of several graphs,
+the latest on dataset.path. out may end in .csv, .tsv, either with .gz, or .parquet, and replaces
+no file of yours. device=cpu|cuda picks the device. If the run has a plug-in, name it again, as in
+model.within=my/file.py:Class.
 """
 
 from dataclasses import dataclass
