@@ -7,6 +7,10 @@ from torch import Tensor
 from rgsn.ops import backend, cpu
 from rgsn.ops.sparse import Adjacency
 
+# On a CPU, `unique` scans a bit for every possible id, unless sorting the given ones is quicker.
+BITS_PER_ID = 2048  # that are scanned in the time that sorting takes for one id
+SORT_OVERHEAD = 512  # the time to start a sort, in ids
+
 
 def sample_positions(degrees: Tensor, streams: Tensor, key: Tensor, count: int) -> Tensor:
     """Samples `count` distinct positions below each row's degree, or all if there are no more.
@@ -85,7 +89,7 @@ def unique(ids: Tensor, bound: int, size: int | None = None) -> tuple[Tensor, Te
         The distinct ids in ascending order, each id's index among them (-1 for padding), and
         their count. If the count is above `size`, the other two results are incomplete.
     """
-    if size is None and ids.is_cpu:
+    if size is None and ids.is_cpu and bound <= BITS_PER_ID * (len(ids) + SORT_OVERHEAD):
         return cpu.unique(ids, bound)
     if size is None:
         # Not by `index_put` as below: in deterministic mode a GPU writes to one cell serially,

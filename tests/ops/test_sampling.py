@@ -49,13 +49,13 @@ def test_all_kernels_pick_the_same(kernel_device):
     assert torch.equal(draws(degrees, 20, key, kernel_device), expected)
 
 
-@pytest.mark.parametrize("spare", [None, 0, 7])
-def test_unique_matches_torch_s(device, spare):
+@pytest.mark.parametrize(("spare", "bound"), [(None, 200), (None, 2**50), (0, 200), (7, 200)])
+def test_unique_matches_torch_s(device, spare, bound):
     ids = torch.randint(-1, 200, (300,), dtype=torch.int32, device=device)
     ids[:3] = torch.tensor([-1, 0, 199])
     expected, inverse = ids.unique(return_inverse=True)
     size = None if spare is None else len(expected) - 1 + spare
-    found, places, count = unique(ids, 200, size)
+    found, places, count = unique(ids, bound, size)
     assert found.tolist() == expected[1:].tolist() + [-1] * (spare or 0)
     assert places.tolist() == (inverse - 1).tolist()
     assert count == len(expected) - 1
