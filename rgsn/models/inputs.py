@@ -56,7 +56,8 @@ class Inputs(nn.Module):
         )
         self.projections = nn.ModuleList(Projection(w, width) for w in projected_widths.values())
         self.norm = nn.LayerNorm(width) if norm else None
-        self.card: torch.device | None = None  # where rows go, if their matrices stay on the host
+        # Where a batch's rows go, if their matrices stay on the host.
+        self.compute_device: torch.device | None = None
 
     @property
     def tables(self) -> dict[str, Tensor]:
@@ -108,8 +109,8 @@ class Inputs(nn.Module):
         """A matrix, and the rows of it that hold these nodes' vectors."""
         learned = name in self.table_types
         rows = self.table_list[self.table_types.index(name)] if learned else features[name]
-        if self.card is not None:
-            rows, ids = fetch(rows, ids, self.card), None
+        if self.compute_device is not None:
+            rows, ids = fetch(rows, ids, self.compute_device), None
         if name in self.projected_types:
             projected = self.projections[self.projected_types.index(name)](rows, ids)
             return projected.tanh() if self.squash else projected, None

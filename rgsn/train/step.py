@@ -32,7 +32,7 @@ class Step:
         It cannot if a shape depends on the data (per-edge attention), or if it needs the CPU
         (a learning-rate schedule, gradient clipping, features in host memory).
         """
-        on_device = self.network.inputs.card is None
+        on_device = self.network.inputs.compute_device is None
         return self.network.layers[0].capturable and on_device and self.optimizer.constant
 
     def __call__(self, batch: Batch, loss_of: Callable[..., Tensor] = batch_loss) -> Tensor:

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from rgsn.graph import DeviceGraph
-from rgsn.nn import Network
+from rgsn.models import Network
 from rgsn.settings import Settings
 
 # The share of a GPU's memory that the inputs may take: evaluation needs a few times as much.
@@ -42,15 +42,15 @@ def move_all_but_tables(network: Network, device: torch.device) -> None:
     inputs = network.inputs
     tables, inputs.table_list = inputs.table_list, torch.nn.ParameterList()
     network.to(device)
-    inputs.table_list, inputs.card = tables, device
+    inputs.table_list, inputs.compute_device = tables, device
 
 
 def on_host(network: Network) -> Network:
     """Returns `network` if it is all on one device, else a CPU copy that shares its tables."""
-    if network.inputs.card is None:
+    if network.inputs.compute_device is None:
         return network
     copied = copy.deepcopy(network, {id(table): table for table in network.inputs.table_list}).cpu()
-    copied.inputs.card = None
+    copied.inputs.compute_device = None
     return copied
 
 

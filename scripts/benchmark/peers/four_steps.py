@@ -12,7 +12,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from rgsn.graph import Relation
-from rgsn.nn.families import Slot
+from rgsn.models.families import Slot
 from rgsn.settings import ModelSettings
 
 Vectors = dict[str, Tensor]

@@ -16,7 +16,7 @@ from torch import Tensor, nn
 
 from rgsn.dataset import Dataset
 from rgsn.graph import Relation
-from rgsn.nn.families import Slot
+from rgsn.models.families import Slot
 from rgsn.settings import ModelSettings, Settings
 from scripts.benchmark.peers.batches import Hop, Nodes
 from scripts.benchmark.peers.four_steps import Sparse, Vectors

@@ -10,7 +10,7 @@ from torch_geometric.nn import GATConv, GCNConv, HGTConv, SAGEConv
 from torch_geometric.utils import scatter, softmax, spmm, to_torch_csr_tensor
 
 from rgsn.graph import Relation
-from rgsn.nn.families import Slot
+from rgsn.models.families import Slot
 from rgsn.settings import ModelSettings
 from scripts.benchmark.peers.batches import Hop
 from scripts.benchmark.peers.four_steps import Sparse, Vectors

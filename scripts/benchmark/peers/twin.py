@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from rgsn.dataset import Dataset
 from rgsn.graph import DeviceGraph
 from rgsn.graph.features import dense
-from rgsn.nn.families import Slot, family_of
+from rgsn.models.families import Slot, family_of
 from rgsn.settings import ModelSettings, Settings
 from rgsn.train.build import layout_of
 from scripts.benchmark.peers.batches import Hop, Nodes
