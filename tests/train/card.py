@@ -44,6 +44,11 @@ class OnCard(torch.Tensor):
     def __reduce_ex__(self, protocol):
         return self.values_.__reduce_ex__(protocol)
 
+    def __deepcopy__(self, memo):
+        copied = OnCard(self.values_.clone())
+        is_parameter = isinstance(self, torch.nn.Parameter)
+        return torch.nn.Parameter(copied, self.requires_grad) if is_parameter else copied
+
     def tolist(self):
         return self.values_.tolist()
 
