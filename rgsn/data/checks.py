@@ -1,6 +1,7 @@
-"""Checks that a classification task is worth learning, for graphs from any source.
+"""Checks that a task is worth learning, for graphs from any source.
 
-Labels are an int array of classes, or a matrix of 0s and 1s for several labels; -1 where unknown.
+Labels are an int array of classes, or a matrix of 0s and 1s for several labels, with -1 where
+unknown; or an array of floats to predict, with NaN.
 """
 
 from collections.abc import Callable, Collection, Iterable, Iterator
@@ -18,6 +19,7 @@ from rgsn.graph import AttributedGraph, Features, Relation, SparseRows
 ODDS = 1000  # against a match by chance, from which it counts as a copy
 LEAST_SHARE = 0.1  # of the labelled nodes that a partial copy must cover
 SLIPS = 0.01  # the share of a class that a copy may get wrong, as real tables do
+RESCALED = 0.9999  # the rank correlation from which a column counts as a copy of a number
 SAMPLE = 256  # nodes on which most feature columns are ruled out
 FEWEST_MEASUREMENTS = 20
 
@@ -28,10 +30,11 @@ class Input(NamedTuple):
     name: str  # of the relation or, for a feature, of the node type
     description: str
     nodes: NDArray
-    values: NDArray  # numbered from 0
+    values: NDArray  # ints numbered from 0; or floats, which are compared by their order
 
 
-Columns = Callable[[str], Iterable[Input]]  # a node type's columns, as they were before encoding
+# From a node type and its nodes' classes, its columns as they were before encoding.
+Columns = Callable[[str, NDArray], Iterable[Input]]
 
 
 def check_classes(labels: NDArray, place: str) -> None:
@@ -40,7 +43,7 @@ def check_classes(labels: NDArray, place: str) -> None:
     if (known == known[:1]).all():
         why = "every labelled node has the same label" if len(known) else "no node has a label"
         raise DataError(f"{place}: {why}, so there is nothing to tell apart.")
-    alone = (np.bincount(known) == 1).sum() if known.ndim == 1 else 0
+    alone = (np.bincount(known) == 1).sum() if known.ndim == 1 and not _is_float(known) else 0
     if len(known) >= FEWEST_MEASUREMENTS and alone > len(known) / 2:
         raise DataError(
             f"{place}: {alone:,} of {len(known):,} labels occur only once, so they look like "
@@ -52,12 +55,13 @@ def find_leak(
     graph: AttributedGraph,
     target: str,
     labels: NDArray,
-    columns: Columns = lambda _: (),
+    columns: Columns = lambda *_: (),
     allowed: Collection[str] = (),
 ) -> Input | None:
     """An input that is the label under another name, or None.
 
     That is a column whose values, or a relation whose neighbours, match the classes one to one.
+    For a number to predict, it is also a column that puts the nodes in the same order.
     An input that merely predicts well is no copy: four stores for each class, or a threshold on a
     number. Rows that each belong to one labelled node, such as its orders, are searched too.
 
@@ -77,36 +81,78 @@ def find_leak(
             for side in (0, 1)
             if relation[2 * side] == node and relation[1] not in allowed
         ]
+        classes = _as_classes(known)
         inputs = chain(
-            columns(node),
-            _features(node, graph.features.get(node), known),
+            columns(node, classes),
+            _features(node, graph.features.get(node), classes),
+            _rescaled_features(node, graph.features.get(node), known),
             (_neighbours(r, n, m, len(known)) for r, _, n, m in links),
         )
-        truth = _Truth(known)
-        for given in inputs if truth.count else ():
-            if given.name not in allowed and truth.is_copied_by(given):
+        truth = _Truth(classes)
+        for given in inputs if has_label(known).any() else ():
+            floats = _is_float(given.values)
+            copied = _is_rescaled(given, known) if floats else truth.is_copied_by(given)
+            if copied and given.name not in allowed:
                 return given
         for _, other, nodes, rows in links:
             if other not in dict(owners) and np.bincount(rows, minlength=1).max() == 1:
-                inherited = np.full((graph.counts[other], *known.shape[1:]), -1, known.dtype)
+                shape = graph.counts[other], *known.shape[1:]
+                inherited = np.full(shape, np.nan if _is_float(known) else -1, known.dtype)
                 inherited[rows] = known[nodes]
                 owners.append((other, inherited))
     return None
 
 
-def check_task(graph: AttributedGraph, target: str, labels: NDArray) -> None:
-    """Refuses a task with one class, or whose label comes back as a feature or an edge."""
-    check_classes(labels, graph.name)
-    if leak := find_leak(graph, target, labels):
-        raise DataError(
-            f"{graph.name}: the label is copied by {leak.description}. The model would be handed "
-            "the answer, so leave it out."
-        )
-
-
 def has_label(labels: NDArray) -> NDArray:
     """Which nodes have a label."""
+    if _is_float(labels):
+        return ~np.isnan(labels)
     return (labels if labels.ndim == 1 else labels[:, 0]) >= 0
+
+
+def _as_classes(labels: NDArray) -> NDArray:
+    """Numbers that mostly repeat, such as stars, as classes. Other numbers are in no class."""
+    if not _is_float(labels):
+        return labels
+    _, codes, counts = np.unique(labels, return_inverse=True, return_counts=True)
+    known = has_label(labels)
+    return np.where(known & ((counts == 1).sum() <= known.sum() / 2), codes, -1)
+
+
+def _is_float(values: NDArray) -> bool:
+    return values.dtype.kind == "f"
+
+
+def _is_rescaled(given: Input, labels: NDArray) -> bool:
+    """Whether a column is the number to predict in other units, or its logarithm or the like."""
+    pairs = np.column_stack([labels[given.nodes], given.values])
+    pairs = pairs[~np.isnan(pairs).any(axis=1)]
+    if len(pairs) < max(FEWEST_MEASUREMENTS, LEAST_SHARE * has_label(labels).sum()):
+        return False
+    first = _rank_correlations(pairs[:SAMPLE, 0], pairs[:SAMPLE, 1:])[0]
+    return bool(not first < 0.9 and _rank_correlations(pairs[:, 0], pairs[:, 1:])[0] >= RESCALED)
+
+
+def _rank_correlations(values: NDArray, columns: NDArray) -> NDArray:
+    """The size of Spearman's correlation of `values` with each column; NaN for a constant one."""
+    from scipy.stats import rankdata  # slow to import
+
+    ranks = rankdata(np.column_stack([values, columns]), axis=0) - (len(values) + 1) / 2
+    lengths = np.linalg.norm(ranks, axis=0)
+    with np.errstate(invalid="ignore"):
+        return abs(ranks[:, 0] @ ranks[:, 1:]) / (lengths[0] * lengths[1:])
+
+
+def _rescaled_features(node: str, features: Features | None, labels: NDArray) -> Iterator[Input]:
+    """The dense features that follow a number to predict on a sample of the nodes."""
+    if _is_float(labels) and features is not None and not isinstance(features, SparseRows):
+        sample, matrix = _sample(labels), features.numpy()
+        for at in np.flatnonzero(_rank_correlations(labels[sample], matrix[sample]) >= 0.9):
+            yield Input(node, f"the features of {node}", np.arange(len(labels)), matrix[:, at])
+
+
+def _sample(labels: NDArray) -> NDArray:
+    return np.random.default_rng(0).permutation(np.flatnonzero(has_label(labels)))[:SAMPLE]
 
 
 class _Truth:
@@ -171,10 +217,9 @@ def _neighbours(relation: Relation, nodes: NDArray, neighbours: NDArray, count: 
 
 def _features(node: str, features: Features | None, labels: NDArray) -> Iterator[Input]:
     """Which features are not zero; and the values of those that may depend on the class alone."""
-    if features is None:
+    description, sample = f"the features of {node}", _sample(labels)
+    if features is None or not len(sample):
         return
-    description, known = f"the features of {node}", np.flatnonzero(has_label(labels))
-    sample = np.random.default_rng(0).permutation(known)[:SAMPLE]
     if isinstance(features, SparseRows):
         entries, rows = features.entries.edge_list()
         assert entries.weights is not None

@@ -59,10 +59,10 @@ def build(spec: Spec, name: str, like: Dataset | None = None) -> Dataset:
             }
     target = spec.task.node
     if like:
-        labels, splits = np.full(len(ids[target]), -1), {}
+        labels, splits = np.full(len(ids[target]), like.task.unknown), {}
         names = getattr(like.task, "class_names", [])
     else:
-        labels, names, gaps = read_labels(own[target], spec.task)
+        labels, names, gaps = read_labels(own[target], spec.task, spec.decimal)
         check_classes(labels, f"{own[target].title}, column {spec.task.label}")
         splits = read_splits(own[target], spec.task.split, labels, spec.decimal)
         notes += gaps
@@ -76,6 +76,11 @@ def build(spec: Spec, name: str, like: Dataset | None = None) -> Dataset:
         attributes=attributes,
         ids={node: Ids.of(text) for node, text in ids.items()},
         encoders=encoders,
+        names={
+            node: Ids.of(own[node].text(entry.name).combine_chunks())
+            for node, entry in spec.nodes.items()
+            if entry.name
+        },
         notes=notes,
     )
     if not like:
@@ -112,6 +117,7 @@ def _read_tables(spec: Spec, like: Dataset | None) -> dict[File, Table]:
         fitted = like.encoders.get(name, []) if like else []
         if nodes.file:
             wanted[nodes.file] += [encoder["column"] for encoder in fitted]
+            wanted[nodes.file] += filter(None, [nodes.name])
         elif fitted:
             raise DataError(f"{spec.title}: {name} had features in training, but has no file.")
     if not like:
@@ -131,12 +137,16 @@ def _check_label_is_unused(spec: Spec) -> None:
 def _check_label_is_not_copied(
     spec: Spec, dataset: Dataset, labels: NDArray, tables: dict[str, Table]
 ) -> None:
-    def columns(node: str) -> Iterator[Input]:
+    def columns(node: str, classes: NDArray) -> Iterator[Input]:
         """Unlike the features, these have names, and tell a blank from a value."""
-        names = [e["column"] for e in dataset.encoders.get(node, []) if e["kind"] != "vector"]
-        for column in (*names, *dataset.attributes.get(node, ())):
+        kinds = {encoder["column"]: encoder["kind"] for encoder in dataset.encoders.get(node, [])}
+        kinds |= dict.fromkeys(dataset.attributes.get(node, ()), "numeric")
+        for column, kind in kinds.items():
             table = tables[node]
-            if labels.ndim == 1 and not _may_copy(table[column], labels):
+            if spec.task.numeric and kind == "numeric":
+                numbers = values.numbers(table, column, spec.decimal)
+                yield Input(node, f"the column {column}", np.arange(len(table)), numbers)
+            if kind == "vector" or (classes.ndim == 1 and not _may_copy(table[column], classes)):
                 continue
             items, rows = table.items(column, spec.task.separator)
             codes = items.combine_chunks().dictionary_encode()
@@ -152,9 +162,8 @@ def _check_label_is_not_copied(
     if leak := find_leak(dataset, task.node, labels, columns, task.allow):
         raise DataError(
             f"The label {task.label} is copied by {leak.description}, from {files[leak.name]}: "
-            "the two match one to "
-            "one, so the model would be handed the answer. Leave it out or, if it is truly known "
-            f"before the label is, set `allow: [{leak.name}]` under predict."
+            "the two match one to one, so the model would be handed the answer. Leave it out or, "
+            f"if it is truly known before the label is, set `allow: [{leak.name}]` under predict."
         )
 
 
@@ -172,6 +181,7 @@ def _other_jobs(spec: Spec, node: str) -> set[str]:
     """The keys of the columns of a type's table that `*` passes over."""
     file = spec.nodes[node].file
     taken = {key_of(column) for other, column, _ in _uses(spec) if other is file}
+    taken.add(key_of(spec.nodes[node].name or ""))
     if file is _target_file(spec):
         taken |= {key_of(spec.task.label), key_of(spec.task.split.column or "")}
     return taken

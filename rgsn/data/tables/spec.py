@@ -30,6 +30,7 @@ class Nodes(NamedTuple):
     attributes: list[str]
     vocabulary: int
     date_format: str | None
+    name: str | None  # the column that explanations show beside the id
 
 
 class End(NamedTuple):
@@ -63,7 +64,8 @@ class Task(NamedTuple):
     """The entry `predict`."""
 
     node: str
-    label: str
+    label: str  # the column to predict
+    numeric: bool  # whether that was given as `value`
     separator: str | None
     case: str | None
     split: Split
@@ -179,7 +181,7 @@ class _Parser:
         types = top.section("nodes")
         for name in types.values:
             entry = types.section(
-                name, ("id", *KINDS, "attributes", "vocabulary", "format", *FILE_KEYS)
+                name, ("id", "name", *KINDS, "attributes", "vocabulary", "format", *FILE_KEYS)
             )
             self.nodes[_name(types, name)] = self._nodes(entry)
         keys_of_edges = "relation", "source", "target", "separator", "reverse", *FILE_KEYS
@@ -196,7 +198,7 @@ class _Parser:
         for relation, count in Counter(relation for relation, _ in ways).items():
             if count > 1:
                 top.refuse(f"the entries of {relation[1]} differ in `reverse`")
-        keys = "node", "label", "split", "separator", "case", "missing", "allow"
+        keys = "node", "label", "value", "split", "separator", "case", "missing", "allow"
         task = self._task(top.section("predict", keys))
         relations = dict(top.section("relations").values)
         decimal = top.optional("decimal", (".", ","))
@@ -229,6 +231,7 @@ class _Parser:
             [str(column) for column in entry.listed("attributes")],
             int(entry.number("vocabulary", VOCABULARY, 1, 10**6)),
             entry.optional("format"),
+            entry.optional("name"),
         )
 
     def _type(self, entry: _Section) -> str:
@@ -257,8 +260,12 @@ class _Parser:
         missing = (
             [str(gap) for gap in entry.listed("missing")] if "missing" in entry.values else None
         )
-        label, separator = entry.required("label"), entry.optional("separator")
-        return Task(node, label, separator, case, _split(entry), missing, entry.listed("allow"))
+        value, allow = entry.optional("value"), entry.listed("allow")
+        for key in ("label", "separator", "case", "missing") if value else ():
+            if key in entry.values:
+                entry.refuse(f"{key} is for classes, so it cannot go with value")
+        label, separator = value or entry.required("label"), entry.optional("separator")
+        return Task(node, label, bool(value), separator, case, _split(entry), missing, allow)
 
 
 def _writing(entry: _Section) -> dict[str, Any]:

@@ -20,6 +20,7 @@ from rgsn.tasks import SPLITS
 from rgsn.tasks.classes import MOST_CLASSES
 
 MOST_LABEL_CELLS = 2**31  # nodes times classes, of a multi-label task
+FEW_CLASSES, FEWEST_PER_CODE = 20, 5  # numbers are classes if they are few, or whole and common
 SPREADSHEET_ERRORS = ("#value!", "#ref!", "#div/0!", "#name?", "#num!", "#null!")
 # Gaps that may be a class, if all other classes look like this: None beside Mild, NA beside EU.
 LOOKS = {"none": r"^\p{Ll}", "None": r"^\p{Lu}\p{Ll}", "NONE": r"^\p{Lu}{2}", "NA": r"^\p{Lu}{2}$"}
@@ -30,8 +31,12 @@ SPELLINGS = {
 }
 
 
-def read_labels(table: Table, task: Task) -> tuple[NDArray, list[str], list[str]]:
-    """Each row's class, or its row of 0s and 1s; the classes' names; and notes on the gaps."""
+def read_labels(
+    table: Table, task: Task, decimal: str | None
+) -> tuple[NDArray, list[str], list[str]]:
+    """Each row's number, class or row of 0s and 1s; the classes' names; and notes on the gaps."""
+    if task.numeric:
+        return values.numbers(table, task.label, decimal), [], []
     items, rows = table.items(task.label, task.separator)
     items, where = pc.utf8_normalize(items, "NFC"), f"{table.title}, column {task.label}"
     items, rows, notes = _without_gaps(table, task, items, rows)
@@ -41,6 +46,8 @@ def read_labels(table: Table, task: Task) -> tuple[NDArray, list[str], list[str]
     distinct, merged = (
         (spellings, np.arange(len(spellings))) if task.case == "keep" else group(spellings)
     )
+    if task.case != "keep":
+        _check_not_measurements(where, distinct, len(codes))
     if not 2 <= len(distinct) <= MOST_CLASSES:
         raise DataError(
             f"{where}: there are {len(distinct):,} different labels. rgsn predicts classes, "
@@ -94,6 +101,21 @@ def _without_gaps(
             )
     note = f"{missing.sum():,} labels are {' or '.join(map(repr, spellings))}, which means no label"
     return labels, rows[~missing], [f"{table.title}, column {task.label}: {note}"]
+
+
+def _check_not_measurements(where: str, classes: pa.Array, count: int) -> None:
+    """Many numbers are measurements if some have a fraction, or if each is rare."""
+    numbers = pc.match_substring_regex(
+        classes, r"^[-+]?(0|[1-9][\d,. ]*|0?[.,]\d+)([eE][-+]?\d+)?$"
+    )
+    if len(classes) > FEW_CLASSES and not numbers.false_count:
+        fractions = pc.match_substring_regex(classes, r"[.,]\d*[1-9]").true_count
+        if fractions or count < FEWEST_PER_CODE * len(classes):
+            raise DataError(
+                f"{where}: its {len(classes):,} different numbers look like measurements. To "
+                "predict a number, write `value:` for `label:`. If they are codes of classes, "
+                "set `case: keep`."
+            )
 
 
 def _check_classes_differ(

@@ -11,7 +11,9 @@ import torch
 import yaml
 
 import rgsn
-from rgsn.data.checks import check_task, find_leak
+from rgsn.data.checks import find_leak
+from rgsn.data.tables.build import build
+from rgsn.data.tables.spec import read_spec
 from rgsn.errors import DataError
 
 COUNT = 120
@@ -85,8 +87,52 @@ def test_labels_that_are_no_classes_are_refused():
         load(labelled("1.5", "1.5", "1.50", "2"))
     with refused("every labelled node has the same label"):
         load(labelled("a|b"), predict={"separator": "|"})
-    with refused("look like measurements"):
-        load(labelled(*np.arange(119) / 8))
+    for numbers in (np.arange(119) / 8, np.arange(22) / 8, np.arange(40) * 10):
+        with refused("look like measurements. To predict a number, write `value:`"):
+            load(labelled(*numbers))
+    with refused("labels occur only once"):
+        load(labelled(*CUSTOMERS.id))
+    assert load(labelled(*np.arange(22) / 8), predict={"case": "keep"}).task.classes == 22
+    assert load(labelled(*range(22)), numeric=[]).task.classes == 22
+
+
+PRICES = np.exp(CUSTOMERS.age / 20 + np.random.default_rng(0).normal(0, 0.05, COUNT)) - 9
+
+
+def priced(customers=CUSTOMERS, prices=PRICES, edges=(), nodes=None, **options):
+    description = shop(customers.assign(price=prices), edges, nodes, **options)
+    return description | {"predict": {"node": "customer", "value": "price"}}
+
+
+def test_a_number_is_predicted_and_a_name_is_no_feature():
+    prices = [*PRICES[:-1].astype(str), "NA"]
+    description = priced(prices=prices, numeric="*", name="kind")
+    dataset = rgsn.from_tables(description)
+    np.testing.assert_allclose(dataset.labels, [*PRICES[:-1], np.nan])
+    assert sorted(torch.cat(list(dataset.splits.values()))) == list(range(COUNT - 1))
+    assert [encoder["column"] for encoder in dataset.encoders["customer"]] == ["age"]
+    assert dataset.names["customer"].text().to_pylist() == CUSTOMERS.kind.tolist()
+    assert build(read_spec(description), "newer", dataset).task.name == "regression"
+
+
+@pytest.mark.parametrize(
+    ("kind", "copy"),
+    [
+        ("numeric", (PRICES * -1.1).round(2)),
+        ("numeric", np.log(PRICES + 9).where(KINDS > 0)),
+        ("attributes", PRICES),
+        ("vector", list(np.c_[PRICES, KINDS])),
+    ],
+)
+def test_a_rescaled_copy_of_a_number_is_refused(kind, copy):
+    with refused("The label price is copied by the"):
+        rgsn.from_tables(priced(CUSTOMERS.assign(copy=copy), **{kind: "copy"}))
+
+
+def test_an_edge_to_a_number_s_values_is_refused():
+    edges = [edge(SEGMENTS, "in", "segment", "segment")]
+    with refused("is copied by the relation in"):
+        rgsn.from_tables(priced(prices=KINDS / 2, edges=edges, nodes={"segment": {}}))
 
 
 def test_the_forms_of_a_key_are_one_node():
@@ -224,8 +270,7 @@ def test_the_checks_serve_a_graph_from_any_source():
     dataset.features["customer"] = torch.randn(COUNT, 9).index_copy(
         1, torch.tensor([4]), dataset.labels[:, None] * 0.5
     )
-    with refused("the label is copied by the features of customer"):
-        check_task(dataset, "customer", labels)
+    assert find_leak(dataset, "customer", labels).description == "the features of customer"
 
 
 def test_graph_yaml_says_how_its_files_are_written():
