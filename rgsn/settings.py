@@ -164,7 +164,7 @@ class Metapath2vecSettings(Checked):
 
 @dataclass
 class Tricks(Checked):
-    """The paper's three toggles, and rgsn-plus's three.
+    """The paper's three toggles, and those of rgsn-plus.
 
     Args:
         norm: the paper's normalisation of inputs, messages and outputs.
@@ -179,6 +179,10 @@ class Tricks(Checked):
         path_length: the most hops in a meta-path.
         path_width: the most columns carried along one.
         stage_share: the share of the nodes without a training label that get a pseudo-label.
+        trees: blend in boosted trees over aggregates along meta-paths.
+        degrees: use each node's edge counts, weights and edge columns as inputs.
+        feature_paths: the meta-paths that features travel along; None takes the shortest.
+        label_paths: likewise for labels.
     """
 
     prefix = "tricks."
@@ -194,6 +198,10 @@ class Tricks(Checked):
     path_length: Annotated[int, between(1, 32)] = 4
     path_width: Annotated[int, between(1, 4096)] = 256
     stage_share: Annotated[float, between(0, 1)] = 0.9
+    trees: bool = False
+    degrees: bool = False
+    feature_paths: list[str] | None = None
+    label_paths: list[str] | None = None
 
 
 @dataclass
