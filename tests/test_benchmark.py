@@ -135,7 +135,7 @@ TWINS = {
     "gat": 2,
     "han dataset.metapaths=[paper/paper]": 2,
     "magnn dataset.metapaths=[paper/paper]": 1,
-    "hgt sampler.hops=1": 1,
+    "hgt sampler.hops=1 model.depth=1": 1,
     "mlp": 1,
     "sign": 1,
 }
