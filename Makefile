@@ -22,7 +22,7 @@ TABLES := table1 table2 table3 table4 table5 table6
 unexport ARGS
 $(TABLES) figures all report doctor: export RGSN_ARGS := $(value ARGS)
 
-.PHONY: help setup quickstart $(TABLES) figures all beyond report dashboard sync benchmark \
+.PHONY: help setup quickstart $(TABLES) figures all beyond relbench links report dashboard sync benchmark \
 	doctor gpu-check test lint format constraints
 
 help: ## List these targets
@@ -50,6 +50,12 @@ all: $(VENV)/.installed ## Every table and figure; goes on where it stopped
 
 beyond: $(VENV)/.installed ## rgsn-plus on four graphs, and what each of its ideas gains
 	$(BIN)/python -m experiments.beyond $(OPTIONS) $(ARGS)
+
+relbench: $(VENV)/.installed ## RelBench's rel-f1, from paths.data
+	$(BIN)/python -m experiments.relbench $(OPTIONS) $(ARGS)
+
+links: $(VENV)/.installed-dev ## Link prediction beside popularity, EASE and LightGCN
+	$(BIN)/python -m experiments.links $(OPTIONS) $(ARGS)
 
 report: $(VENV)/.installed ## Render every table again from its records
 	$(BIN)/rgsn report

@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from rgsn.data import from_tables as from_tables
     from rgsn.data import load_dataset as load_dataset
     from rgsn.dataset import Dataset as Dataset
+    from rgsn.paths.recipe import auto_settings as auto_settings
     from rgsn.paths.recipe import plus_settings as plus_settings
     from rgsn.predictor.live import Live as Live
     from rgsn.predictor.predictor import Predictor as Predictor
@@ -23,6 +24,7 @@ HOMES = {
     "Live": "predictor.live",
     "Predictor": "predictor.predictor",
     "Settings": "settings",
+    "auto_settings": "paths.recipe",
     "build_graph": "train.build",
     "fit": "train.loop",
     "from_dgl": "data",

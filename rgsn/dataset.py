@@ -48,21 +48,6 @@ class Dataset(AttributedGraph):
         """The task's training, validation and test nodes."""
         return self.task.splits
 
-    # TEMPORARY
-    @property
-    def classes(self) -> int:
-        return self.task.outputs
-
-    @property
-    def class_names(self) -> list[str]:
-        return getattr(self.task, "class_names", [])
-
-    @property
-    def multi_label(self) -> bool:
-        return self.labels.dim() == 2
-
-    # END TEMPORARY
-
     @cached_property
     def fingerprint(self) -> str:
         """A hash of everything in the data that can affect a run."""

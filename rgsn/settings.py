@@ -181,7 +181,7 @@ class Tricks(Checked):
         stage_share: the share of the nodes without a training label that get a pseudo-label.
         trees: blend in boosted trees over aggregates along meta-paths.
         degrees: use each node's edge counts, weights and edge columns as inputs.
-        feature_paths: the meta-paths that features travel along; None takes the shortest.
+        feature_paths: the meta-paths that features travel along; by default the shortest.
         label_paths: likewise for labels.
     """
 
@@ -200,8 +200,8 @@ class Tricks(Checked):
     stage_share: Annotated[float, between(0, 1)] = 0.9
     trees: bool = False
     degrees: bool = False
-    feature_paths: list[str] | None = None
-    label_paths: list[str] | None = None
+    feature_paths: list[str] = field(default_factory=list)
+    label_paths: list[str] = field(default_factory=list)
 
 
 @dataclass

@@ -27,6 +27,9 @@ from rgsn.settings import Paths, Settings, WandbSettings, between, check_choice
 _PACKAGE = Path(__file__).resolve().parents[1]
 # A wheel carries conf/ inside the package; a checkout has it beside the package.
 CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
+NETWORK_OPTION = re.compile(
+    r"[+~]*(model|tricks|sampler|metapath2vec|row|sweep|evaluation\.protocol)\b|-cd|--config-dir"
+)
 
 
 @dataclass
@@ -71,16 +74,20 @@ def _on(dataset: str, there: Any, elsewhere: Any, *, _root_: DictConfig) -> Any:
 
 def _plus(option: str, *, _root_: DictConfig) -> Any:
     """An option of rgsn-plus, whose settings follow from the data. They are chosen once."""
-    cache = OmegaConf.get_cache(_root_)["rgsn.plus"]
-    if "settings" not in cache:
+    # By the data's options, since Hydra also resolves this while they are still being merged.
+    cache, key = OmegaConf.get_cache(_root_)["rgsn.plus"], repr((_root_.dataset, _root_.paths))
+    if key not in cache:
         choice, paths = (cast(Any, OmegaConf.to_object(_root_[p])) for p in ("dataset", "paths"))
-        cache["settings"] = rgsn.plus_settings(choice.load(paths))
-    return attrgetter(option)(cache["settings"])
+        cache[key] = rgsn.plus_settings(choice.load(paths))
+    return attrgetter(option)(cache[key])
 
 
 def validate(composed: DictConfig) -> Config:
     """Turns what Hydra composed into a `Config`, whose limits refuse any wrong value."""
-    if composed.model.name == "rgsn-plus":  # here, so that a fault in the data keeps its message
+    if composed.model.name in (
+        "rgsn-plus",
+        "auto",
+    ):  # here, so that a fault in the data keeps its message
         _plus("seed", _root_=composed)
     # Hydra lets `+name=value` add any key; merging into the schema refuses one that is not in it.
     plain = escaped(OmegaConf.to_container(composed, resolve=True))
@@ -121,6 +128,14 @@ def with_ogb_names(arguments: list[str]) -> list[str]:
         else:
             spelt.append(argument)
     return spelt
+
+
+def with_default_model(arguments: list[str]) -> list[str]:
+    """On users' tables the default is `model=auto`. An option of the network itself means R-GSN."""
+    if "dataset=tables" not in arguments or any(map(NETWORK_OPTION.match, arguments)):
+        return arguments
+    at = arguments.index("dataset=tables") + 1
+    return [*arguments[:at], "model=auto", *arguments[at:]]
 
 
 def chosen_datasets(defaults: list[str], overrides: list[str]) -> list[str]:

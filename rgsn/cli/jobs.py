@@ -61,9 +61,15 @@ def scores(record: Record, metric: Metric) -> str:
 
 
 def outcome(run: "Run") -> str:
-    """A run in one line: its task's main metric, its best epoch and what it took."""
+    """A run in a few words: its task's main metric, its best epoch and what it took."""
     record = run.record
     effort = "reused" if run.reused else f"{record.seconds['total']:.1f} s"
     effort += ", resumed" if run.resumed else ""
     epochs = f"at epoch {record.best_epoch} of {len(record.history)}"
-    return f"{scores(record, record.task_metrics[0])}  {epochs}  ({effort})"
+    main, second, *_ = record.task_metrics
+    lines = [f"{scores(record, main)}  {epochs}  ({effort})"]
+    if second.name == "average_precision":  # which says more than the AUC where a class is rare
+        lines.append(scores(record, second))
+    if (share := record.metrics.get("tree_share")) is not None:
+        lines.append(f"chosen on validation: {1 - share:.0%} network, {share:.0%} boosted trees")
+    return "\n  ".join(lines)

@@ -19,6 +19,7 @@ from rgsn.graph.device import DeviceGraph
 from rgsn.graph.features import Features, check_dense, dense
 from rgsn.graph.schema import REVERSE, Metapath, Relation, Schema
 from rgsn.ops import Adjacency, Instances
+from rgsn.settings import Tricks
 
 MOST_INSTANCES = 10**7  # that are ever listed
 
@@ -30,8 +31,7 @@ class Options(NamedTuple):
     metapaths: tuple[str, ...] = ()
     hops: int = 1
     full_batch: bool = False
-    path_length: int = 0
-    path_width: int = 256
+    tricks: Tricks = Tricks()  # for the meta-paths of rgsn-plus
 
 
 View = Callable[[AttributedGraph, Options], DeviceGraph]

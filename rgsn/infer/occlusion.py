@@ -5,7 +5,7 @@ a neighbour stands for everything that reaches the node through it. This needs `
 """
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import torch
@@ -42,14 +42,21 @@ def edge_omissions(relation: Relation, neighbours: list[int], most: int) -> Iter
 
 
 def occlude(
-    network: Network, graph: DeviceGraph, weights: RelationWeights, node: int
+    network: Network,
+    graph: DeviceGraph,
+    weights: RelationWeights,
+    node: int,
+    variants: Mapping[str, Tensor],
 ) -> tuple[list[Omission], Tensor]:
-    """Each omission; and the node's outputs, first as they are and then under each omission."""
+    """Each omission; and the node's outputs, first as they are and then under each omission.
+
+    `variants` are further omissions: by name, another row of features for the node.
+    """
     target, depth = network.target, len(network.layers)
     seeds = torch.tensor([node], device=graph.device)
     block, nodes = around(graph.whole, {target: seeds})
     groups = graph.paths or (OWN,)  # equal parts of the node's input row
-    omissions = [Omission("nothing"), *map(Omission, groups)]
+    omissions = [Omission("nothing"), *map(Omission, [*groups, *variants])]
     omissions += [Omission(PROPAGATED)] * (network.path_inputs is not None)
     for relation, edges in block.edges.items():
         neighbours = nodes[relation[0]][edges.sources].tolist()
@@ -62,6 +69,8 @@ def occlude(
             if what in groups:
                 part = groups.index(what)
                 own[case].chunk(len(groups))[part].copy_(average.chunk(len(groups))[part])
+            elif isinstance(what, str) and what in variants:
+                own[case] = network.read_one(graph, node, variants[what].to(graph.device))
 
         def run(index: int, layer: Layer, x: ByType) -> ByType:
             rows = inputs[index] | {target: torch.cat([inputs[index][target], x[target]])}

@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from rgsn import ops
-from rgsn.graph import AttributedGraph, Batch, Schema
+from rgsn.graph import AttributedGraph, Batch, DeviceGraph, Schema
 from rgsn.models.families import Slot, family_of
 from rgsn.models.inputs import Inputs, Projection
 from rgsn.nn import Layer
@@ -116,6 +116,13 @@ class Network(nn.Module):
             appended = ops.gather_rows(self.appended, batch.nodes[self.target])
             x[self.target] = torch.cat([x[self.target], appended], dim=1)
         return x
+
+    def read_one(self, graph: DeviceGraph, node: int, features: Tensor) -> Tensor:
+        """One target node's input row, if it had these `features`."""
+        ids = torch.tensor([node], dtype=torch.int32, device=graph.device)
+        # Every row is a view of the one, so this costs no copy.
+        rows = features.expand(graph.whole.sizes[self.target], -1)
+        return self.read(Batch({self.target: rows}, {self.target: ids}, [], ids))[self.target][0]
 
     def walk(self, x: ByType, run: RunLayer, seeds: Tensor | None = None) -> Iterator[ByType]:
         """The one walk over the layers. Yields each layer's rows after their activation.

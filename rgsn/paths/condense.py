@@ -16,7 +16,10 @@ ITERATIONS = 3
 
 
 class Condenser(NamedTuple):
-    """Fitted without labels, and continuous in the features: any machine fits the same one."""
+    """Called on a type's features, it gives them as a narrow dense matrix.
+
+    It is fitted without labels, and is continuous in the features, so any machine fits the same.
+    """
 
     wordlike: Tensor  # each column's idf, or 0
     common: Tensor  # each other column's scale, or 0
@@ -24,6 +27,7 @@ class Condenser(NamedTuple):
 
     @staticmethod
     def fit(features: Features, width: int) -> "Condenser":
+        """For these features, so that they come out at most `width` wide."""
         x, count = to_matrix(features), features.shape[0]
         filled = np.asarray((x != 0).sum(axis=0))
         wordlike = (filled < count) & (np.asarray((x < 0).sum(axis=0)) == 0)
@@ -35,6 +39,12 @@ class Condenser(NamedTuple):
         if x.shape[1] <= width:
             return fitted
         return fitted._replace(basis=_main_directions(fitted._balanced(x), width))
+
+    @staticmethod
+    def standardising(x: Tensor, width: int) -> "Condenser":
+        """Gives each column one deviation. Beyond `width`, the last columns are dropped."""
+        scales = (1 / x.std(0, correction=0)).masked_fill(x.amin(0) == x.amax(0), 0)
+        return Condenser(torch.zeros_like(scales), scales, torch.eye(len(scales))[:, :width])
 
     def __call__(self, features: Features) -> Tensor:
         x = self._balanced(to_matrix(features))

@@ -1,5 +1,7 @@
 """Propagated labels and meta-path features as extra inputs of any model."""
 
+from dataclasses import replace
+
 import torch
 from torch import Tensor, nn
 
@@ -10,7 +12,7 @@ from rgsn.paths.features import path_features
 from rgsn.paths.labels import label_features, label_paths
 from rgsn.settings import Tricks
 
-CHUNK_ROWS = 2**14
+CHUNK_VALUES = 2**24
 
 
 class PathInputs(nn.Module):
@@ -37,7 +39,7 @@ class PathInputs(nn.Module):
     @staticmethod
     def width(graph: AttributedGraph, target: str, tricks: Tricks, label_width: int) -> int:
         """The `in_width` that these tricks give on `graph`."""
-        paths = label_paths(graph, target, label_width, tricks.path_length) if tricks.labels else []
+        paths = label_paths(graph, target, label_width, tricks) if tricks.labels else []
         return len(paths) * label_width + _features(graph, target, tricks).shape[1:].numel()
 
     def propagate(self, graph: AttributedGraph, target: str) -> None:
@@ -46,7 +48,8 @@ class PathInputs(nn.Module):
         features = _features(graph, target, self.tricks)
         parts = [(rows / features.shape[1] ** 0.5).half() for rows in features.unbind(1)]
         if self.known is not None:
-            parts.append(label_features(graph, target, self.known.cpu(), self.tricks.path_length))
+            paths = label_paths(graph, target, self.known.shape[1], self.tricks)
+            parts.append(label_features(graph, target, self.known.cpu(), paths))
         values = parts[0] if len(parts) == 1 else torch.cat(parts, dim=1)
         self.values = values.to(self.linear.weight.device)
 
@@ -57,12 +60,11 @@ class PathInputs(nn.Module):
                 "This network has inputs from its graph. Use it through rgsn.Predictor."
             )
         values, dtype = self.values, self.linear.weight.dtype
-        if ids is not None and (len(ids) <= CHUNK_ROWS or torch.is_grad_enabled()):
+        size = max(CHUNK_VALUES // values.shape[1], 1)
+        if ids is not None and (len(ids) <= size or torch.is_grad_enabled()):
             return self.linear(values[ids].to(dtype))
         # A chunk at a time, since the values are kept in half precision to save memory.
-        rows = (
-            values.split(CHUNK_ROWS) if ids is None else (values[i] for i in ids.split(CHUNK_ROWS))
-        )
+        rows = values.split(size) if ids is None else (values[chunk] for chunk in ids.split(size))
         return torch.cat([self.linear(chunk.to(dtype)) for chunk in rows])
 
     def mean(self) -> Tensor:
@@ -75,4 +77,4 @@ def _features(graph: AttributedGraph, target: str, tricks: Tricks) -> Tensor:
     """(targets, paths, width), without the nodes' own features, which the model reads itself."""
     if not tricks.paths:
         return torch.empty(0, 0, 0)
-    return path_features(graph, target, tricks.path_length, tricks.path_width).values[:, 1:]
+    return path_features(graph, target, replace(tricks, degrees=False)).values[:, 1:]

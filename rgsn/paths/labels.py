@@ -17,30 +17,46 @@ from rgsn.graph import metapaths
 from rgsn.graph.attributed import AttributedGraph
 from rgsn.graph.blocks import Block
 from rgsn.graph.schema import Metapath, Relation
-from rgsn.paths.walks import carry, paths_into
+from rgsn.paths.walks import carry, named_paths, paths_into
+from rgsn.settings import Tricks
 
 FOLDS = 4
-CHUNK_VALUES = 2**26  # nodes times classes that are carried at once
+CHUNK_CLASSES, CHUNK_VALUES = (
+    64,
+    2**26,
+)  # the most classes, and nodes times classes, carried at once
 ROUNDING = 1e-10  # of a node's own share: what subtracting it can leave behind
 
 
-def label_paths(dataset: AttributedGraph, target: str, classes: int, length: int) -> list[Metapath]:
-    trained = dataset.earlier.dataset if dataset.earlier else dataset
-    each = trained.counts[target] * classes
-    return paths_into(trained.schema, target, [target], length, each)
+def label_paths(
+    dataset: AttributedGraph, target: str, classes: int, tricks: Tricks
+) -> list[Metapath]:
+    """The paths that `tricks.label_paths` names, or else the shortest from the target to itself."""
+    trained, length = dataset.earlier.dataset if dataset.earlier else dataset, tricks.path_length
+    if tricks.label_paths:
+        return named_paths(trained.schema, tricks.label_paths, [target], target, length)
+    return paths_into(trained.schema, target, [target], length, trained.counts[target] * classes)
 
 
-def label_features(dataset: AttributedGraph, target: str, known: Tensor, length: int) -> Tensor:
+def label_features(
+    dataset: AttributedGraph,
+    target: str,
+    known: Tensor,
+    paths: Sequence[Metapath],
+    by_folds: bool = False,
+) -> Tensor:
     """(targets, paths × classes): the root of each class's share of the labels that arrive.
 
-    `known` is (targets, classes), with a row of -1 for a node that sends nothing.
+    Args:
+        known: (targets, classes), with a row of -1 for a node that sends nothing.
+        by_folds: use the folds on short paths too.
     """
-    paths, whole = label_paths(dataset, target, known.shape[1], length), Block.of(dataset.graph)
+    whole = Block.of(dataset.graph)
     matrices = {r: _normalised(whole, r) for path in paths for r in path}
     edges = {r: metapaths.adjacency_of(m)._replace(matrix=None) for r, m in matrices.items()}
     senders = (known >= 0).any(1)
-    short = [index for index, path in enumerate(paths) if len(path) <= 2]
-    long = [index for index, path in enumerate(paths) if len(path) > 2]
+    short = [index for index, path in enumerate(paths) if len(path) <= 2 and not by_folds]
+    long = [index for index, path in enumerate(paths) if index not in short]
     own = {
         index: torch.from_numpy(_diagonal([matrices[r] for r in paths[index]])) for index in short
     }
@@ -73,7 +89,7 @@ def label_features(dataset: AttributedGraph, target: str, known: Tensor, length:
 
     totals = arriving(senders[:, None].float()).clamp_(min=1e-30)
     result = torch.empty(len(known), len(paths), known.shape[1], dtype=torch.float16)
-    columns = max(CHUNK_VALUES // max(dataset.counts.values()), 1)
+    columns = min(max(CHUNK_VALUES // max(dataset.counts.values()), 1), CHUNK_CLASSES)
     for given, kept in zip(known.split(columns, 1), result.split(columns, 2), strict=True):
         kept.copy_(arriving(given.float().clamp(min=0)).div_(totals).sqrt_())
     return result.flatten(1)

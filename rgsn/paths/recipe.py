@@ -1,14 +1,16 @@
 """`model=rgsn-plus`: one rule for its settings, from a data set's size and its validation split."""
 
 import math
+from copy import deepcopy
 from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor
 
 from rgsn.dataset import Dataset
+from rgsn.paths.choice import choose_feature_paths, choose_label_paths
 from rgsn.paths.features import path_features
-from rgsn.paths.labels import label_features
+from rgsn.paths.labels import label_features, label_paths
 from rgsn.settings import (
     ModelSettings,
     OptimizerSettings,
@@ -18,6 +20,7 @@ from rgsn.settings import (
     Tricks,
 )
 from rgsn.tasks import MultiLabel
+from rgsn.tasks.classes import ClassTask
 
 MANY_LABELS = 10_000  # from here on, noise in the steps matters more than overfitting
 LABELLED_SHARE = 0.2
@@ -27,11 +30,21 @@ FEWEST_EPOCHS = 6
 PRIOR = 1.0  # the L2 penalty, times the number of labels
 PROBED = 2000  # nodes of each split, at most
 
-_decided: WeakKeyDictionary[Dataset, bool] = WeakKeyDictionary()
+_chosen: WeakKeyDictionary[Dataset, Tricks] = WeakKeyDictionary()
+
+
+def auto_settings(dataset: Dataset) -> Settings:
+    """The settings of `model=auto`, the default on users' graphs: rgsn-plus with boosted trees."""
+    settings = plus_settings(dataset)
+    settings.model.name, settings.tricks.trees = "auto", True
+    return settings
 
 
 def plus_settings(dataset: Dataset) -> Settings:
-    """In training, validation data also chooses the epoch and the stage."""
+    """The settings of `model=rgsn-plus` for a data set, from its size and its validation split.
+
+    In training, validation data also chooses the epoch and the stage.
+    """
     labelled, classes = len(dataset.splits["train"]), dataset.task.outputs
     many = labelled >= MANY_LABELS
     model = ModelSettings(
@@ -45,8 +58,8 @@ def plus_settings(dataset: Dataset) -> Settings:
         activation="elu",
         dropout=0.1 if many else 0.5,
     )
-    labels = _labels_help(dataset)
-    tricks = Tricks(norm=False, ft=False, paths=True, labels=labels, stages=1 if many else 2)
+    tricks = deepcopy(_inputs(dataset))
+    tricks.stages = (1 if many else 2) if isinstance(dataset.task, ClassTask) else 0
     if many:
         epochs = max(round(STEPS * BATCH / labelled), FEWEST_EPOCHS)
         optimizer = OptimizerSettings(lr=0.01, eps=1e-8, one_cycle=True)
@@ -60,25 +73,37 @@ def plus_settings(dataset: Dataset) -> Settings:
     return Settings(model, tricks, sampler=sampler, optimizer=optimizer, train=train)
 
 
-def _labels_help(dataset: Dataset) -> bool:
+def _inputs(dataset: Dataset) -> Tricks:
+    """Which paths are read, and whether labels travel along them."""
+    if dataset not in _chosen:
+        tricks = Tricks(norm=False, ft=False, paths=True)
+        if dataset.origin == "user":
+            tricks.degrees = True
+            tricks.feature_paths = choose_feature_paths(dataset, tricks)
+            tricks.label_paths = choose_label_paths(dataset, tricks)
+        tricks.labels = _labels_help(dataset, tricks)
+        _chosen[dataset] = tricks
+    return _chosen[dataset]
+
+
+def _labels_help(dataset: Dataset, tricks: Tricks) -> bool:
     """Beside good features a few propagated labels are noise, so then they must beat those."""
-    share = len(dataset.splits["train"]) / len(dataset.labels)
-    if not dataset.features or share >= LABELLED_SHARE:
+    task, target = dataset.task, dataset.target
+    if not dataset.features or len(task.splits["train"]) / len(task.labels) >= LABELLED_SHARE:
         return True
-    if dataset not in _decided:
-        length, width = Tricks.path_length, Tricks.path_width
-        known = dataset.task.label_rows(dataset.task.training_labels())
-        features = [path_features(dataset, dataset.target, length, width).values.flatten(1)]
-        labels = [label_features(dataset, dataset.target, known, length)]
-        _decided[dataset] = _ridge_error(dataset, labels) < _ridge_error(dataset, features)
-    return _decided[dataset]
+    known = task.label_rows(task.training_labels())
+    labels = label_features(
+        dataset, target, known, label_paths(dataset, target, known.shape[1], tricks)
+    )
+    features = path_features(dataset, target, tricks).values.flatten(1)
+    return _ridge_error(dataset, labels) < _ridge_error(dataset, features)
 
 
-def _ridge_error(dataset: Dataset, inputs: list[Tensor]) -> float:
+def _ridge_error(dataset: Dataset, inputs: Tensor) -> float:
     """On the validation split, of a ridge regression on the training split."""
     parts = dataset.splits["train"], dataset.splits["valid"]
     train, valid = (ids[:: math.ceil(len(ids) / PROBED)] for ids in parts)
-    x, held = (torch.cat([rows[ids] for rows in inputs], dim=1).double() for ids in (train, valid))
+    x, held = (inputs[ids].double() for ids in (train, valid))
     y, wanted = (dataset.task.label_rows(dataset.labels[i]).double() for i in (train, valid))
     x, held, usual = x - x.mean(0), held - x.mean(0), y.mean(0)
     gram = x @ x.T

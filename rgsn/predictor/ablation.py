@@ -1,5 +1,6 @@
 """Explaining any model the plain way: take one thing out of the graph, and predict again."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -14,35 +15,65 @@ from rgsn.infer.occlusion import OWN, PROPAGATED, Omission, edge_omissions
 if TYPE_CHECKING:
     from rgsn.predictor.predictor import Predictor
 
-# Each neighbour costs a pass over the graph, so a relation's are tried one by one only within both.
-MOST_NEIGHBOURS, MOST_EDGE_READS = 32, 5 * 10**6
+# Each omission costs a pass over the graph. These bound those for single neighbours and columns.
+MOST_PASSES, MOST_EDGE_READS = 32, 4 * 10**6
 
 
-def ablate(predictor: "Predictor", node: int) -> tuple[list[Omission], Tensor]:
-    """As `occlude`. But an edge is gone for all nodes and in both directions."""
+@torch.no_grad()
+def ablate(
+    predictor: "Predictor", node: int, columns: Mapping[str, Tensor]
+) -> tuple[list[Omission], Tensor]:
+    """As `occlude`. But what is taken away is gone for all nodes, and in both directions."""
     dataset, target, seeds = predictor.dataset, predictor.dataset.target, torch.tensor([node])
-    most = min(MOST_NEIGHBOURS, MOST_EDGE_READS // max(dataset.graph.num_edges(), 1))
-    omissions = [Omission(OWN)] + [Omission(PROPAGATED)] * bool(predictor.network.path_inputs)
-    neighbours = {r: dataset.graph.in_edges(node, etype=r)[0] for r in dataset.schema.into(target)}
-    for relation, sources in neighbours.items():
-        omissions += edge_omissions(relation, sources.tolist(), most)
+    rows = {OWN: column_means(dataset.features[target])} if target in dataset.features else {}
+    rows |= columns if len(columns) <= _affordable(predictor) else {}
+    variants = {
+        name: _changed(predictor, Change({}, {}, {target: (seeds, row[None])}, {}, {}))
+        .infer(seeds)
+        .logits
+        for name, row in rows.items()
+    }
+    if target in predictor.network.inputs.tables:
+        without = predictor.on(dataset)  # whose weights are copies
+        table = without.network.inputs.tables[target]
+        table[node] = table.mean(0)
+        variants[OWN] = without.infer(seeds).logits
+    if predictor.network.path_inputs is not None:
+        without = predictor.on(dataset)
+        values = without.network.get_buffer("path_inputs.values")
+        values[node] = values.mean(0)
+        variants[PROPAGATED] = without.infer(seeds).logits
+    edges, without_edges = ablate_edges(predictor, node)
+    outputs = [predictor.infer(seeds).logits, *variants.values(), *without_edges]
+    return [*map(Omission, variants), *edges], torch.cat([each.cpu() for each in outputs])
 
-    @torch.no_grad()
-    def outputs_under(omission: Omission) -> Tensor:
-        what, features, edges = omission.what, {}, {}
-        if not isinstance(what, str):
-            sources = neighbours[what]
-            sources = sources if omission.neighbour is None else torch.tensor([omission.neighbour])
-            edges[what] = torch.stack([sources, seeds.expand_as(sources)])
-        elif what == OWN and target in dataset.features:
-            features[target] = seeds, column_means(dataset.features[target])[None]
-        changed = replace(dataset, **edited(dataset, Change({}, {}, features, {}, edges))[0])
-        without = predictor.on(changed)
-        table, extra = without.network.inputs.tables.get(target), without.network.path_inputs
-        if what == OWN and table is not None:
-            table[node] = table.mean(0)
-        if what == PROPAGATED and extra is not None and extra.values is not None:
-            extra.values[node] = extra.values.mean(0)
-        return without.infer(seeds).logits
 
-    return omissions, torch.cat([predictor.infer(seeds).logits, *map(outputs_under, omissions)])
+def ablate_edges(
+    predictor: "Predictor", node: int, optional: bool = False
+) -> tuple[list[Omission], list[Tensor]]:
+    """The node's outputs without each of its relations and, if they are few, each neighbour.
+
+    With `optional`, nothing is tried on a graph that is too large for it.
+    """
+    dataset, seeds, most = predictor.dataset, torch.tensor([node]), _affordable(predictor)
+    omissions, outputs, relations = [], [], dataset.schema.into(dataset.target)
+    for relation in [] if optional and most < len(relations) else relations:
+        neighbours = dataset.graph.in_edges(node, etype=relation)[0]
+        for omission in edge_omissions(relation, neighbours.tolist(), most):
+            one = omission.neighbour
+            sources = neighbours if one is None else torch.tensor([one])
+            lost = {relation: torch.stack([sources, seeds.expand_as(sources)])}
+            omissions.append(omission)
+            outputs.append(
+                _changed(predictor, Change({}, {}, {}, {}, lost)).infer(seeds).logits.cpu()
+            )
+    return omissions, outputs
+
+
+def _affordable(predictor: "Predictor") -> int:
+    graph = predictor.dataset.graph
+    return min(MOST_PASSES, MOST_EDGE_READS // max(graph.num_edges() + graph.num_nodes(), 1))
+
+
+def _changed(predictor: "Predictor", change: Change) -> "Predictor":
+    return predictor.on(replace(predictor.dataset, **edited(predictor.dataset, change)[0]))

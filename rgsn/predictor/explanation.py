@@ -14,6 +14,7 @@ from rgsn.graph import Relation
 from rgsn.graph.schema import REVERSE
 from rgsn.infer.occlusion import Omission
 from rgsn.predictor.frames import ids_of
+from rgsn.tasks import Task
 
 SHOWN = 8  # relations, and neighbours
 
@@ -30,17 +31,23 @@ class Explanation:
     label: str | None  # None if a number is predicted
     prediction: float  # the label's probability, or the number
     relations: pd.DataFrame  # relation, neighbours, effect, probability_without
-    neighbours: pd.DataFrame  # relation, type, id, effect, probability_without
+    neighbours: pd.DataFrame  # relation, type, id, name, effect, probability_without
 
     @staticmethod
     def of(
-        dataset: Dataset, node: str, omissions: list[Omission], outputs: Tensor, label: object
+        dataset: Dataset,
+        task: Task,
+        node: int,
+        omissions: list[Omission],
+        outputs: Tensor,
+        label: object,
     ) -> "Explanation":
         """From the node's `outputs`: first as they are, then under each omission."""
-        name, odds = dataset.task.evidence(outputs, None if label is None else str(label))
+        name, odds = task.evidence(outputs, None if label is None else str(label))
         shown = (lambda value: value) if name is None else torch.sigmoid
         without = "value_without" if name is None else "probability_without"
         ids = functools.cache(functools.partial(ids_of, dataset))
+        names = functools.cache(lambda t: dataset.names[t].text() if t in dataset.names else ids(t))
         relations, neighbours = [], []
         for (what, neighbour, count), rest in zip(omissions, odds[1:], strict=True):
             effects = float(odds[0] - rest), float(shown(rest))
@@ -48,13 +55,14 @@ class Explanation:
                 relations.append((_title(what), count, *effects))
             else:
                 node_id = ids(what[0])[neighbour].as_py()
-                neighbours.append((_title(what), what[0], node_id, *effects))
+                shown_as = names(what[0])[neighbour].as_py()
+                neighbours.append((_title(what), what[0], node_id, shown_as, *effects))
         return Explanation(
-            f"{dataset.target} {node}",
+            f"{dataset.target} {names(dataset.target)[node]}",
             name,
             float(shown(odds[0])),
             _ranked(relations, "relation", "neighbours", "effect", without),
-            _ranked(neighbours, "relation", "type", "id", "effect", without),
+            _ranked(neighbours, "relation", "type", "id", "name", "effect", without),
         )
 
     @property
@@ -71,7 +79,11 @@ class Explanation:
 
     def __str__(self) -> str:
         counted = self.relations["neighbours"].any()
-        tables = self.relations.drop(columns=[] if counted else "neighbours"), self.neighbours
+        named = (self.neighbours["name"] != self.neighbours["id"]).any()
+        tables = (
+            self.relations.drop(columns=[] if counted else "neighbours"),
+            self.neighbours.drop(columns="id" if named else "name"),
+        )
         parts = [self.title, *(_as_text(frame) for frame in tables if not frame.empty)]
         linked = self.relations["relation"][self.relations["neighbours"] > 0]
         if whole := [name for name in linked if name not in set(self.neighbours["relation"])]:
@@ -85,7 +97,7 @@ class Explanation:
         if Path(path).suffix.lower() not in (".png", ".pdf"):
             raise SettingError(f"{path} must end in .png or .pdf.")
         relations, neighbours = _strongest(self.relations), _strongest(self.neighbours)
-        names = neighbours["type"].astype(str) + " " + neighbours["id"].astype(str)
+        names = neighbours["type"].astype(str) + " " + neighbours["name"].astype(str)
         explanation.draw(
             Path(path).expanduser(),
             self.title,

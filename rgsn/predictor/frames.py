@@ -48,8 +48,22 @@ def numbers_of(dataset: Dataset, node_type: str, ids: object) -> Tensor:
     return torch.tensor(found)
 
 
-def predictions(task: Task, ids: pa.Array, outputs: Tensor, top: int | None) -> pd.DataFrame:
-    """The task's columns for these `outputs`, after a column of their nodes' `ids`."""
+def predictions(
+    task: Task, ids: pa.Array, places: Tensor, outputs: Tensor, top: int | None
+) -> pd.DataFrame:
+    """The nodes' `ids`, the task's columns for their `outputs`, their split and their true label.
+
+    `task` is that of training, and `places` are the nodes' numbers in it, or -1.
+    """
     check_range("top", 1 if top is None else top, 1)
     rows, columns = task.predictions(outputs.cpu(), top)
-    return pd.DataFrame({"id": ids.take(rows.numpy()).to_pandas()} | columns)
+    places = places[rows]
+    labels = task.labels[places]
+    labels[places < 0] = task.unknown
+    splits = np.where(places >= 0, task.split_names[places.numpy()], None)
+    return pd.DataFrame(
+        {"id": ids.take(rows.numpy()).to_pandas()}
+        | columns
+        | {"split": splits}
+        | task.truth(labels)
+    )

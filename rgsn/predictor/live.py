@@ -5,9 +5,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pandas as pd
+import torch
 from torch import Tensor
 
-from rgsn.data.names import forgetting_on_error
+from rgsn.data.names import forgetting_on_error, positions
 from rgsn.errors import DataError, SettingError
 from rgsn.graph import store
 from rgsn.infer.incremental import Outcome
@@ -113,7 +114,12 @@ class Live:
     def _frame(self, numbers: Tensor, top: int | None) -> pd.DataFrame:
         names = self.updates.known.names[self.dataset.target].names
         ids = frames.as_ids([names[number] for number in numbers.tolist()], self.dataset)
-        return frames.predictions(self.dataset.task, ids, self.updates.outputs(numbers), top)
+        if isinstance(self.updates, IncrementalUpdates):  # whose nodes keep training's numbers
+            places = numbers.where(numbers < len(self.dataset.labels), -1)
+        else:
+            places = torch.tensor(positions(ids, frames.ids_of(self.dataset, self.dataset.target)))
+        outputs = self.updates.outputs(numbers)
+        return frames.predictions(self.trained.task, ids, places, outputs, top)
 
 
 def _identity(predictor: "Predictor") -> list[Any]:

@@ -1,7 +1,6 @@
 """A trained network together with the graph that it predicts on."""
 
 import copy
-from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
@@ -11,20 +10,22 @@ from torch import Tensor
 
 from rgsn.dataset import Dataset, open_dataset
 from rgsn.device import choose_device
+from rgsn.ensemble.readout import Readout
 from rgsn.errors import DataError
 from rgsn.graph import DeviceGraph
 from rgsn.infer import Inference, infer, infer_sampled
-from rgsn.infer.occlusion import occlude
 from rgsn.models import Network, RelationWeights
+from rgsn.paths.recipe import auto_settings
 from rgsn.predictor import frames
-from rgsn.predictor.ablation import ablate
+from rgsn.predictor.causes import weigh_causes
 from rgsn.predictor.explanation import Explanation
 from rgsn.predictor.live import Live
 from rgsn.predictor.network_transfer import transfer
 from rgsn.predictor.transfer import Newer, read_newer
 from rgsn.runs.checkpoint import load_trained, save_checkpoint
 from rgsn.runs.folder import CHECKPOINT, find_run
-from rgsn.settings import Settings
+from rgsn.settings import Settings, check_choice
+from rgsn.tasks import Task
 from rgsn.train.build import build_graph, build_sampler
 
 
@@ -35,9 +36,14 @@ class Predictor:
     """
 
     def __init__(
-        self, network: Network, weights: RelationWeights, dataset: Dataset, settings: Settings
+        self,
+        network: Network,
+        weights: RelationWeights,
+        dataset: Dataset,
+        settings: Settings,
+        readout: Readout | None = None,
     ) -> None:
-        self.network, self.weights = network, weights
+        self.network, self.weights, self.readout = network, weights, readout or Readout()
         self.dataset, self.settings = dataset, settings
         self.original = self  # the one on the graph of training
         self.metrics: dict[str, float] = {}  # of `fit`
@@ -48,15 +54,13 @@ class Predictor:
 
         Args:
             dataset: from `rgsn.from_tables`, `rgsn.from_dgl` or `rgsn.load_dataset`.
-            settings: by default those of `rgsn train dataset=tables`.
+            settings: by default `rgsn.auto_settings(dataset)`, as for `rgsn train dataset=tables`.
         """
         from rgsn.train.loop import fit  # which predicting does without
 
-        if settings is None:
-            settings = Settings()
-            settings.train = replace(settings.train, epochs=300, patience=30, patience_steps=500)
+        settings = auto_settings(dataset) if settings is None else copy.deepcopy(settings)
         result = fit(dataset, settings)
-        predictor = Predictor(result.network, result.weights, dataset, copy.deepcopy(settings))
+        predictor = Predictor(result.network, result.weights, dataset, settings, result.readout)
         predictor.metrics = result.metrics
         return predictor
 
@@ -70,14 +74,16 @@ class Predictor:
             aggregators: where the run's plug-ins are, as `within=` or `across=`.
         """
         path = find_run(Path(folder).expanduser()) / CHECKPOINT
-        checkpoint, settings, graph = load_trained(path, choose_device(device), **aggregators)
+        checkpoint, readout, settings, graph = load_trained(
+            path, choose_device(device), **aggregators
+        )
         if not graph.exists():
             raise DataError(
                 f"{path.parent} lacks {graph.name}. Copy the whole folder, or train again."
             )
         dataset = open_dataset(graph)
         checkpoint.network.propagate_inputs(dataset)
-        return Predictor(*checkpoint, dataset, settings)
+        return Predictor(*checkpoint, dataset, settings, readout)
 
     def save(self, folder: Path | str) -> None:
         """Writes the model and the graph of its training into `folder`, which holds no other."""
@@ -85,7 +91,7 @@ class Predictor:
         path = Path(folder).expanduser() / CHECKPOINT
         if path.exists():
             raise FileExistsError(f"{path} exists. Save into another folder, or delete it first.")
-        save_checkpoint(path, it.network, it.weights, it.dataset, it.settings)
+        save_checkpoint(path, it.network, it.weights, it.dataset, it.settings, it.readout)
 
     def on(self, newer: Newer, features: str | None = None) -> "Predictor":
         """The same model on a newer version of its graph.
@@ -96,46 +102,57 @@ class Predictor:
         """
         old = self.original
         dataset = read_newer(newer, old.dataset, features)
-        moved = Predictor(old.network, old.weights, dataset, old.settings)
+        moved = Predictor(old.network, old.weights, dataset, old.settings, old.readout)
         moved.network = transfer(old.network, old.settings, old.dataset, dataset, moved.graph)
         moved.original = old
         return moved
 
     def predict(self, nodes: object = None, top: int | None = None) -> pd.DataFrame:
-        """A frame with `id`, `label` and `probability`, and a row for each predicted label.
+        """A frame with `id`, then `label` and `probability`, or `value`.
+
+        Up to 30 classes also get a column of probabilities each. The last columns hold the split
+        and the true label that a node had in training.
 
         Args:
             nodes: one id or several; by default all nodes of the target type.
             top: lists each node's likeliest labels instead, this many.
         """
-        numbers = self._numbers(nodes)
+        numbers, earlier = self._numbers(nodes), self.dataset.earlier
         ids = frames.ids_of(self.dataset, self.network.target).take(numbers.numpy())
-        return frames.predictions(self.dataset.task, ids, self.infer(numbers).logits, top)
+        places = earlier.places[numbers] if earlier else numbers
+        return frames.predictions(self.task, ids, places, self.infer(numbers).logits, top)
 
-    def embed(self, nodes: object = None) -> pd.DataFrame:
-        """A frame with `id`, then the last hidden layer as `e0`, `e1` and so on.
+    def embed(self, nodes: object = None, type: str | None = None) -> pd.DataFrame:
+        """A frame with `id`, then the network's last hidden layer as `e0`, `e1` and so on.
 
         Args:
-            nodes: one id or several; by default all nodes of the target type.
+            nodes: one id or several; by default all nodes of the type.
+            type: a node type; by default the target. Another type's nodes get the mean of their
+                neighbours' vectors, outwards from the target type, so all share one space.
         """
-        numbers = self._numbers(nodes)
-        frame = pd.DataFrame(self.infer(numbers).embeddings.cpu().numpy()).add_prefix("e")
-        ids = frames.ids_of(self.dataset, self.network.target).take(numbers.numpy())
-        return pd.concat([ids.to_pandas().rename("id"), frame], axis=1)
+        dataset, target = self.dataset, self.network.target
+        check_choice("type", type := type or target, dataset.counts)
+        numbers = self._numbers(nodes, type)
+        if type == target:
+            rows = self.infer(numbers).embeddings.cpu()
+        else:
+            spread = DeviceGraph.of(dataset).spread({target: self.infer().embeddings.cpu()})
+            if type not in spread:
+                raise DataError(f"No relation leads from {target} to {type}, so it has no vectors.")
+            rows = spread[type][numbers]
+        ids = frames.ids_of(dataset, type).take(numbers.numpy()).to_pandas().rename("id")
+        return pd.concat([ids, pd.DataFrame(rows.numpy()).add_prefix("e")], axis=1)
 
     def explain(self, node: object, label: object = None) -> Explanation:
-        """Which relations and neighbours drove one prediction.
+        """Which columns, relations and neighbours drove one prediction.
 
         Args:
             node: its id.
-            label: the class to explain; by default the likeliest.
+            label: the class to explain; by default the predicted one.
         """
         (number,) = self._numbers([node]).tolist()
-        if self.network.layers[0].local and (self.graph.schema.relations or self.graph.paths):
-            omissions, outputs = occlude(self.network, self.graph, self.weights, number)
-        else:
-            omissions, outputs = ablate(self, number)
-        return Explanation.of(self.dataset, str(node), omissions, outputs.cpu(), label)
+        omissions, outputs = weigh_causes(self, number)
+        return Explanation.of(self.dataset, self.task, number, omissions, outputs, label)
 
     def live(self) -> Live:
         """Predictions that follow changes to the graph. Making them takes one full pass."""
@@ -145,16 +162,24 @@ class Predictor:
         return live
 
     def infer(self, numbers: Tensor | None = None) -> Inference:
-        """The raw outputs and embeddings of the target nodes with these numbers, or of all."""
-        options, graph = self.settings.evaluation, self.graph
-        if options.protocol != "sampled":
-            return infer(self.network, graph, numbers, self.weights)
-        sampler = build_sampler(self.original.dataset, graph, self.settings)
+        """The outputs, before calibration, and embeddings of these target nodes, or of all."""
+        settings, options = self.settings, self.settings.evaluation
         numbers = self._numbers(None) if numbers is None else numbers
-        distinct, places = numbers.unique(return_inverse=True)
-        how = options.batch_size, options.repeats, self.settings.seed
-        logits, embeddings, _ = infer_sampled(self.network, graph, sampler, distinct, *how)
-        return Inference(logits[places], embeddings[places], [])
+        if options.protocol == "sampled":
+            sampler = build_sampler(self.original.dataset, self.graph, settings)
+            distinct, places = numbers.unique(return_inverse=True)
+            how = options.batch_size, options.repeats, settings.seed
+            found = infer_sampled(self.network, self.graph, sampler, distinct, *how)
+            found = Inference(found.logits[places], found.embeddings[places], [])
+        else:
+            found = infer(self.network, self.graph, numbers, self.weights)
+        blend = self.readout.blend(self.dataset, settings.tricks, numbers, found.logits)
+        return found._replace(logits=blend)
+
+    @cached_property
+    def task(self) -> Task:
+        """The task of training, with this model's calibration."""
+        return self.readout.task_of(self.original.dataset)
 
     @property
     def device(self) -> torch.device:
@@ -166,7 +191,8 @@ class Predictor:
         """The graph as this model sees it."""
         return build_graph(self.dataset, self.settings, self.device)
 
-    def _numbers(self, nodes: object) -> Tensor:
+    def _numbers(self, nodes: object, node_type: str | None = None) -> Tensor:
+        node_type = node_type or self.network.target
         if nodes is None:
-            return torch.arange(self.dataset.counts[self.network.target])
-        return frames.numbers_of(self.dataset, self.network.target, nodes)
+            return torch.arange(self.dataset.counts[node_type])
+        return frames.numbers_of(self.dataset, node_type, nodes)

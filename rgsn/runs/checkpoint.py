@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import torch
 
 from rgsn.dataset import Dataset, save_dataset
+from rgsn.ensemble.readout import Readout
 from rgsn.errors import SettingError
 from rgsn.graph import Schema, store
 from rgsn.models import Layout, Network, RelationWeights
@@ -28,19 +29,27 @@ class Checkpoint(NamedTuple):
 
 class Trained(NamedTuple):
     checkpoint: Checkpoint
+    readout: Readout
     settings: Settings
     graph: Path  # the data set that it was trained on
 
 
 def save_checkpoint(
-    path: Path, network: Network, weights: RelationWeights, dataset: Dataset, settings: Settings
+    path: Path,
+    network: Network,
+    weights: RelationWeights,
+    dataset: Dataset,
+    settings: Settings,
+    readout: Readout,
 ) -> None:
     """Writes the network, and its graph beside it, so that the folder is all that is needed."""
     graph = path.with_name(f"graph-{dataset.fingerprint[:16]}.pt")
     _share_or_save(graph, dataset)
     values = {"layout": asdict(network.layout), "state": network.state_dict(), "weights": weights}
     context = {"settings": config_of(settings), "plugins": plugin_digests(settings.model)}
-    store.save_plain(path, FORMAT, values | context | {"graph": graph.name})
+    store.save_plain(
+        path, FORMAT, values | context | {"graph": graph.name, "readout": asdict(readout)}
+    )
 
 
 def _share_or_save(graph: Path, dataset: Dataset) -> None:
@@ -79,7 +88,7 @@ def load_trained(path: Path, device: torch.device | str, **aggregators: str | No
         network = network_with(stored["state"], layout, settings).to(device)
         weights = [{n: w.to(device) for n, w in layer.items()} for layer in stored["weights"]]
         graph = path.with_name(stored["graph"])
-        return Trained(Checkpoint(network, weights), settings, graph)
+        return Trained(Checkpoint(network, weights), Readout(**stored["readout"]), settings, graph)
 
 
 def network_with(state: dict[str, Any], layout: Layout, settings: Settings) -> Network:

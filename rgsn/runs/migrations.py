@@ -24,7 +24,7 @@ def _from_format_2(stored: dict[str, Any]) -> dict[str, Any]:
     }
     if stored["settings"]["model"]["family"] == "fused":
         layout, state = _with_path_layer(layout, state)
-    return stored | {"layout": layout, "state": state}
+    return stored | {"layout": layout, "state": state, "readout": {}}
 
 
 def _with_path_layer(

@@ -38,6 +38,9 @@ TRAINING_CODE = (
     "models/*.py",
     "infer/*.py",
     "tasks/*.py",
+    "ensemble/**/*.py",
+    "temporal/**/*.py",
+    "data/spans.py",
     "paths/*.py",
     "train/**/*.py",
 )

@@ -149,8 +149,8 @@ def _train(
         result = fit(plan.data, plan.settings, on_epoch, saver)
         record = _record(plan, result, saver.seconds, graph_id)
         if checkpoint:
-            network, weights = result.network, result.weights
-            save_checkpoint(folder / CHECKPOINT, network, weights, plan.data, plan.settings)
+            parts = result.network, result.weights, plan.data, plan.settings, result.readout
+            save_checkpoint(folder / CHECKPOINT, *parts)
         with blamed_on(folder / RECORD):
             record.write(draft)
         tracker.summary.update(

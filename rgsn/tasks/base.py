@@ -2,8 +2,10 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import MISSING, dataclass, field, fields, replace
+from functools import cached_property
 from typing import Any, ClassVar, Self
 
+import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
@@ -30,12 +32,14 @@ class Task(ABC):
         splits: int64 node numbers for "train", "valid" and "test". Empty on a graph that is only
             predicted on.
         main_metric: the name of a publisher's own metric, which then comes first.
+        calibration: what `fit_calibration` gave. Scores and predictions apply it.
     """
 
     target: str
     labels: Tensor
     splits: dict[str, Tensor]
     main_metric: str | None = field(default=None, kw_only=True)
+    calibration: dict[str, float] = field(default_factory=dict, kw_only=True)
 
     name: ClassVar[str]  # in records and saved graphs
     unknown: ClassVar[float] = -1  # stands in `labels` for a label that is not known
@@ -72,6 +76,10 @@ class Task(ABC):
     @abstractmethod
     def predictions(self, outputs: Tensor, top: int | None) -> tuple[Tensor, dict[str, NDArray]]:
         """The table that `predict` writes: the example of each of its rows, and its columns."""
+
+    def fit_calibration(self, outputs: Tensor, labels: Tensor) -> dict[str, float]:
+        """`calibration`, from a trained model's outputs on the validation split."""
+        return {}
 
     def truth(self, labels: Tensor) -> dict[str, NDArray]:
         """The columns in which `predict` shows these true labels."""
@@ -112,6 +120,14 @@ class Task(ABC):
         """The same task on `count` other nodes, of which no label is known."""
         labels = self.labels.new_full((count, *self.labels.shape[1:]), self.unknown)
         return replace(self, labels=labels, splits={})
+
+    @cached_property
+    def split_names(self) -> NDArray:
+        """For each target node, the name of its split, or None."""
+        names = np.full(len(self.labels), None, object)
+        for split, nodes in self.splits.items():
+            names[nodes.numpy()] = split
+        return names
 
     def baseline(self) -> dict[str, float]:
         """The scores of `constant_output`, as `valid_<metric>` and `test_<metric>`."""

@@ -1,7 +1,7 @@
 """What the two kinds of classification share: named classes, and self-training."""
 
 from abc import abstractmethod
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import torch
@@ -48,23 +48,63 @@ class ClassTask(Task):
     def confidence(self, logits: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """For self-training: each row's soft label, how sure it is, and its group of rivals."""
 
+    @abstractmethod
+    def best_threshold(self, logits: Tensor, labels: Tensor) -> dict[str, float]:
+        """For `calibration`: from which log-odds a label is predicted, if that is to be chosen."""
+
+    def calibrated(self, logits: Tensor) -> Tensor:
+        """`logits` times the fitted scale, with the fitted shift on the odds of a yes."""
+        if not self.calibration:
+            return logits
+        return self.calibration["scale"] * logits + self.calibration["shift"] * self._shifted(
+            logits
+        )
+
+    def fit_calibration(self, outputs: Tensor, labels: Tensor) -> dict[str, float]:
+        """Temperature scaling, with Platt's shift where the answers are yes or no.
+
+        A prior holds both near no change, which matters on a small or separable split.
+        """
+        outputs, shifted = outputs.double(), self._shifted(outputs)
+
+        def penalised_loss(values: NDArray) -> tuple[float, NDArray]:
+            with torch.enable_grad():
+                at = torch.tensor(values, requires_grad=True)
+                loss = self.loss(at[0].exp() * outputs + at[1] * shifted, labels)
+                total = loss * len(labels) + at.square().sum() / 2
+                return total.item(), torch.autograd.grad(total, at)[0].numpy()
+
+        from scipy.optimize import minimize  # slow to import
+
+        bounds = [(-5, 5), (-20, 20)]
+        scale, shift = minimize(penalised_loss, np.zeros(2), jac=True, bounds=bounds, tol=1e-5).x
+        found = {"scale": float(np.exp(scale)), "shift": float(shift)}
+        logits = replace(self, calibration=found).calibrated(outputs)
+        return found | self.best_threshold(logits, labels)
+
     def predictions(self, outputs: Tensor, top: int | None) -> tuple[Tensor, dict[str, NDArray]]:
         """`label` and `probability`: a row for each predicted class, or the `top` likeliest."""
         size, parts = max(CHUNK_VALUES // self.classes, 1), []
-        for index, logits in enumerate(outputs.split(size)):
+        for index, logits in enumerate(map(self.calibrated, outputs.split(size))):
             counts = torch.full((len(logits),), top) if top else self.predicted_counts(logits)
             most = min(int(counts.max()) if len(counts) else 1, self.classes)
-            _, ranked = logits.max(1, keepdim=True) if most == 1 else logits.topk(most, dim=1)
+            merits = logits if top else self.merits(logits)
+            _, ranked = merits.max(1, keepdim=True) if most == 1 else merits.topk(most, dim=1)
             kept = torch.arange(most) < counts[:, None]
             chances = self.probabilities(logits).gather(1, ranked).double()
             parts.append((index * size + kept.nonzero()[:, 0], ranked[kept], chances[kept]))
         rows, classes, chances = (torch.cat(part) for part in zip(*parts, strict=True))
         return rows, {"label": self._names[classes.numpy()], "probability": chances.numpy()}
 
+    def merits(self, logits: Tensor) -> Tensor:
+        """By what the predicted classes are ranked."""
+        return logits
+
     def evidence(self, outputs: Tensor, label: str | None) -> tuple[str, Tensor]:
-        """The log-odds of `label`, by default of the likeliest class."""
+        """The log-odds of `label`, by default of the predicted class."""
+        outputs = self.calibrated(outputs)
         names = [str(name) for name in self._names]
-        label = names[int(outputs[0].argmax())] if label is None else label
+        label = names[int(self.merits(outputs)[0].argmax())] if label is None else label
         check_choice("label", label, names)
         return label, self.log_odds(outputs.double(), names.index(label))
 
@@ -85,6 +125,10 @@ class ClassTask(Task):
         super().check(count)
         if self.splits and not 1 <= self.classes <= MOST_CLASSES:
             raise DataError(f"there are {self.classes:,} classes; the limit is {MOST_CLASSES:,}.")
+
+    def _shifted(self, logits: Tensor) -> Tensor:
+        """1 for each output that calibration shifts."""
+        return logits.new_ones(self.classes)
 
     @property
     def _names(self) -> NDArray:

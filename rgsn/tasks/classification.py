@@ -1,17 +1,21 @@
 """Node classification: each node has one class."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
+import numpy as np
 import torch
 import torch.nn.functional as F
+from numpy.typing import NDArray
 from torch import Tensor
 
 from rgsn import ops
 from rgsn.graph import check_ids
 from rgsn.metric import ACCURACY, LOSS, MACRO_F1, Metric
 from rgsn.tasks.classes import ClassTask
-from rgsn.tasks.scores import ROC_AUC, f1_scores, roc_auc
+from rgsn.tasks.scores import AVERAGE_PRECISION, ROC_AUC, average_precision, f1_scores, roc_auc
 
+MOST_COLUMNS = 30  # classes that each get a column of probabilities
 SHARPNESS = 2.0  # logits are multiplied by this to make a pseudo-label
 
 
@@ -23,7 +27,8 @@ class Classification(ClassTask):
 
     @property
     def metrics(self) -> list[Metric]:
-        return self._main_first([ACCURACY, MACRO_F1, *[ROC_AUC] * (self.classes == 2), LOSS])
+        ranking = [ROC_AUC, AVERAGE_PRECISION] if self.classes == 2 else []
+        return self._main_first([*ranking, ACCURACY, MACRO_F1, LOSS])
 
     def loss(self, outputs: Tensor, labels: Tensor) -> Tensor:
         known = self.is_labelled(labels)
@@ -34,11 +39,55 @@ class Classification(ClassTask):
         return total / known.sum().clamp(min=1)
 
     def score(self, outputs: Tensor, labels: Tensor) -> dict[str, float]:
-        macro_f1, accuracy = f1_scores(outputs.argmax(1), labels)
+        logits = self.calibrated(outputs)
+        macro_f1, accuracy = f1_scores(self.merits(logits).argmax(1), labels)
         scores = {"accuracy": accuracy, "macro_f1": macro_f1}
         if self.classes == 2:
-            scores["roc_auc"] = roc_auc(outputs.diff(dim=1), labels[:, None])
-        return scores | {"loss": float(F.cross_entropy(outputs, labels))}
+            odds, rare = logits.diff(dim=1), self.rarer_class
+            scores["roc_auc"] = roc_auc(odds, labels[:, None])
+            scores["average_precision"] = average_precision(
+                odds[:, 0] * (2 * rare - 1), labels == rare
+            )
+        return scores | {"loss": float(F.cross_entropy(logits, labels))}
+
+    @cached_property
+    def rarer_class(self) -> int:
+        """Of two: the one whose average precision is scored; the second, if they are level."""
+        return int(2 * self.labels[self.splits["train"]].sum() <= len(self.splits["train"]))
+
+    def best_threshold(self, logits: Tensor, labels: Tensor) -> dict[str, float]:
+        """With two classes, the one of the best macro F1, so that a rare class is predicted too.
+
+        Each example counts half by its label and half by its probability, to steady the choice.
+        """
+        if self.classes != 2:
+            return {}
+        odds, order = logits.diff(dim=1)[:, 0].sort(descending=True)
+        yes = ((labels[order] + odds.sigmoid()) / 2).cumsum(0)  # among the first k, for each k
+        first, count = torch.arange(1, len(odds) + 1), len(odds)
+        no = count - first - (yes[-1] - yes)  # among the others
+        f1 = yes / (first + yes[-1]) + no / (2 * count - first - yes[-1])
+        cuts = (odds[:-1] > odds[1:]).nonzero()[:, 0]
+        if not len(cuts):
+            return {}
+        best = int(cuts[f1[cuts].argmax()])
+        return {"threshold": float(odds[best : best + 2].mean())}
+
+    def merits(self, logits: Tensor) -> Tensor:
+        if "threshold" not in self.calibration:
+            return logits
+        return logits - self.calibration["threshold"] * self._shifted(logits)
+
+    def predictions(self, outputs: Tensor, top: int | None) -> tuple[Tensor, dict[str, NDArray]]:
+        """Without `top`, also each class's probability, if they are few."""
+        rows, columns = super().predictions(outputs, top)
+        if top is None and self.classes <= MOST_COLUMNS:
+            each = self.probabilities(self.calibrated(outputs)).double().numpy().T
+            columns |= {f"probability_{n}": p for n, p in zip(self._names, each, strict=True)}
+        return rows, columns
+
+    def truth(self, labels: Tensor) -> dict[str, NDArray]:
+        return {"true_label": np.array([*self._names, None], object)[labels.numpy()]}
 
     def constant_output(self, labels: Tensor) -> Tensor:
         """The classes' frequencies, so it predicts the commonest."""
@@ -67,3 +116,6 @@ class Classification(ClassTask):
         super().check(count)
         for split, nodes in self.splits.items():
             check_ids(self.labels[nodes], self.classes, f"the {split} split's labels")
+
+    def _shifted(self, logits: Tensor) -> Tensor:
+        return logits.new_tensor([0, 1] if self.classes == 2 else [0] * self.classes)

@@ -1,15 +1,19 @@
 """Multi-label classification: each class is a yes or no of its own."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+import numpy as np
 import torch
 import torch.nn.functional as F
+from numpy.typing import NDArray
 from torch import Tensor
 
 from rgsn.errors import DataError
 from rgsn.metric import ACCURACY, LOSS, MACRO_F1, Metric
 from rgsn.tasks.classes import ClassTask
 from rgsn.tasks.scores import ROC_AUC, f1_scores, roc_auc
+
+THRESHOLDS = [0, -0.25, 0.25, -0.5, -0.75, -1, -1.5]  # log-odds; the first of equals wins
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,11 +35,11 @@ class MultiLabel(ClassTask):
         return (each * known).sum() / known.sum().clamp(min=1)
 
     def score(self, outputs: Tensor, labels: Tensor) -> dict[str, float]:
+        outputs = self.calibrated(outputs)
         predicted, true = self.chosen(outputs) & (labels != self.unknown), labels == 1
-        jaccard = (predicted & true).sum(1).double() / (predicted | true).sum(1)
         macro_f1, micro_f1 = f1_scores(predicted, true)
         return {
-            "accuracy": float(jaccard.nan_to_num(1).mean()),
+            "accuracy": _jaccard(predicted, true),
             "macro_f1": macro_f1,
             "micro_f1": micro_f1,
             "roc_auc": roc_auc(outputs, labels),
@@ -47,8 +51,22 @@ class MultiLabel(ClassTask):
         return (((labels == 1).sum(0) + 0.5) / ((labels == 0).sum(0) + 0.5)).log()
 
     def chosen(self, logits: Tensor) -> Tensor:
-        """The predicted labels: each that is likelier than not, and always the likeliest."""
-        return (logits > 0).scatter_(1, logits.argmax(1, keepdim=True), True)
+        """The predicted labels: each above the threshold, and always the likeliest."""
+        threshold = self.calibration.get("threshold", 0)
+        return (logits > threshold).scatter_(1, logits.argmax(1, keepdim=True), True)
+
+    def best_threshold(self, logits: Tensor, labels: Tensor) -> dict[str, float]:
+        """The one of the best Jaccard index."""
+
+        def jaccard(threshold: float) -> float:
+            chosen = replace(self, calibration={"threshold": threshold}).chosen(logits)
+            return _jaccard(chosen & (labels != self.unknown), labels == 1)
+
+        return {"threshold": max(THRESHOLDS, key=jaccard)}
+
+    def truth(self, labels: Tensor) -> dict[str, NDArray]:
+        names = ["|".join(map(str, self._names[row])) or None for row in (labels == 1).numpy()]
+        return {"true_labels": np.array(names, object)}
 
     def probabilities(self, logits: Tensor) -> Tensor:
         return logits.double().sigmoid()
@@ -71,3 +89,8 @@ class MultiLabel(ClassTask):
         super().check(count)
         if self.splits and (self.labels.shape[1] != self.classes or self.labels.max() > 1):
             raise DataError(f"each node's labels must be {self.classes} values of 0 or 1.")
+
+
+def _jaccard(predicted: Tensor, true: Tensor) -> float:
+    each = (predicted & true).sum(1).double() / (predicted | true).sum(1)
+    return float(each.nan_to_num(1).mean())

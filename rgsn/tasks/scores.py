@@ -5,7 +5,7 @@ from torch import Tensor
 
 from rgsn.metric import Metric
 
-ROC_AUC = Metric("roc_auc")
+ROC_AUC, AVERAGE_PRECISION = Metric("roc_auc"), Metric("average_precision")
 
 
 def f1_scores(predicted: Tensor, true: Tensor) -> tuple[float, float]:
@@ -35,3 +35,10 @@ def roc_auc(scores: Tensor, truth: Tensor) -> float:
             below = torch.searchsorted(no, yes) + torch.searchsorted(no, yes, right=True)
             areas.append(int(below.sum()) / (2 * len(yes) * len(no)))
     return sum(areas) / len(areas) if areas else 0.5
+
+
+def average_precision(scores: Tensor, truth: Tensor) -> float:
+    """The mean, over the true examples, of the precision among all that score as high; or 0."""
+    everyone, yes = scores.cpu().sort().values, scores[truth].cpu().sort().values
+    hits, listed = (len(each) - torch.searchsorted(each, yes) for each in (yes, everyone))
+    return float((hits.double() / listed).mean().nan_to_num())

@@ -3,6 +3,7 @@
 import math
 import warnings
 from collections.abc import Callable
+from copy import deepcopy
 from dataclasses import replace
 from weakref import WeakKeyDictionary
 
@@ -11,14 +12,14 @@ from torch import Tensor
 
 from rgsn import sampling
 from rgsn.dataset import Dataset
-from rgsn.device import choose_device as choose_device  # TEMPORARY
 from rgsn.errors import SettingError
 from rgsn.graph import DeviceGraph, views
 from rgsn.graph.features import dense
 from rgsn.models import Layout, Network
 from rgsn.models.families import family_of
+from rgsn.paths.features import path_view
 from rgsn.paths.inputs import PathInputs
-from rgsn.settings import Settings
+from rgsn.settings import Settings, Tricks
 from rgsn.train.distributed.group import process_group
 from rgsn.train.gpu import host
 from rgsn.train.metapath2vec import metapath2vec
@@ -47,8 +48,7 @@ def build_graph(
         tuple(model.metapaths),
         model.hops,
         settings.sampler.name == "full",
-        tricks.path_length if tricks.paths else 0,
-        tricks.path_width,
+        deepcopy(tricks) if view is path_view else Tricks(),
     )
     if _views.get(dataset, (None,))[0] != (view, options):
         _views.pop(dataset, None)

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from rgsn.dataset import Dataset
+from rgsn.ensemble.readout import Readout
 from rgsn.graph import DeviceGraph
 from rgsn.infer import Inference, infer, infer_batched, infer_sampled
 from rgsn.models import Network, RelationWeights
@@ -21,6 +22,7 @@ class Evaluator:
         self, dataset: Dataset, graph: DeviceGraph, sampler: Sampler, settings: Settings
     ) -> None:
         self.graph, self.sampler, self.task = graph, sampler, dataset.task
+        self.dataset, self.settings = dataset, settings
         self.options, self.seed = settings.evaluation, settings.seed
         self.valid, self.test = dataset.splits["valid"], dataset.splits["test"].sort().values
         self.weights: RelationWeights = []  # over the whole graph, at the latest validation
@@ -38,18 +40,22 @@ class Evaluator:
         logits, _, self.weights = self._infer(network, valid, 1)
         return self.task.score_split("valid", logits, valid)
 
-    def conclude(self, network: Network) -> tuple[dict[str, float], RelationWeights]:
-        """The final scores and the relation weights. This alone reads test labels."""
-        inference = self._infer(network, torch.cat([self.valid, self.test]), self.options.repeats)
+    def conclude(self, network: Network) -> tuple[dict[str, float], RelationWeights, Readout]:
+        """The final scores, the relation weights and the readout. This alone reads test labels."""
+        nodes, count = torch.cat([self.valid, self.test]), len(self.valid)
+        inference = self._infer(network, nodes, self.options.repeats)
         batched = self.options.protocol == "batched"
-        logits = self._batched_logits(network) if batched else inference.logits
-        valid, test = logits.split([len(self.valid), len(self.test)])
-        metrics = self.task.score_split("valid", valid, self.valid) | self.task.score_split(
-            "test", test, self.test
-        )
+        outputs = self._batched_logits(network) if batched else inference.logits
+        readout = Readout.fit(self.dataset, self.settings, outputs[:count])
+        outputs = readout.blend(self.dataset, self.settings.tricks, nodes, outputs)
+        task = readout.task_of(self.dataset)
+        metrics = task.score_split("valid", outputs[:count], self.valid)
+        metrics |= task.score_split("test", outputs[count:], self.test)
+        if self.settings.tricks.trees:
+            metrics["tree_share"] = readout.tree_share
         if self.options.svm:
-            metrics |= svm_scores(inference.embeddings[len(valid) :], self.task.labels[self.test])
-        return metrics, inference.weights
+            metrics |= svm_scores(inference.embeddings[count:], task.labels[self.test])
+        return metrics, inference.weights, readout
 
     def all_logits(self, network: Network) -> Tensor:
         """The outputs of every target node."""

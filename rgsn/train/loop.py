@@ -13,6 +13,7 @@ from tqdm.auto import tqdm
 from rgsn import ops
 from rgsn.dataset import Dataset
 from rgsn.device import choose_device
+from rgsn.ensemble.readout import Readout
 from rgsn.errors import DivergenceError
 from rgsn.graph import DeviceGraph
 from rgsn.models import Network, RelationWeights
@@ -43,6 +44,7 @@ class Fit:
 
     network: Network
     weights: RelationWeights  # over the whole graph
+    readout: Readout  # turns the network's outputs into the predictions that `metrics` scores
     metrics: dict[str, float]
     best_epoch: int
     history: list[Epoch]
@@ -136,8 +138,8 @@ class Training:
             progress.stage, progress.stage_start = progress.stage + 1, len(progress.history)
             self._begin_stage()
         network = on_host(self.network).eval()
-        metrics, weights = self.evaluator.conclude(network)
-        return Fit(network, weights, metrics, progress.best_epoch, progress.history)
+        metrics, weights, readout = self.evaluator.conclude(network)
+        return Fit(network, weights, readout, metrics, progress.best_epoch, progress.history)
 
     def _begin_stage(self) -> None:
         """Makes the stage's step. A later one goes on from the best weights, with pseudo-labels."""

@@ -22,7 +22,7 @@ from typing import NamedTuple, cast
 from omegaconf import OmegaConf
 
 from rgsn.cli import jobs
-from rgsn.cli.config import Config, configure, table_names
+from rgsn.cli.config import Config, configure, table_names, with_default_model
 from rgsn.cli.options import split_own
 from rgsn.cli.publish import publish
 from rgsn.cli.sweeps import axes
@@ -62,6 +62,8 @@ def main(arguments: list[str]) -> None:
     own, rest = split_own(Options, arguments)
     check_choice("code", own.code, ("latest", "all"))
     sweep = axes.read(rest)
+    if sweep.multirun:  # the same jobs as `rgsn train` makes of it
+        sweep = axes.read(with_default_model(rest))
     config = configure([o for o in sweep.fixed if o.startswith(("paths.", "wandb."))])
     name, design = own.name or sweep.name or "comparison", _design(sweep, own)
     check_name("name", name)

@@ -3,7 +3,8 @@
   rgsn embed run=runs/tables out=embeddings.parquet      columns: id, e0, e1, ...
   rgsn embed run=runs/tables dataset.path=newer/graph.yaml out=embeddings.csv
 
-The nodes are those of the type that has the labels. The options are those of `rgsn predict`.
+type=NAME picks a node type; by default it is the one that has the labels. The other options are
+those of `rgsn predict`.
 """
 
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ from rgsn.cli import trained
 @dataclass
 class Options(trained.RunOptions):
     out: str = "embeddings.parquet"
+    type: str | None = None
 
 
 def main(arguments: list[str]) -> None:
@@ -21,6 +23,6 @@ def main(arguments: list[str]) -> None:
     from rgsn.data.tables.write import write_table
 
     out = trained.output(options.out)
-    embeddings = options.predictor().embed()
+    embeddings = options.predictor().embed(type=options.type)
     write_table(embeddings, out)
     print(f"{len(embeddings):,} vectors of {embeddings.shape[1] - 1} numbers written to {out}")

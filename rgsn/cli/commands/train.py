@@ -30,6 +30,7 @@ from rgsn.settings import under_torchrun
 
 
 def main(arguments: list[str]) -> None:
+    arguments = config.with_default_model(arguments)
     flags = get_args_parser().parse_intermixed_args(arguments)
     if flags.config_name or flags.config_path:
         raise SettingError("To add config files of your own, use --config-dir FOLDER.")

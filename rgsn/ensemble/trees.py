@@ -1,0 +1,92 @@
+"""Boosted trees for a task, by LightGBM. Their outputs are on the network's scale."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from rgsn.ensemble.columns import Columns
+from rgsn.tasks import Classification, MultiLabel, Regression, Task
+
+# A round grows a tree for each output, so with many of them trees do not earn their time.
+MOST_OUTPUTS, MOST_TREE_ROWS = 50, 2 * 10**6  # the latter is outputs times training rows
+MOST_ROUNDS, PATIENCE = 1000, 30
+
+
+def suits_trees(task: Task) -> bool:
+    """Whether trees can be grown for this task in a time like the network's."""
+    rows = len(task.splits["train"]) * task.outputs
+    few = task.outputs <= 2 or (task.outputs <= MOST_OUTPUTS and rows <= MOST_TREE_ROWS)
+    return few and isinstance(task, Classification | MultiLabel | Regression)
+
+
+def grow_trees(task: Task, columns: Columns, seed: int) -> list[str]:
+    """LightGBM's models, as text. They stop at their lowest validation loss."""
+    import lightgbm  # slow to import
+
+    train, valid = task.splits["train"], task.splits["valid"]
+    if len(train) > MOST_TREE_ROWS:
+        train = train[np.random.default_rng(seed).permutation(len(train))[:MOST_TREE_ROWS]]
+    many = task.outputs > 2
+    options = {
+        "learning_rate": 0.15 if many else 0.06,
+        "num_leaves": int(np.clip(len(train) ** 0.5 / (6 if many else 3), 4, 127)),
+        "min_data_in_leaf": int(np.clip(len(train) // 50, 2, 20)),
+        "max_bin": 31 if many else 127,
+        "feature_fraction": min(max(0.3, 12 / columns.values.shape[1]), 1),
+        "bagging_fraction": 0.8,
+        "bagging_freq": 1,
+        "lambda_l2": 3,
+        "seed": seed % 2**31,
+        "deterministic": True,
+        "force_col_wise": True,
+        "num_threads": torch.get_num_threads(),
+        "verbosity": -1,
+    }
+    x, held = (columns.values[nodes].numpy() for nodes in (train, valid))
+    about: dict[str, Any] = {
+        "categorical_feature": columns.categorical,
+        "params": options,
+        "free_raw_data": False,
+    }
+    rows, models = lightgbm.Dataset(x, **about), []  # binned once, for all the models
+    held_rows = lightgbm.Dataset(held, reference=rows, **about)
+    for objective, y in _objectives(task):
+        rows.set_label(y[train])
+        held_rows.set_label(y[valid])
+        stop = lightgbm.early_stopping(PATIENCE // (2 if many else 1), verbose=False)
+        booster = lightgbm.train(
+            options | objective, rows, MOST_ROUNDS, [held_rows], callbacks=[stop]
+        )
+        models.append(booster.model_to_string())
+    return models
+
+
+def tree_outputs(models: list[str], task: Task, rows: Tensor) -> Tensor:
+    """What `grow_trees`' models give for these rows of the columns."""
+    import lightgbm
+
+    boosters = [lightgbm.Booster(model_str=model) for model in models]
+    options: dict[str, Any] = {"raw_score": True, "num_threads": torch.get_num_threads()}
+    if not len(rows):
+        return torch.zeros(0, task.outputs)
+    found = np.column_stack([booster.predict(rows.numpy(), **options) for booster in boosters])
+    outputs = torch.from_numpy(found).float()
+    if outputs.shape[1] < task.outputs:  # two classes need only the log-odds between them
+        return torch.cat([-outputs / 2, outputs / 2], dim=1)
+    return outputs
+
+
+def _objectives(task: Task) -> list[tuple[dict[str, Any], NDArray]]:
+    """Each model's objective and labels."""
+    if isinstance(task, Regression):
+        huber = {"objective": "huber", "alpha": 0.5, "metric": "l1"}
+        return [(huber, task.scaled(task.labels).numpy())]
+    labels = task.labels.numpy()
+    if isinstance(task, MultiLabel):
+        return [({"objective": "binary"}, column == 1) for column in labels.T]
+    if task.outputs <= 2:
+        return [({"objective": "binary"}, labels)]
+    return [({"objective": "multiclass", "num_class": task.outputs}, labels)]
