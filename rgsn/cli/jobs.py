@@ -66,10 +66,7 @@ def outcome(run: "Run") -> str:
     effort = "reused" if run.reused else f"{record.seconds['total']:.1f} s"
     effort += ", resumed" if run.resumed else ""
     epochs = f"at epoch {record.best_epoch} of {len(record.history)}"
-    main, second, *_ = record.task_metrics
-    lines = [f"{scores(record, main)}  {epochs}  ({effort})"]
-    if second.name == "average_precision":  # which says more than the AUC where a class is rare
-        lines.append(scores(record, second))
+    lines = [f"{scores(record, record.task_metrics[0])}  {epochs}  ({effort})"]
     if (share := record.metrics.get("tree_share")) is not None:
         lines.append(f"chosen on validation: {1 - share:.0%} network, {share:.0%} boosted trees")
     return "\n  ".join(lines)
