@@ -66,7 +66,7 @@ class Dataset(AttributedGraph):
                 digest.update(repr(value).encode())
 
         plain = self.to_plain()
-        left_out = {"name", "origin", "notes", "names"}
+        left_out = {"name", "origin", "notes", "names", "multigraph"}
         if plain["task"] == _task_of_format_1(plain):  # these keep the fingerprints of format 1
             left_out.add("task")
         add({key: part for key, part in plain.items() if key not in left_out})

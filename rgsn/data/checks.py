@@ -9,18 +9,22 @@ from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from scipy import sparse
 from scipy.special import gammaln
+from torch import Tensor
 
 from rgsn.errors import DataError
 from rgsn.graph import AttributedGraph, Features, Relation, SparseRows
+from rgsn.graph.edges import EdgeTable
 
 ODDS = 1000  # against a match by chance, from which it counts as a copy
 LEAST_SHARE = 0.1  # of the labelled nodes that a partial copy must cover
 SLIPS = 0.01  # the share of a class that a copy may get wrong, as real tables do
 RESCALED = 0.9999  # the rank correlation from which a column counts as a copy of a number
 SAMPLE = 256  # nodes on which most feature columns are ruled out
+EDGE_SAMPLE = 100_000
 FEWEST_MEASUREMENTS = 20
 
 
@@ -63,7 +67,8 @@ def find_leak(
     That is a column whose values, or a relation whose neighbours, match the classes one to one.
     For a number to predict, it is also a column that puts the nodes in the same order.
     An input that merely predicts well is no copy: four stores for each class, or a threshold on a
-    number. Rows that each belong to one labelled node, such as its orders, are searched too.
+    number. Rows that each belong to one labelled node, such as its orders, are searched too,
+    and so are the columns of edges.
 
     Args:
         graph: the features and edges to search.
@@ -94,6 +99,13 @@ def find_leak(
             copied = _is_rescaled(given, known) if floats else truth.is_copied_by(given)
             if copied and given.name not in allowed:
                 return given
+        for relation, side in ((r, side) for r in graph.edge_tables for side in (0, 1)):
+            if relation[2 * side] == node and relation[1] not in allowed:
+                table = graph.edge_tables[relation]
+                if table.columns and _has_copy(table, (table.sources, table.targets)[side], known):
+                    return Input(
+                        relation[1], f"a column of the {relation[1]} edges", *edges[relation]
+                    )
         for _, other, nodes, rows in links:
             if other not in dict(owners) and np.bincount(rows, minlength=1).max() == 1:
                 shape = graph.counts[other], *known.shape[1:]
@@ -101,6 +113,24 @@ def find_leak(
                 inherited[rows] = known[nodes]
                 owners.append((other, inherited))
     return None
+
+
+def _has_copy(table: EdgeTable, nodes: Tensor, labels: NDArray) -> bool:
+    """Whether the weight or a feature of edges is the label of their `nodes`, on a sample."""
+    rows = np.flatnonzero(has_label(labels)[nodes.numpy()])
+    rows = rows[:: len(rows) // EDGE_SAMPLE + 1]
+    parts = [x[rows] for x in (table.weights, table.features) if x is not None]
+    covered = len(np.unique(nodes[rows]))
+    if not (
+        parts
+        and covered >= min(max(LEAST_SHARE * has_label(labels).sum(), FEWEST_MEASUREMENTS), SAMPLE)
+    ):
+        return False
+    x, known = torch.column_stack(parts), labels[nodes[rows].numpy()]
+    truth = _Truth(classes := _as_classes(labels)[nodes[rows].numpy()])
+    return any(map(truth.is_copied_by, _features("", x, classes))) or any(
+        _is_rescaled(given, known) for given in _rescaled_features("", x, known)
+    )
 
 
 def has_label(labels: NDArray) -> NDArray:

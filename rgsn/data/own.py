@@ -52,6 +52,8 @@ def from_dgl(
     scale: bool = True,
     directed: bool = True,
     allow: Sequence[str] = (),
+    weight: str | None = "weight",
+    edge_features: str | Sequence[str] | None = "feat",
 ) -> Dataset:
     """Builds a data set from a DGL graph, which is left as it is.
 
@@ -71,17 +73,17 @@ def from_dgl(
         value: in place of `label`, the node data that holds a number to predict; NaN where unknown.
         scale: scale each feature as a table's numeric column is, with NaN as a gap. Otherwise
             they are used as they are.
-        directed: a relation within one type that is not symmetric gets a reverse relation, so
-            that a model can tell senders from receivers. Otherwise it is made symmetric.
+        directed: a relation within one type that is not symmetric is also given backwards and
+            both ways, so a model may tell senders from receivers. Otherwise it is made symmetric.
         allow: relations, and node types with features, that match the label one to one and yet
             are known before it. Any other such copy of the label is refused.
+        weight: the edge data that says how much each edge counts, in the relations that have it.
+        edge_features: the edge data that holds features: one name or several.
     """
     from rgsn.data.graphs.build import build
-    from rgsn.data.graphs.read import read_graph
 
-    return build(
-        read_graph(graph), target, label, features, class_names, name, scale, directed, allow, value
-    )
+    options = value, scale, directed, allow, weight, edge_features
+    return build(graph, target, label, features, class_names, name, *options)
 
 
 def from_pyg(
@@ -96,6 +98,8 @@ def from_pyg(
     scale: bool = True,
     directed: bool = True,
     allow: Sequence[str] = (),
+    weight: str | None = "edge_weight",
+    edge_features: str | Sequence[str] | None = "edge_attr",
 ) -> Dataset:
     """Builds a data set from PyTorch Geometric's `HeteroData` or `Data`.
 
@@ -103,8 +107,6 @@ def from_pyg(
     the node type `node` and the relation `links`.
     """
     from rgsn.data.graphs.build import build
-    from rgsn.data.graphs.read import read_graph
 
-    return build(
-        read_graph(graph), target, label, features, class_names, name, scale, directed, allow, value
-    )
+    options = value, scale, directed, allow, weight, edge_features
+    return build(graph, target, label, features, class_names, name, *options)

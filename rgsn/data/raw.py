@@ -1,6 +1,6 @@
 """A data set as it was read, before reverse relations are added."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -9,7 +9,9 @@ import torch
 from numpy.typing import NDArray
 
 from rgsn.dataset import Dataset
-from rgsn.graph import Features, Relation, heterograph, with_reverses
+from rgsn.graph import Features, Relation
+from rgsn.graph.build import Columns, both_ways, connect
+from rgsn.graph.schema import Origin
 from rgsn.tasks import Classification, MultiLabel, Regression, Task
 
 
@@ -28,6 +30,8 @@ class RawGraph(NamedTuple):
     one_way: frozenset[Relation] = frozenset()  # relations that get no reverse
     class_names: Sequence[str] = ()
     main_metric: str | None = None  # the publisher's, where it is not the task's usual one
+    edge_columns: Columns | None = None  # None: repeated edges count once
+    added: Mapping[Relation, Origin] = {}  # further relations that follow from `edges`
 
     def census(self) -> dict[str, int]:
         """The counts by which a copy of a published data set is recognised, whatever its bytes."""
@@ -44,18 +48,11 @@ class RawGraph(NamedTuple):
 
         Each relation that is not `one_way` gets a reverse or, within one type, is made symmetric.
         """
-        two_way = {r: ends for r, ends in self.edges.items() if r not in self.one_way}
-        graph, given = heterograph(self.counts, {**self.edges, **with_reverses(two_way)}), {}
-        for relation, (sources, targets) in two_way.items():
-            if relation[0] == relation[2]:
-                all_sources, all_targets = graph.edges(etype=relation)
-                keys = all_targets << 32 | all_sources  # in ascending order
-                wanted = np.sort(targets.astype(np.int64) << 32 | sources)
-                given[relation] = torch.zeros(len(keys), dtype=torch.bool)
-                given[relation][torch.searchsorted(keys, torch.from_numpy(wanted))] = True
+        origins = {**both_ways(self.edges, self.one_way), **self.added}
+        edges = connect(self.counts, self.edges, origins, self.edge_columns)
         years = None if self.years is None else torch.tensor(self.years).long()
         task = replace(self._task(), main_metric=self.main_metric)
-        return Dataset(name, graph, self.features, origin, given, years, task=task)
+        return Dataset(name, features=self.features, origin=origin, years=years, task=task, **edges)
 
     def _task(self) -> Task:
         labels = torch.tensor(self.labels)

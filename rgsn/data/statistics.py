@@ -8,6 +8,7 @@ from rgsn.dataset import Dataset
 from rgsn.graph import Block, metapaths
 from rgsn.ops import spmm
 from rgsn.records import Statistics
+from rgsn.tasks.classes import ClassTask
 
 
 def describe(dataset: Dataset, metapath_names: Sequence[str] = ()) -> Statistics:
@@ -28,6 +29,6 @@ def describe(dataset: Dataset, metapath_names: Sequence[str] = ()) -> Statistics
         edges=[(*relation, len(ends[0])) for relation, ends in dataset.given_edges().items()],
         metapaths=paths,
         target=dataset.target,
-        classes=dataset.task.outputs,
+        classes=dataset.task.classes if isinstance(dataset.task, ClassTask) else 0,
         splits={split: len(ids) for split, ids in dataset.splits.items()},
     )

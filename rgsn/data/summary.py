@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 from rgsn.dataset import Dataset
-from rgsn.graph.schema import REVERSE
+from rgsn.graph.schema import reverse_of
 from rgsn.tasks import Task
 from rgsn.tasks.classes import ClassTask
 
@@ -40,10 +40,14 @@ def _nodes(dataset: Dataset) -> Iterator[str]:
             "no features, so each learns its own" if rows is None else f"{rows.shape[1]:,} features"
         )
         yield _line(count, f"{name}: {inputs}; {count - int(linked[name].sum()):,} isolated")
-        columns: dict[str, list[str]] = {}
-        for fitted in dataset.encoders.get(name, []):
-            columns.setdefault(fitted["kind"], []).append(_column(fitted))
-        yield from (f"{'':16}{kind}: {_some(names)}" for kind, names in columns.items())
+        yield from _columns(dataset.encoders.get(name, []))
+
+
+def _columns(encoders: list[dict[str, Any]]) -> Iterator[str]:
+    columns: dict[str, list[str]] = {}
+    for fitted in encoders:
+        columns.setdefault(fitted["kind"], []).append(_column(fitted))
+    yield from (f"{'':16}{kind}: {_some(names)}" for kind, names in columns.items())
 
 
 def _column(fitted: dict[str, Any]) -> str:
@@ -57,10 +61,13 @@ def _column(fitted: dict[str, Any]) -> str:
 
 def _edges(dataset: Dataset) -> Iterator[str]:
     yield "Edges; training also follows each backwards"
-    for (source, name, target), (sources, _) in dataset.given_edges().items():
-        mirrored = (target, REVERSE + name, source) in dataset.schema.relations
-        one_way = not (mirrored or (source, name, target) in dataset.given)
-        yield _line(len(sources), f"{source} {name} {target}" + " (this way only)" * one_way)
+    for relation, (distinct, _) in dataset.given_edges().items():
+        table = dataset.edge_tables.get(relation)
+        repeats = len(table.sources) - len(distinct) if table else 0
+        two_way = reverse_of(relation) in dataset.schema.relations or relation in dataset.given
+        details = " (this way only)" * (not two_way) + f"; {repeats:,} are repeats" * bool(repeats)
+        yield _line(len(distinct) + repeats, " ".join(relation) + details)
+        yield from _columns(dataset.edge_encoders.get(relation, []))
 
 
 def _task(task: Task) -> Iterator[str]:

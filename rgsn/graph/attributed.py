@@ -4,23 +4,17 @@ from dataclasses import dataclass, field, fields
 from typing import Any, NamedTuple
 
 import dgl
+import torch.nn.functional as F
 from torch import Tensor
 
 from rgsn.errors import DataError
+from rgsn.graph.blocks import Block
+from rgsn.graph.edges import EdgeTable as EdgeTable
+from rgsn.graph.edges import edge_weights
 from rgsn.graph.features import Features, SparseRows
 from rgsn.graph.ids import Ids
-from rgsn.graph.schema import REVERSE, Relation, Schema
+from rgsn.graph.schema import Origin, Relation, Schema, origins_of
 from rgsn.ops import Adjacency
-
-
-class EdgeTable(NamedTuple):
-    """One relation's edges as the user's rows: in the given direction, with their repeats."""
-
-    sources: Tensor  # int64 node numbers
-    targets: Tensor
-    weights: Tensor | None = None  # float32; None: 1 each
-    features: Tensor | None = None  # float32 (rows, width), encoded
-    times: Tensor | None = None  # float64, as `AttributedGraph.times`
 
 
 class Earlier(NamedTuple):
@@ -52,6 +46,10 @@ class AttributedGraph:
     patterns: dict[str, Any] = field(default_factory=dict)  # that defined relations, by name
     # For the relations whose rows say more than `graph`: repeats, weights, columns, times.
     edge_tables: dict[Relation, EdgeTable] = field(default_factory=dict)
+    # What made the weights and features of those rows. The encoder of weights comes first.
+    edge_encoders: dict[Relation, list[dict[str, Any]]] = field(default_factory=dict)
+    # Whether repeated edges count, in newer versions too. Not in published graphs or format 1.
+    multigraph: bool = False
     # When each node appeared, as float64. A type without an entry has always been there.
     times: dict[str, Tensor] = field(default_factory=dict)
     names: dict[str, Ids] = field(default_factory=dict)  # that explanations show beside the ids
@@ -78,17 +76,38 @@ class AttributedGraph:
         """The number of nodes of each type."""
         return {name: self.graph.num_nodes(name) for name in self.graph.ntypes}
 
+    @property
+    def origins(self) -> dict[Relation, Origin]:
+        """For each relation, the given one whose edges it holds."""
+        return origins_of(self.schema.relations, self.given)
+
     def given_edges(self) -> dict[Relation, tuple[Tensor, Tensor]]:
-        """The edges as they were published, without the reverses that were added."""
+        """The distinct edges as they were given, without the reverses that were added."""
         edges = {}
-        for relation in self.schema.relations:
-            source, name, target = relation
-            forward = target, name.removeprefix(REVERSE), source
-            if not (name.startswith(REVERSE) and forward in self.schema.relations):
+        for relation, origin in self.origins.items():
+            if origin.relation == relation:
                 sources, targets = self.graph.edges(etype=relation)
                 kept = self.given.get(relation, slice(None))
                 edges[relation] = sources[kept], targets[kept]
         return edges
+
+    def given_rows(self) -> dict[Relation, EdgeTable]:
+        """As `given_edges`, with their repeats and columns."""
+        return {r: EdgeTable(*ends) for r, ends in self.given_edges().items()} | self.edge_tables
+
+    def block(self) -> Block:
+        """Every edge as layers read it: once, weighted by the total weight of its rows."""
+        whole, counts, totals = Block.of(self.graph), self.counts, {}
+        for relation, table in self.edge_tables.items():
+            matrix = table.matrix((counts[relation[2]], counts[relation[0]]))
+            if table.weights is not None or matrix.nnz < len(table.sources):
+                totals[relation] = matrix
+        for relation, origin in self.origins.items():
+            if origin.relation in totals:
+                ends = self.graph.edges(etype=relation)
+                weights = F.pad(edge_weights(totals[origin.relation], origin, ends), (0, 1))
+                whole.edges[relation] = whole.edges[relation]._replace(weights=weights)
+        return whole
 
     def to_plain(self) -> dict[str, Any]:
         """Tensors and plain containers only, which `torch.load` opens without running code.
@@ -97,8 +116,11 @@ class AttributedGraph:
         """
         plain = {part.name: getattr(self, part.name) for part in fields(AttributedGraph)}
         del plain["graph"], plain["earlier"]
-        for part in ("ids", "names", "edge_tables"):
+        for part in ("ids", "names"):
             plain[part] = {key: tuple(value) for key, value in plain[part].items()}
+        plain["edge_tables"] = {
+            r: (t.sources.int(), t.targets.int(), *t[2:]) for r, t in self.edge_tables.items()
+        }
         plain = {name: value for name, value in plain.items() if value not in ({}, [])}
         return plain | {
             "given": self.given,
@@ -117,7 +139,10 @@ class AttributedGraph:
         return {name: plain[name] for name in names if name in plain} | {
             "graph": dgl.heterograph(plain["edges"], plain["counts"]),
             "ids": {name: Ids(*parts) for name, parts in plain.get("ids", {}).items()},
-            "edge_tables": {r: EdgeTable(*p) for r, p in plain.get("edge_tables", {}).items()},
+            "edge_tables": {
+                r: EdgeTable(sources.long(), targets.long(), *columns)
+                for r, (sources, targets, *columns) in plain.get("edge_tables", {}).items()
+            },
             "names": {name: Ids(*parts) for name, parts in plain.get("names", {}).items()},
             "features": {
                 name: rows if isinstance(rows, Tensor) else SparseRows(Adjacency(*rows[0]), rows[1])

@@ -24,7 +24,7 @@ class Block(NamedTuple):
 
     @staticmethod
     def of(graph: DGLGraph) -> "Block":
-        """From a DGL graph or block."""
+        """From a DGL graph or block, without weights. `AttributedGraph.block` has them."""
         sizes = {name: graph.num_dst_nodes(name) for name in graph.dsttypes}
         if not graph.is_block:
             sizes = {name: graph.num_nodes(name) for name in graph.ntypes}
@@ -38,7 +38,16 @@ class Block(NamedTuple):
             edges[relation] = Adjacency.of_offsets(offsets, F.pad(sources.int(), (0, 1), value=-1))
         return Block(sizes, edges)
 
+    def with_weights(self) -> "Block":
+        """With a weight of 1 on each edge that has none."""
+        edges = {
+            r: e._replace(weights=(e.sources >= 0).float()) if e.weights is None else e
+            for r, e in self.edges.items()
+        }
+        return self._replace(edges=edges)
+
     def to(self, device: torch.device) -> "Block":
+        """A copy on `device`."""
         parts: list[Any] = [
             None if part is None else {key: value.to(device) for key, value in part.items()}
             for part in self[1:]
@@ -66,8 +75,18 @@ class Block(NamedTuple):
         return Block({node_type: len(targets)}, selected, {node_type: own})
 
 
+def total_weights(edges: Adjacency, x: Tensor) -> Tensor:
+    """The total weight of each target's edges. `x` has a row for each source."""
+    return spmm(x.new_ones(len(x), 1), [edges], mean=False)[0][:, 0]
+
+
 class Batch(NamedTuple):
+    """The blocks of one forward pass, and where their input rows come from."""
+
     features: dict[str, Features]  # of the whole graph
     nodes: dict[str, Tensor | None]  # ids of the first block's input rows; None: all; -1: padding
     blocks: list[Block]  # from the input to the output
     seeds: Tensor | None  # ids of the last block's targets, likewise
+    summaries: dict[str, Tensor] | None = (
+        None  # as `DeviceGraph.summaries`, indexed like `features`
+    )

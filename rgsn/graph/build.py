@@ -1,62 +1,128 @@
 """DGL heterographs from arrays of ids, which are checked first: DGL crashes on a bad one."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any
 
 import dgl
 import numpy as np
 import torch
 from numpy.typing import ArrayLike, NDArray
+from torch import Tensor
 
 from rgsn.errors import DataError
-from rgsn.graph.schema import REVERSE, Relation
+from rgsn.graph.edges import EdgeTable
+from rgsn.graph.schema import Origin, Relation, origins_of, reverse_of
 
 Edges = Mapping[Relation, tuple[ArrayLike, ArrayLike]]  # source ids, target ids
+Columns = Mapping[Relation, Mapping[str, Tensor]]  # as `EdgeTable.columns`
 MOST_NODES = 2**31 - 2  # of one type: ids are int32 on the device
+SOURCE_BITS = 0xFFFFFFFF  # an edge's key is `target << 32 | source`
 
 
 def check_ids(ids: ArrayLike, bound: int, where: str) -> NDArray[np.int64]:
     """`ids` as integers, if each is a whole number from 0 to `bound` - 1."""
+    return _checked(ids, bound, where).astype(np.int64, copy=False)
+
+
+def _checked(ids: ArrayLike, bound: int, where: str) -> NDArray:
     values = np.asarray(ids)
     if values.dtype.kind not in "iuf" or values.ndim != 1:
         raise DataError(f"{where}: expected one column of whole numbers.")
-    valid = (values >= 0) & (values < bound)
-    if values.dtype.kind == "f":
-        valid &= values == np.floor(values)
+    if values.dtype.kind == "i" and len(values) and 0 <= values.min() <= values.max() < bound:
+        return values
+    valid = (values >= 0) & (values < bound) & (values == np.floor(values))
     if not valid.all():
         row = int(valid.argmin())
         found = "a blank" if np.isnan(values[row]) else f"{values[row]:.15g}"
         raise DataError(
             f"{where}, row {row + 1}: expected a whole number from 0 to {bound - 1}, found {found}."
         )
-    return values.astype(np.int64, copy=False)
+    return values.astype(np.int64)
+
+
+def both_ways(
+    relations: Iterable[Relation], one_way: Collection[Relation] = ()
+) -> dict[Relation, Origin]:
+    """The relations, with `rev_<name>` for each between two types and the others made symmetric."""
+    origins = {}
+    for relation in relations:
+        within = relation[0] == relation[2]
+        origins[relation] = Origin(relation, True, within and relation not in one_way)
+        if not within and relation not in one_way:
+            origins[reverse_of(relation)] = Origin(relation, False, True)
+    return origins
 
 
 def with_reverses(edges: Edges) -> Edges:
-    """Adds `rev_<name>` for each relation between two types, and makes the others symmetric."""
-    both = dict(edges)
-    for (source, name, target), (sources, targets) in edges.items():
-        if source == target:
-            ends = np.concatenate([sources, targets]), np.concatenate([targets, sources])
-            both[source, name, target] = ends
-        else:
-            both[target, REVERSE + name, source] = targets, sources
-    return both
+    """The edges of the relations that `both_ways` gives."""
+    found = {}
+    for relation, (given, forward, backward) in both_ways(edges).items():
+        parts = [edges[given]] * forward + [edges[given][::-1]] * backward
+        found[relation] = tuple(np.concatenate(ends) for ends in zip(*parts, strict=True))
+    return found  # type: ignore[return-value]
 
 
 def heterograph(counts: Mapping[str, int], edges: Edges) -> dgl.DGLGraph:
     """Each relation's distinct edges, in order of target and then of source."""
+    return connect(counts, edges, both_ways(edges, one_way=edges))["graph"]
+
+
+def connect(
+    counts: Mapping[str, int],
+    edges: Edges,
+    origins: Mapping[Relation, Origin],
+    columns: Columns | None = None,
+) -> dict[str, Any]:
+    """The fields `graph`, `given`, `edge_tables` and `multigraph` of an `AttributedGraph`.
+
+    Args:
+        counts: the number of nodes of each type.
+        edges: as they were given, in any order and with any repeats.
+        origins: the graph's relations, and how each follows from `edges`.
+        columns: what else the rows of `edges` hold. With None, their repeats are dropped too.
+    """
     for name, count in counts.items():
         if not 0 <= count <= MOST_NODES:
             raise DataError(f"There are {count:,} {name} nodes; the limit is {MOST_NODES:,}.")
-    ordered = {}
+    distinct, tables, named = {}, {}, origins_of(origins, ())
     for relation, (sources, targets) in edges.items():
         source, name, target = relation
-        sources = check_ids(sources, counts[source], f"The sources of {name}")
-        targets = check_ids(targets, counts[target], f"The targets of {name}")
-        keys = targets << 32
+        sources = _checked(sources, counts[source], f"The sources of {name}")
+        targets = _checked(targets, counts[target], f"The targets of {name}")
+        keys = np.left_shift(targets, 32, dtype=np.int64)
         keys |= sources
+        if own := dict((columns or {}).get(relation, {})):
+            order = torch.from_numpy(keys.argsort(stable=True))
+            own = {field: values[order] for field, values in own.items()}
         keys.sort()
-        if (repeated := keys[1:] == keys[:-1]).any():
-            keys = keys[np.append(True, ~repeated)]
-        ordered[relation] = torch.from_numpy(keys & 0xFFFFFFFF), torch.from_numpy(keys >> 32)
-    return dgl.heterograph(ordered, dict(counts))
+        distinct[relation] = _without_repeats(keys)
+        says_more = own or len(distinct[relation]) < len(keys)
+        if columns is not None and says_more and named[relation].relation == relation:
+            tables[relation] = EdgeTable(*_ends(keys), **own)
+    ordered, given = {}, {}
+    for relation, (base, forward, backward) in origins.items():
+        keys = distinct[base]
+        if backward:
+            turned = keys << 32
+            turned |= keys >> 32
+            keys = np.concatenate([keys, turned]) if forward else turned
+            keys.sort()
+        if forward and backward:
+            keys = _without_repeats(keys)
+            if relation == base:
+                given[relation] = torch.zeros(len(keys), dtype=torch.bool)
+                given[relation][torch.from_numpy(keys.searchsorted(distinct[base]))] = True
+        ordered[relation] = _ends(keys)
+    graph = dgl.heterograph(ordered, dict(counts))
+    multigraph = columns is not None
+    return {"graph": graph, "given": given, "edge_tables": tables, "multigraph": multigraph}
+
+
+def _without_repeats(keys: NDArray) -> NDArray:
+    first = np.ones(len(keys), bool)
+    np.not_equal(keys[1:], keys[:-1], out=first[1:])
+    return keys if first.all() else keys[first]
+
+
+def _ends(keys: NDArray) -> tuple[Tensor, Tensor]:
+    return torch.from_numpy(keys & SOURCE_BITS), torch.from_numpy(keys >> 32)

@@ -7,26 +7,47 @@ import torch
 from torch import Tensor
 
 from rgsn.graph.attributed import AttributedGraph
-from rgsn.graph.build import heterograph
-from rgsn.graph.editable import NO_PAIRS, Change, Pairs
+from rgsn.graph.build import connect
+from rgsn.graph.edges import EdgeTable
+from rgsn.graph.editable import NO_PAIRS, Change, Pairs, keys_of
 from rgsn.graph.features import select_rows, with_rows
-from rgsn.graph.schema import REVERSE, Relation
+from rgsn.graph.schema import Origin, Relation
 
 
-def with_mirrors(graph: AttributedGraph, change: Change) -> Change:
-    """`change`, with the reverses that loading the graph added to each of its edges."""
+def as_given(origins: Mapping[Relation, Origin], change: Change) -> Change:
+    """`change`, with each edge under the given relation that it stems from.
 
-    def both_ways(edges: Mapping[Relation, Pairs]) -> dict[Relation, Pairs]:
-        found = dict(edges)
-        for (source, name, target), pairs in edges.items():
-            names = {REVERSE + name, name.removeprefix(REVERSE)} - {name}
-            if (source, name, target) in graph.given:
-                names = {name}
-            for mirror in {(target, other, source) for other in names} & {*graph.schema.relations}:
-                found[mirror] = torch.cat([found.get(mirror, NO_PAIRS), pairs.flip(0)], dim=1)
-        return found
+    An edge that is removed from a symmetric relation goes in both directions.
+    """
+    added, removed = dict[Relation, Pairs](), dict[Relation, Pairs]()
+    columns: dict[Relation, Mapping[str, Tensor]] = {}
+    for relation, pairs in change.added_edges.items():
+        given, forward, _ = origins[relation]
+        added[given] = torch.cat(
+            [added.get(given, NO_PAIRS), pairs if forward else pairs.flip(0)], 1
+        )
+        own = change.columns.get(relation, {})
+        columns[given] = _joined(columns[given], own) if given in columns else own
+    for relation, pairs in change.removed_edges.items():
+        given = origins[relation].relation
+        removed[given] = torch.cat(
+            [removed.get(given, NO_PAIRS), along(origins[relation], pairs)], 1
+        )
+    return change._replace(added_edges=added, removed_edges=removed, columns=columns)
 
-    added, removed = both_ways(change.added_edges), both_ways(change.removed_edges)
+
+def along(origin: Origin, pairs: Pairs) -> Pairs:
+    """The pairs in each direction that `origin` has."""
+    return torch.cat([pairs] * origin.forward + [pairs.flip(0)] * origin.backward, dim=1)
+
+
+def with_mirrors(origins: Mapping[Relation, Origin], change: Change) -> Change:
+    """`change`, with the reverses of its edges, for a graph in which repeats do not count."""
+    change = as_given(origins, change)
+    added, removed = (
+        {r: along(o, edges[o.relation]) for r, o in origins.items() if o.relation in edges}
+        for edges in (change.added_edges, change.removed_edges)
+    )
     return change._replace(added_edges=added, removed_edges=removed)
 
 
@@ -35,36 +56,31 @@ def edited(graph: AttributedGraph, change: Change) -> tuple[dict[str, Any], dict
 
     Those nodes are numbered afresh, in their order.
     """
-    both, stays = with_mirrors(graph, change), {}
+    change, stays = as_given(graph.origins, change), {}
     for name, count in graph.counts.items():
         stays[name] = torch.ones(count + len(change.added_nodes.get(name, ())), dtype=torch.bool)
         stays[name][change.removed_nodes.get(name, [])] = False
     kept = {name: mask.nonzero()[:, 0] for name, mask in stays.items()}
-
-    def after(relation: Relation, pairs: Pairs, added: Mapping[Relation, Pairs]) -> Pairs:
-        lost = torch.isin(_keys(pairs), _keys(both.removed_edges.get(relation, NO_PAIRS)))
-        pairs = torch.cat([pairs[:, ~lost], added.get(relation, NO_PAIRS)], dim=1)
+    edges, columns = {}, {}
+    for relation, table in graph.given_rows().items():
+        lost = keys_of(change.removed_edges.get(relation, NO_PAIRS))
+        table = table.select(~torch.isin(keys_of(torch.stack(table[:2])), lost))
+        if relation in change.added_edges:
+            ends = torch.cat([torch.stack(table[:2]), change.added_edges[relation]], dim=1)
+            table = EdgeTable(ends[0], ends[1], **_joined(table.columns, change.columns[relation]))
         source, target = stays[relation[0]], stays[relation[2]]
-        sources, targets = pairs[:, source[pairs[0]] & target[pairs[1]]]
-        return torch.stack([source.cumsum(0)[sources], target.cumsum(0)[targets]]) - 1
-
-    before = {r: torch.stack(graph.graph.edges(etype=r)) for r in graph.schema.relations}
-    edges = {r: tuple(after(r, pairs, both.added_edges).numpy()) for r, pairs in before.items()}
-    rebuilt = heterograph({name: len(ids) for name, ids in kept.items()}, edges)
-    given = {
-        r: torch.isin(
-            _keys(torch.stack(rebuilt.edges(etype=r))),
-            _keys(after(r, before[r][:, mask], change.added_edges)),
-        )
-        for r, mask in graph.given.items()
-    }
+        table = table.select(source[table.sources] & target[table.targets])
+        edges[relation] = source.cumsum(0)[table.sources] - 1, target.cumsum(0)[table.targets] - 1
+        columns[relation] = table.columns
+    counts = {name: len(ids) for name, ids in kept.items()}
+    fields = connect(counts, edges, graph.origins, columns if graph.multigraph else None)
     features = dict(graph.features)
     for name, (ids, rows) in change.features.items():
         features[name] = with_rows(features[name], ids, rows)
     for name in features.keys() & change.removed_nodes.keys():
         features[name] = select_rows(features[name], kept[name])
-    return {"graph": rebuilt, "given": given, "features": features, "attributes": {}}, kept
+    return fields | {"features": features, "attributes": {}}, kept
 
 
-def _keys(pairs: Pairs) -> Tensor:
-    return pairs[1] << 32 | pairs[0]
+def _joined(first: Mapping[str, Tensor], second: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    return {name: torch.cat([values, second[name]]) for name, values in first.items()}

@@ -53,11 +53,12 @@ def choose(schema: Schema, target: str, texts: Sequence[str]) -> dict[str, Metap
 
 
 def matrix_of(block: Block, path: Metapath) -> sparse.csr_array:
-    """(targets, far ends): the number of instances that join each pair."""
+    """(targets, far ends): the instances that join each pair, each as its weights' product."""
     if len(path) == 1:
         (source, _, target), (edges, _) = path[0], block.edges[path[0]].edge_list()
         offsets = np.append(edges.starts.numpy(), len(edges.sources))
-        parts = np.ones(len(edges.sources), np.float32), edges.sources.numpy(), offsets
+        weights = torch.ones(len(edges.sources)) if edges.weights is None else edges.weights
+        parts = weights.float().numpy(), edges.sources.numpy(), offsets
         return sparse.csr_array(parts, shape=(block.sizes[target], block.sizes[source]))
     # Halves first: a product along the path would pass through a far denser matrix.
     far, near = matrix_of(block, path[: len(path) // 2]), matrix_of(block, path[len(path) // 2 :])
@@ -72,6 +73,7 @@ def matrix_of(block: Block, path: Metapath) -> sparse.csr_array:
 
 
 def adjacency_of(matrix: sparse.csr_array) -> Adjacency:
+    """The weighted edges of a (targets, sources) matrix."""
     matrix.sum_duplicates()  # also sorts each row
     cells = matrix.shape[0] * matrix.shape[1]
     edges = Adjacency.of_offsets(

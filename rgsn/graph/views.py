@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +18,8 @@ from rgsn.graph.blocks import Block
 from rgsn.graph.build import heterograph
 from rgsn.graph.device import DeviceGraph
 from rgsn.graph.features import Features, check_dense, dense
-from rgsn.graph.schema import REVERSE, Metapath, Relation, Schema
+from rgsn.graph.schema import Metapath, Relation, Schema, reverse_of
+from rgsn.graph.summaries import summary_matrices
 from rgsn.ops import Adjacency, Instances
 from rgsn.settings import Tricks
 
@@ -37,6 +39,20 @@ class Options(NamedTuple):
 View = Callable[[AttributedGraph, Options], DeviceGraph]
 
 
+def with_edge_inputs(
+    graph: DeviceGraph, dataset: AttributedGraph, degrees: bool, sums: bool
+) -> DeviceGraph:
+    """A view of `dataset`, with what some settings need besides.
+
+    Args:
+        degrees: adds the summaries of each node's edges, unless the view has meta-path features.
+        sums: gives every edge a weight, which samplers scale up for the edges that they leave out.
+    """
+    if degrees and not graph.paths:
+        graph = replace(graph, summaries=summary_matrices(dataset, graph.schema.node_types))
+    return replace(graph, whole=graph.whole.with_weights()) if sums else graph
+
+
 def heterogeneous(dataset: AttributedGraph, options: Options) -> DeviceGraph:
     """Every type and relation."""
     return DeviceGraph.of(dataset)
@@ -49,14 +65,17 @@ def edgeless(dataset: AttributedGraph, options: Options) -> DeviceGraph:
 
 def homogeneous(dataset: AttributedGraph, options: Options) -> DeviceGraph:
     """The target type with one relation: its own edges or, if it has none, its meta-paths' ends."""
-    links = metapaths.adjacency_of(_links(dataset, options))
-    return _among_targets(dataset, options, {"links": links._replace(weights=None)})
+    matrix = _links(dataset, options)
+    links = metapaths.adjacency_of(matrix)
+    links = links._replace(weights=None) if (matrix.data == 1).all() else links
+    return _among_targets(dataset, options, {"links": links})
 
 
 def gcn_normalized(dataset: AttributedGraph, options: Options) -> DeviceGraph:
     """`homogeneous` with self-loops, weighted as D^-½ A D^-½."""
-    links = _with_loops(_links(dataset, options))
-    scales = sparse.diags_array(np.diff(links.indptr).astype(np.float32) ** -0.5)
+    links = _links(dataset, options)
+    links = links + sparse.eye_array(links.shape[0], dtype=np.float32)
+    scales = sparse.diags_array(links.sum(axis=1) ** -0.5)
     return _among_targets(
         dataset, options, {"links": metapaths.adjacency_of(scales @ links @ scales)}
     )
@@ -131,7 +150,7 @@ def directed(dataset: AttributedGraph, options: Options) -> DeviceGraph:
 def directed_graph(dataset: AttributedGraph) -> DGLGraph:
     """The published edges and a reverse of each relation, citations included."""
     edges = dataset.given_edges()
-    reverses = {(t, REVERSE + name, s): ends[::-1] for (s, name, t), ends in edges.items()}
+    reverses = {reverse_of(relation): ends[::-1] for relation, ends in edges.items()}
     return heterograph(dataset.counts, edges | reverses)
 
 
@@ -149,7 +168,7 @@ def _among_targets(
 
 
 def _path_matrices(dataset: AttributedGraph, options: Options) -> dict[str, sparse.csr_array]:
-    whole, target = Block.of(dataset.graph), options.target
+    whole, target = dataset.block(), options.target
     return {
         name: metapaths.matrix_of(whole, path)
         for name, path in metapaths.choose(dataset.schema, target, options.metapaths).items()
@@ -158,14 +177,14 @@ def _path_matrices(dataset: AttributedGraph, options: Options) -> dict[str, spar
 
 
 def _links(dataset: AttributedGraph, options: Options) -> sparse.csr_array:
+    """A relation's edges keep their weights; the ends of a longer meta-path are joined once."""
     target = options.target
     own = tuple(
         f"{target}/{name}" for source, name, _ in dataset.schema.into(target) if source == target
     )
-    first, *others = _path_matrices(
-        dataset, options._replace(metapaths=options.metapaths or own)
-    ).values()
-    links = sparse.csr_array(sum(others, first).astype(bool), dtype=np.float32)
+    matrices = _path_matrices(dataset, options._replace(metapaths=options.metapaths or own))
+    parts = (m if name.count("/") == 1 else m.astype(bool) for name, m in matrices.items())
+    links = sparse.csr_array(reduce(sparse.csr_array.maximum, parts), dtype=np.float32)
     return links - sparse.diags_array(links.diagonal())
 
 

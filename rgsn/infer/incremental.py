@@ -11,8 +11,8 @@ import torch
 from torch import Tensor
 
 from rgsn import ops
-from rgsn.graph import Block, Relation
-from rgsn.graph.editable import NO_PAIRS, Change, EditableGraph, Growing
+from rgsn.graph import Block
+from rgsn.graph.editable import NO_PAIRS, Change, EditableGraph, Growing, plain_edges
 from rgsn.infer.local import around
 from rgsn.infer.newcomers import input_vectors, start_from_neighbours, typical_rows
 from rgsn.models import Network, RelationWeights
@@ -26,6 +26,8 @@ NO_IDS = torch.zeros(0, dtype=torch.int64)
 
 
 class Outcome(NamedTuple):
+    """What one change did."""
+
     changed: Tensor  # target nodes whose output moved
     recomputed: int  # vectors, over all layers
     full_pass: bool  # whether the last layer ran for every node
@@ -41,6 +43,7 @@ class Incremental:
         sizes = {name: len(rows) for name, rows in stored["present"].items()}
         self.graph = EditableGraph(Block(sizes, edges))
         self.present, self.vectors = _growing(stored["present"]), _growing(stored["vectors"])
+        self.summaries = _growing(stored.get("summaries", {}))
         self.newcomers, self.typical = _copied(stored["newcomers"]), _copied(stored["typical"])
         self.outputs = [_growing(layer) for layer in stored["outputs"]]
         self.messages = [_growing(layer) for layer in stored["messages"]]
@@ -53,8 +56,9 @@ class Incremental:
         weights: RelationWeights,
         whole: Block,
         vectors: Mapping[str, Tensor],
+        summaries: Mapping[str, Tensor] | None = None,
     ) -> "Incremental":
-        """Runs one full pass. `vectors` are every type's inputs, before their LayerNorm."""
+        """Runs one full pass, from each type's `Inputs.vectors` and any summaries of its edges."""
         schema, sizes, like = network.layout.schema, whole.sizes, vectors[network.target]
         _, *levels = schema.reach(network.target, len(network.layers))
         outputs, messages = [], []
@@ -64,10 +68,11 @@ class Incremental:
             kept = [r for r in schema.relations if r[2] in names and layer.weighted]
             messages.append({relation: zeros.expand(sizes[relation[2]], -1) for relation in kept})
         stored = {
-            "edges": _plain_edges(whole),
+            "edges": {relation: plain_edges(edges) for relation, edges in whole.edges.items()},
             "present": {name: torch.ones(size, dtype=torch.bool) for name, size in sizes.items()},
             "counts": dict(sizes),
             "vectors": vectors,
+            "summaries": summaries or {},
             "newcomers": dict.fromkeys(network.inputs.tables, NO_IDS),
             "typical": typical_rows(network.inputs.tables),
             "outputs": outputs,
@@ -87,9 +92,10 @@ class Incremental:
 
         names = "counts", "newcomers", "typical", "statistics"
         return {name: getattr(self, name) for name in names} | {
-            "edges": _plain_edges(self.graph.whole),
+            "edges": {relation: lists.to_plain() for relation, lists in self.graph.into.items()},
             "present": rows(self.present),
             "vectors": rows(self.vectors),
+            "summaries": rows(self.summaries),
             "outputs": [rows(layer) for layer in self.outputs],
             "messages": [rows(layer) for layer in self.messages],
         }
@@ -140,7 +146,13 @@ class Incremental:
         for name, ids in change.added_nodes.items():
             fresh = ids[ids >= self.graph.sizes[name]]
             self.graph.add_nodes(name, len(fresh))
-            for layer in (self.present, self.vectors, *self.outputs, *self.messages):
+            for layer in (
+                self.present,
+                self.vectors,
+                self.summaries,
+                *self.outputs,
+                *self.messages,
+            ):
                 for key, rows in layer.items():
                     if (key if isinstance(key, str) else key[2]) == name:
                         rows.extend(len(fresh))
@@ -160,7 +172,8 @@ class Incremental:
                 lost = self.graph.edges_at(relation, change.removed_nodes)
             removed = torch.cat([change.removed_edges.get(relation, NO_PAIRS), lost], dim=1)
             if added.numel() or removed.numel():
-                rewired[relation[2]].append(self.graph.edit(relation, added, removed))
+                weights = change.columns.get(relation, {}).get("weights")
+                rewired[relation[2]].append(self.graph.edit(relation, added, removed, weights))
         return rewired
 
     def _edit_vectors(self, change: Change) -> dict[str, Tensor]:
@@ -172,6 +185,11 @@ class Incremental:
             rows = input_vectors(self.network, {name: given}, name)
             moved = differ(vectors[name][ids], rows)
             vectors[name][ids[moved]] = rows[moved]
+            stale[name].append(ids[moved])
+        for name in self.summaries.keys() & change.summaries.keys():
+            kept, (ids, rows) = self.summaries[name].rows, change.summaries[name]
+            moved = ~torch.isclose(kept[ids], rows, rtol=1e-6, atol=0).all(1)
+            kept[ids[moved]] = rows[moved]
             stale[name].append(ids[moved])
         # All of them each time, so that the result does not depend on the order of the changes.
         before = {name: vectors[name][ids] for name, ids in self.newcomers.items() if len(ids)}
@@ -219,7 +237,10 @@ class Incremental:
         if index:
             rows = self.outputs[index - 1][name].rows
             return rows if ids is None else rows[ids]
-        return ops.gather_rows(self.vectors[name].rows, ids, norm=self.network.inputs.norm)
+        inputs, shift = self.network.inputs, None
+        if name in self.summaries:
+            shift = inputs.summary_vectors({name: self.summaries[name].rows}, name, ids)
+        return ops.gather_rows(self.vectors[name].rows, ids, shift, norm=inputs.norm)
 
     def _note_messages(
         self, index: int, name: str, ids: Tensor | slice, messages: list[Tensor]
@@ -242,13 +263,6 @@ def _growing(parts: Mapping[Any, Tensor]) -> dict[Any, Growing]:
 
 def _copied(parts: Mapping[str, Tensor]) -> dict[str, Tensor]:
     return {name: part.clone() for name, part in parts.items()}
-
-
-def _plain_edges(whole: Block) -> dict[Relation, tuple[Tensor, Tensor]]:
-    listed = {relation: edges.compact() for relation, edges in whole.edges.items()}
-    return {
-        r: (torch.nn.functional.pad(e.ends, (1, 0)), e.sources.clone()) for r, e in listed.items()
-    }
 
 
 def differ(before: Tensor, after: Tensor) -> Tensor:

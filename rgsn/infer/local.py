@@ -34,4 +34,4 @@ def neighbourhood(graph: DeviceGraph, target: str, seeds: Tensor, depth: int) ->
             return None
         block, nodes = around(graph.whole, nodes)
         blocks.insert(0, block)
-    return Batch(graph.features, dict(nodes), blocks, seeds)
+    return graph.batch(nodes, blocks, seeds)

@@ -2,18 +2,20 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
 
 from rgsn import ops
+from rgsn.errors import SettingError
 from rgsn.graph import DeviceGraph, Features, SparseRows
 from rgsn.graph.features import fetch
 
 # Of a table that FT fills from projections, as a root mean square. Projections of a few features
 # are large and nearly alike; rows of that size would take Adam hundreds of steps to tell apart.
 LARGEST_START = 0.05
+MOST_DEVIATIONS = 8  # from the mean, at which a summary of edges is cut off
 
 
 class Projection(nn.Module):
@@ -32,11 +34,38 @@ class Projection(nn.Module):
         return ops.linear(ops.gather_rows(features, ids), self.weight.T, self.bias)
 
 
+class SummaryProjection(nn.Module):
+    """A linear map of the summaries of nodes' edges, standardised as they were in training."""
+
+    mean: Tensor
+    scale: Tensor  # 0 for a column that never varied, since nothing was learned about it
+
+    def __init__(self, in_width: int, out_width: int) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.randn(out_width, in_width))
+        self.register_buffer("mean", torch.zeros(in_width))
+        self.register_buffer("scale", torch.ones(in_width))
+
+    @torch.no_grad()
+    def fit(self, summaries: Tensor, size: float) -> None:
+        """Takes the columns' moments, and starts with outputs whose root mean square is `size`."""
+        deviation, mean = torch.std_mean(summaries, dim=0, correction=0)
+        varies = deviation > 1e-5 * mean.abs()
+        self.mean.copy_(mean)
+        self.scale.copy_(torch.where(varies, 1 / deviation, 0))
+        self.weight.mul_(size / max(int(varies.sum()), 1) ** 0.5)
+
+    def forward(self, summaries: Tensor) -> Tensor:
+        standard = (summaries.to(self.mean) - self.mean) * self.scale
+        return ops.linear(standard.clamp(-MOST_DEVIATIONS, MOST_DEVIATIONS), self.weight)
+
+
 class Inputs(nn.Module):
     """Look up or project, add FLAG's perturbation, dropout, then one LayerNorm for all types.
 
     Features are never trained. A type without any has a learned table. With `squash`, a tanh
-    follows each projection.
+    follows each projection. A type in `summary_widths` also gets a map of its nodes' edge
+    summaries, such as their degrees, added to its vectors.
     """
 
     def __init__(
@@ -47,6 +76,7 @@ class Inputs(nn.Module):
         dropout: float,
         norm: bool,
         squash: bool = False,
+        summary_widths: Mapping[str, int] | None = None,
     ) -> None:
         super().__init__()
         self.width, self.dropout, self.squash = width, dropout, squash
@@ -55,12 +85,16 @@ class Inputs(nn.Module):
             nn.init.xavier_uniform_(torch.empty(rows, width)) for rows in table_rows.values()
         )
         self.projections = nn.ModuleList(Projection(w, width) for w in projected_widths.values())
+        summarised = summary_widths or {}
+        self.summarised_types = list(summarised)
+        self.summary_maps = nn.ModuleList(SummaryProjection(w, width) for w in summarised.values())
         self.norm = nn.LayerNorm(width) if norm else None
         # Where a batch's rows go, if their matrices stay on the host.
         self.compute_device: torch.device | None = None
 
     @property
     def tables(self) -> dict[str, Tensor]:
+        """The learned vectors of each type without features."""
         return dict(zip(self.table_types, self.table_list, strict=True))
 
     def forward(
@@ -70,6 +104,7 @@ class Inputs(nn.Module):
         table_rows: Mapping[str, Tensor] | None = None,
         shifts: Mapping[str, Tensor] | None = None,
         scaled: bool = False,
+        summaries: Mapping[str, Tensor] | None = None,
     ) -> dict[str, Any]:
         """`table_rows` stands in for the tables' rows at `nodes`, and gets their gradient.
 
@@ -83,6 +118,9 @@ class Inputs(nn.Module):
             else:
                 matrix, rows = self._locate(features, name, ids)
             shift = None if shifts is None else shifts.get(name)
+            if name in self.summarised_types:
+                added = self.summary_vectors(summaries or {}, name, ids)
+                shift = added if shift is None else shift + added
             learns = matrix.requires_grad or (shift is not None and shift.requires_grad)
             if scaled and self.norm is not None and not learns:
                 x[name] = ops.gather_scaled(matrix, rows, shift, drop, self.norm)
@@ -93,6 +131,25 @@ class Inputs(nn.Module):
     def vectors(self, features: Mapping[str, Features], name: str) -> Tensor:
         """One type's learned rows or projected features, before their LayerNorm."""
         return self._locate(features, name, None)[0]
+
+    def summary_vectors(
+        self, summaries: Mapping[str, Tensor], name: str, ids: Tensor | None = None
+    ) -> Tensor:
+        """What the summaries of these nodes' edges add to their vectors."""
+        if name not in summaries:
+            raise SettingError("This network reads degrees. Build the graph with its settings.")
+        rows = summaries[name]
+        rows = rows if ids is None else ops.gather_rows(rows, ids.to(rows.device))
+        return self.summary_maps[self.summarised_types.index(name)](rows)
+
+    @torch.no_grad()
+    def fit_summaries(self, graph: DeviceGraph) -> None:
+        """Standardises the summaries, which start at half the size of the vectors they join."""
+        for name, projection in zip(self.summarised_types, self.summary_maps, strict=True):
+            if count := len(summaries := graph.summaries[name]):
+                some = torch.arange(0, count, count // 1024 + 1, device=summaries.device)
+                size = ops.gather_rows(*self._locate(graph.features, name, some)).square().mean()
+                cast(SummaryProjection, projection).fit(summaries, float(size.sqrt()) / 2)
 
     @torch.no_grad()
     def fill_tables(self, graph: DeviceGraph) -> None:

@@ -9,13 +9,14 @@ from torch import Tensor, nn
 from rgsn import ops
 from rgsn.errors import SettingError
 from rgsn.graph import Block, Relation, Schema
+from rgsn.graph.blocks import total_weights
 from rgsn.nn.across import Across, Sim
 from rgsn.nn.base import Layer, Weights
 from rgsn.nn.chunked import infer_type
 from rgsn.nn.linear import Linear
 from rgsn.nn.messages import Messages, Senders
 from rgsn.nn.update import Update
-from rgsn.nn.within import Mean, SimAttention, Within
+from rgsn.nn.within import Mean, SimAttention, Within, bounded
 from rgsn.settings import OWN_TERMS, UNITS, check_choice
 
 
@@ -29,6 +30,7 @@ class RelationalLayer(Layer):
 
     n scales a vector to length 1, and LN is a LayerNorm. With `within=Mean, across=Sum,
     norm=False` this is R-GCN's layer: h'_t = z + Σ_r mean_s W_r h_s. No activation follows.
+    With `within=NeighbourSum` no n erases the sums' size: h'_t = LN(z + g(t)).
 
     Args:
         schema: the node types and relations, or a DGL graph that has them.
@@ -59,7 +61,8 @@ class RelationalLayer(Layer):
         check_choice("own", own, OWN_TERMS)
         check_choice("unit", unit, UNITS)
         self.schema, self.in_width, self.out_width = schema, in_width, out_width
-        self.unit_length = norm or within.unit_length or unit == "messages"
+        self.sums, message_norm = within.sums, norm and not within.sums
+        self.unit_length = message_norm or within.unit_length or unit == "messages"
         self.tied, self.weighted = own == "tied", across.weighted
         self.capturable = not within.per_edge
         self.reads_scaled = within in (Mean, SimAttention)  # a user's class gets plain tensors
@@ -71,7 +74,8 @@ class RelationalLayer(Layer):
         self.within = nn.ModuleList(within(in_width, len(schema.out_of(name))) for name in types)
         self.across = across(out_width, len(relations))
         self.updates = nn.ModuleList(
-            Update(in_width, out_width, norm, own != "none", unit == "output") for _ in types
+            Update(in_width, out_width, norm, own != "none", unit == "output", message_norm)
+            for _ in types
         )
 
     def forward(
@@ -110,6 +114,9 @@ class RelationalLayer(Layer):
         own, means = messages.aggregate(block)
         if self.unit_length:
             means = {relation: ops.l2_normalize(mean) for relation, mean in means.items()}
+        for relation, edges in block.edges.items() if self.sums else ():
+            totals = total_weights(edges, messages.senders[relation[0]].x)
+            means[relation] = means[relation] * bounded(totals)[:, None]
         return own, {name: [means[r] for r in self.schema.into(name)] for name in block.sizes}
 
     def weigh(self, means: list[Tensor], targets: int | Tensor) -> Tensor | None:

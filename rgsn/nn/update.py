@@ -19,15 +19,24 @@ class Bias(nn.Module):
 
 
 class Update(nn.Module):
-    """With z = S h + c: z + g, or with `norm` LN(z + γ ‖z‖ n(g)) (Wu et al., 2021, eq. 20)."""
+    """With z = S h + c: z + g, or with `norm` LN(z + γ ‖z‖ n(g)) (Wu et al., 2021, eq. 20).
+
+    With `norm` but without `message_norm`: LN(z + g).
+    """
 
     def __init__(
-        self, in_width: int, out_width: int, norm: bool, own_term: bool, unit: bool
+        self,
+        in_width: int,
+        out_width: int,
+        norm: bool,
+        own_term: bool,
+        unit: bool,
+        message_norm: bool = True,
     ) -> None:
         super().__init__()
         self.unit = unit
         self.own = Linear(in_width, out_width) if own_term else Bias(out_width)
-        self.scale = nn.Parameter(torch.ones(())) if norm else None
+        self.scale = nn.Parameter(torch.ones(())) if norm and message_norm else None
         self.norm = nn.LayerNorm(out_width) if norm else None
 
     def forward(self, own: Tensor, message: Tensor | None) -> Tensor:

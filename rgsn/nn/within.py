@@ -9,6 +9,7 @@ from rgsn import ops
 from rgsn.ops import Adjacency
 
 MESSAGE_VALUES = 2**24
+EXACT_SUM = 4  # the total weight up to which a sum is exact
 
 
 class Within(nn.Module):
@@ -20,6 +21,7 @@ class Within(nn.Module):
 
     unit_length = False  # whether messages are scaled to length 1 even without Norm
     per_edge = False
+    sums = False  # whether the mean is multiplied by `bounded` of the edges' total weight
     linear = True  # whether the relation's transform may wait until after the aggregation
 
     def __init__(self, width: int, relations: int) -> None:
@@ -60,6 +62,17 @@ class Mean(Within):
     """R-GCN's plain mean (Schlichtkrull et al., 2018). An edge with a weight counts that often."""
 
 
+class NeighbourSum(Within):
+    """The weighted sum, which tells ten neighbours from twenty. At a hub it is `bounded`."""
+
+    sums = True
+
+
+def bounded(totals: Tensor) -> Tensor:
+    """The totals up to `EXACT_SUM`. Beyond it they grow as their logarithm: a million gives 54."""
+    return totals.clamp(max=EXACT_SUM) * (1 + (totals / EXACT_SUM).clamp(min=1).log())
+
+
 class SimAttention(Within):
     """SIM-ATTN (Wu et al., 2021, eq. 10-12): e(s,t) = ⟨u, n(h_s)⟩ + ⟨v, n(Σ_j h_j)⟩.
 
@@ -89,4 +102,9 @@ class SimNeighbours(Within):
         return ops.similarity_mean(ops.l2_normalize(centres), ops.l2_normalize(x), values, edges)
 
 
-WITHIN: dict[str, type[Within]] = {"mean": Mean, "sim_attn": SimAttention, "sim": SimNeighbours}
+WITHIN: dict[str, type[Within]] = {
+    "mean": Mean,
+    "sum": NeighbourSum,
+    "sim_attn": SimAttention,
+    "sim": SimNeighbours,
+}

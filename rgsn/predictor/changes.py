@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from rgsn.data.names import Names
-from rgsn.data.newer import encode_frame
+from rgsn.data.newer import encode_edge_rows, encode_frame
 from rgsn.dataset import Dataset
 from rgsn.errors import DataError
 from rgsn.graph import Features, Relation
@@ -15,7 +15,7 @@ from rgsn.graph.editable import Change, Pairs
 from rgsn.predictor import frames
 
 Nodes = Mapping[str, pd.DataFrame | Iterable[object]]
-Edges = Mapping[str | Relation, Iterable[tuple[object, object]]]
+Edges = Mapping[str | Relation, pd.DataFrame | Iterable[tuple[object, ...]]]  # the ends come first
 
 
 class KnownNodes:
@@ -68,23 +68,41 @@ def read_change(
             features[name] = numbers, _encoded(dataset, name, given)
     removed = {name: known.numbers(name, ids).unique() for name, ids in remove_nodes.items()}
 
-    def numbered(edges: Edges) -> dict[Relation, Pairs]:
-        relations, found = dataset.schema.relations, {}
-        for key, given in edges.items():
-            named = [relation for relation in relations if key in (relation, relation[1])]
-            if len(named) != 1:
-                raise DataError(f"{key} must be one of these relations: {list(relations)}.")
-            pairs = given.to_numpy().tolist() if isinstance(given, pd.DataFrame) else list(given)
-            ends = zip(named[0][::2], ([s for s, _ in pairs], [t for _, t in pairs]), strict=True)
-            found[named[0]] = torch.stack([known.numbers(n, ids, added.get(n)) for n, ids in ends])
-        return found
-
-    gained, lost = numbered(add_edges), numbered(remove_edges)
+    gained, lost, columns = dict[Relation, Pairs](), dict[Relation, Pairs](), {}
+    for found, edges in ((gained, add_edges), (lost, remove_edges)):
+        for key, rows in edges.items():
+            relation, rows = (
+                _relation(dataset, key),
+                rows if isinstance(rows, pd.DataFrame) else list(rows),
+            )
+            if not len(rows):
+                continue
+            listed = (
+                rows.iloc[:, :2].astype(object).to_numpy()
+                if isinstance(rows, pd.DataFrame)
+                else rows
+            )
+            ends = zip(
+                relation[::2], ([row[side] for row in listed] for side in (0, 1)), strict=True
+            )
+            found[relation] = torch.stack([known.numbers(n, ids, added.get(n)) for n, ids in ends])
+            if found is gained:
+                columns[relation] = encode_edge_rows(
+                    rows, dataset, dataset.origins[relation].relation
+                )
     for (source, name, target), pairs in gained.items():
         for end, numbers in zip((source, target), pairs, strict=True):
             if end in removed and torch.isin(numbers, removed[end]).any():
                 raise DataError(f"A new {name} edge ends at a {end} that is being removed.")
-    return Change(added, removed, features, gained, lost)
+    return Change(added, removed, features, gained, lost, columns)
+
+
+def _relation(dataset: Dataset, key: str | Relation) -> Relation:
+    relations = dataset.schema.relations
+    named = [relation for relation in relations if key in (relation, relation[1])]
+    if len(named) != 1:
+        raise DataError(f"{key} must be one of these relations: {list(relations)}.")
+    return named[0]
 
 
 def _encoded(dataset: Dataset, name: str, frame: object) -> Features:

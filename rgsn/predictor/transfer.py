@@ -26,7 +26,7 @@ def read_newer(newer: Newer, trained_on: Dataset, features: str | None = None) -
     dataset = newer if isinstance(newer, Dataset) else read_like(newer, trained_on, features)
     if missing := {n: p for n, p in trained_on.patterns.items() if n not in dataset.graph.etypes}:
         dataset = with_relations(dataset, missing)
-    if dataset.encoders != trained_on.encoders:
+    if (dataset.encoders, dataset.edge_encoders) != (trained_on.encoders, trained_on.edge_encoders):
         raise DataError(
             "This data set has scalers and vocabularies of its own. Give its description or its "
             "DGL or PyG graph instead, so that those of training are applied."
@@ -40,7 +40,10 @@ def read_newer(newer: Newer, trained_on: Dataset, features: str | None = None) -
     like = trained_on.features
     kept = {n: dense(x) if isinstance(like[n], Tensor) else x for n, x in dataset.features.items()}
     task = trained_on.task.unlabelled(dataset.counts[dataset.target])
-    dataset = replace(dataset, features=kept, task=task)
+    tables = dataset.edge_tables if trained_on.multigraph else {}  # which training never saw
+    dataset = replace(
+        dataset, features=kept, task=task, edge_tables=tables, multigraph=trained_on.multigraph
+    )
     if is_graph(newer):
         dataset = with_training_ids(dataset, trained_on)
     return matched(dataset, trained_on)

@@ -13,6 +13,8 @@ from rgsn.graph import Block, views
 from rgsn.graph.editable import Change
 from rgsn.graph.edits import edited, with_mirrors
 from rgsn.graph.ids import Ids
+from rgsn.graph.summaries import summary_matrices
+from rgsn.graph.tallies import Tallies
 from rgsn.infer.incremental import Incremental, Outcome, differ
 from rgsn.infer.newcomers import input_vectors
 from rgsn.models import Network
@@ -24,9 +26,14 @@ if TYPE_CHECKING:
     from rgsn.predictor.predictor import Predictor
 
 
-def has_shortcut(network: Network) -> bool:
-    """Whether it reads the graph as it is, and nothing that is derived from all of it."""
+def has_shortcut(network: Network, dataset: Dataset | None = None) -> bool:
+    """Whether it reads the graph as it is, and nothing that is derived from all of it.
+
+    The least and the largest value in an edge column cannot be updated either.
+    """
+    tables = dataset.edge_tables.values() if dataset and network.inputs.summarised_types else ()
     plain = network.appended is None and network.path_inputs is None
+    plain &= all(table.features is None for table in tables)
     return plain and family_of(network.model).view is views.heterogeneous
 
 
@@ -43,13 +50,21 @@ class IncrementalUpdates:
         if predictor.device.type != "cpu":
             network = copy.deepcopy(network).cpu()
         weights = [{name: w.cpu() for name, w in layer.items()} for layer in predictor.weights]
+        self.origins, self.summarised = self.dataset.origins, network.inputs.summarised_types
+        self.tallies: Tallies | None = None  # not needed if an edge either exists or does not
         if stored is None:
+            counts, features = self.dataset.counts, self.dataset.features
             with torch.no_grad():
-                counts, features = self.dataset.counts, self.dataset.features
                 vectors = {name: input_vectors(network, features, name) for name in counts}
-            engine = Incremental.start(network, weights, Block.of(self.dataset.graph), vectors)
+            summaries = summary_matrices(self.dataset, self.summarised)
+            engine = Incremental.start(network, weights, _block(self.dataset), vectors, summaries)
             ids = _text_ids(self.dataset)
+            if self.dataset.multigraph or self.summarised:
+                numbers = {name: torch.arange(count) for name, count in counts.items()}
+                self.tallies = Tallies.of(self.dataset, numbers, counts)
         else:
+            if stored.get("tallies"):
+                self.tallies = Tallies(self.dataset, stored["tallies"])
             engine = Incremental(network, weights, stored["engine"])
             ids = {name: text.split("\0")[1:] for name, text in stored["ids"].items()}
         self.engine, self.known = engine, KnownNodes(ids, lambda name: engine.present[name].rows)
@@ -58,11 +73,14 @@ class IncrementalUpdates:
     def to_plain(self) -> dict[str, Any]:
         """The state as tensors and plain data."""
         ids = {name: "\0".join(["", *names.names]) for name, names in self.known.names.items()}
-        return {"engine": self.engine.to_plain(), "ids": ids}
+        tallies = self.tallies and self.tallies.to_plain()
+        return {"engine": self.engine.to_plain(), "ids": ids, "tallies": tallies}
 
     def apply(self, change: Change) -> Outcome:
         """Makes a change whose edges are listed in one direction."""
-        return self.engine.apply(with_mirrors(self.dataset, change))
+        if self.tallies is None:
+            return self.engine.apply(with_mirrors(self.origins, change))
+        return self.engine.apply(self.tallies.apply(change, self.engine.graph))
 
     def follow(self, newer: Dataset) -> Outcome:
         """Finds and makes the change that leads to `newer`."""
@@ -73,12 +91,25 @@ class IncrementalUpdates:
             gone = present.index_fill(0, found[found < len(present)], False)
             removed[name] = gone.nonzero()[:, 0]
         features = {name: (numbers[name], rows) for name, rows in newer.features.items()}
-        gained, lost = {}, {}
+        gained, lost, columns, whole = {}, {}, {}, _block(newer)
         for relation, lists in self.engine.graph.into.items():
-            sources, targets = newer.graph.edges(etype=relation)
-            after = torch.stack([numbers[relation[0]][sources], numbers[relation[2]][targets]])
-            gained[relation], lost[relation] = lists.compare(after)
-        return self.engine.apply(Change(added, removed, features, gained, lost))
+            edges, targets = whole.edges[relation].edge_list()
+            after = torch.stack(
+                [numbers[relation[0]][edges.sources], numbers[relation[2]][targets]]
+            )
+            gained[relation], lost[relation], weights = lists.compare(after, edges.weights)
+            columns[relation] = {} if weights is None else {"weights": weights}
+        summaries = {
+            name: (numbers[name], rows)
+            for name, rows in summary_matrices(newer, self.summarised).items()
+        }
+        for name, (ids, rows) in summaries.items():  # a removed node has no edges, should it return
+            padding = rows.new_zeros(len(removed[name]), rows.shape[1])
+            summaries[name] = torch.cat([ids, removed[name]]), torch.cat([rows, padding])
+        change = Change(added, removed, features, gained, lost, columns, summaries)
+        outcome = self.engine.apply(change)
+        self.tallies = self.tallies and Tallies.of(newer, numbers, self.engine.graph.sizes)
+        return outcome
 
 
 class FullPassUpdates:
@@ -129,6 +160,11 @@ class FullPassUpdates:
         self.current, self.kept = current, outputs
         present = {name: torch.ones(n, dtype=torch.bool) for name, n in current.counts.items()}
         self.known = KnownNodes(_text_ids(current), present.__getitem__)
+
+
+def _block(dataset: Dataset) -> Block:
+    """Where repeats count, any edge may come to have a weight."""
+    return dataset.block().with_weights() if dataset.multigraph else dataset.block()
 
 
 def _text_ids(dataset: Dataset) -> dict[str, list[str]]:

@@ -6,12 +6,12 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import dgl
-import torch
 from torch import Tensor
 
 from rgsn.dataset import Dataset
 from rgsn.errors import SettingError
-from rgsn.graph import Relation, heterograph, metapaths, with_reverses
+from rgsn.graph import Relation, metapaths
+from rgsn.graph.build import both_ways, connect
 from rgsn.graph.schema import REVERSE
 from rgsn.rewrite.errors import BudgetError, RuleError
 from rgsn.rewrite.graph import ROW_BUDGET, Graph
@@ -136,12 +136,8 @@ def _with_edges(
     dataset: Dataset, relation: Relation, ends: tuple[Tensor, Tensor], reverse: bool
 ) -> Dataset:
     new = {relation: (ends[0].numpy(), ends[1].numpy())}
-    added = heterograph(dataset.counts, with_reverses(new) if reverse else new)
-    given = dict(dataset.given)
-    if reverse and relation[0] == relation[2]:
-        sources, targets = added.edges(etype=relation)
-        given[relation] = torch.zeros(len(sources), dtype=torch.bool)
-        wanted = (ends[1] << 32 | ends[0]).sort().values
-        given[relation][torch.searchsorted(targets << 32 | sources, wanted)] = True
-    edges = {r: g.edges(etype=r) for g in (dataset.graph, added) for r in g.canonical_etypes}
+    added = connect(dataset.counts, new, both_ways(new, one_way=() if reverse else new))
+    graphs = dataset.graph, added["graph"]
+    edges = {r: graph.edges(etype=r) for graph in graphs for r in graph.canonical_etypes}
+    given = dataset.given | added["given"]
     return replace(dataset, graph=dgl.heterograph(edges, dataset.counts), given=given)

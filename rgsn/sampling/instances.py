@@ -61,7 +61,7 @@ class InstanceSampler(Sampler):
             blocks.insert(0, Block(sizes, edges, own, instances=instances).to(device))
             nodes = reached
         inputs = {name: ids.to(device) for name, ids in nodes.items()}
-        return Batch(self.graph.features, dict(inputs), blocks, request.seeds.to(device))
+        return self.graph.batch(inputs, blocks, request.seeds.to(device))
 
     def _draw(
         self, hop: int, nodes: dict[str, Tensor], key: int

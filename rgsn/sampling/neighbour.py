@@ -27,6 +27,7 @@ class NeighbourSampler(Sampler):
 
     A draw is uniform and without replacement, from all of a node's relations together or, with
     `per_relation`, from each. `fanouts` runs from the seeds outwards (DGL's runs inwards).
+    A drawn edge's weight is divided by its chance of being drawn, so that sums are unbiased.
     """
 
     def __init__(
@@ -90,7 +91,7 @@ class NeighbourSampler(Sampler):
             blocks.insert(0, block)
             for flag in fitted:
                 fits = fits & flag
-        return Batch(self.graph.features, dict(nodes), blocks, request.seeds), fits
+        return self.graph.batch(nodes, blocks, request.seeds), fits
 
     def _draw(
         self, hop: int, nodes: dict[str, Tensor], key: Tensor, padded: bool
@@ -118,10 +119,20 @@ def _take_some(
     passed = [torch.zeros_like(streams)]
     for edges in pool:
         passed.append(passed[-1] + edges.degrees)
-    picks = ops.sample_positions(passed.pop(), streams, key, count)
-    return [
-        ops.take_edges(e, picks, skipped, padded) for e, skipped in zip(pool, passed, strict=True)
-    ]
+    degrees, drawn = passed.pop(), []
+    picks = ops.sample_positions(degrees, streams, key, count)
+    for edges, skipped in zip(pool, passed, strict=True):
+        taken = ops.take_edges(edges, picks, skipped, padded)
+        if edges.weights is not None:
+            # The weights are picked as the sources were: their bits pass for int32.
+            bits = Adjacency(edges.starts, edges.ends, edges.weights.view(torch.int32))
+            weights = ops.take_edges(bits, picks, skipped, padded).sources.view(torch.float32)
+            factors = (degrees / count).clamp(min=1).to(weights)
+            repeats = count if padded else taken.degrees
+            weights = weights * factors.repeat_interleave(repeats, output_size=len(weights))
+            taken = Adjacency(taken.starts, taken.ends, taken.sources, weights)
+        drawn.append(taken)
+    return drawn
 
 
 def _padded_size(sizes: list[int]) -> int:

@@ -19,15 +19,23 @@ _partitions: WeakKeyDictionary[AttributedGraph, dict[int, Tensor]] = WeakKeyDict
 
 
 def induced(whole: Block, nodes: Mapping[str, Tensor]) -> Block:
-    """The edges among `nodes`, each under its own relation."""
+    """The edges among `nodes`, each under its own relation.
+
+    Weights are divided by the share of their target's edges that is kept, so sums keep their size.
+    """
     places, edges = {}, {}
     for name, ids in nodes.items():
         places[name] = torch.full((whole.sizes[name],), -1, dtype=torch.int32, device=ids.device)
         places[name][ids] = torch.arange(len(ids), dtype=torch.int32, device=ids.device)
     for relation, all_edges in whole.edges.items():
-        edges[relation] = ops.induced_edges(
-            all_edges.select(nodes[relation[2]]), places[relation[0]]
-        )
+        into, inside = all_edges.select(nodes[relation[2]]), places[relation[0]]
+        kept = ops.induced_edges(into, inside)
+        if into.weights is not None:
+            listed, targets = into.edge_list()
+            assert listed.weights is not None
+            weights = listed.weights * (into.degrees / kept.degrees)[targets]
+            kept = kept._replace(weights=weights[inside[listed.sources] >= 0])
+        edges[relation] = kept
     return Block({name: len(ids) for name, ids in nodes.items()}, edges)
 
 

@@ -7,7 +7,7 @@ import torch
 from rgsn.cli.config import CONF, configure, load_table
 from rgsn.cli.main import main
 from rgsn.data import NAMES, load_dataset, ogb
-from rgsn.nn import Network
+from rgsn.models import Network
 from rgsn.train.build import build_graph, layout_of
 
 ROWS = [

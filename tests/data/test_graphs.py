@@ -144,7 +144,11 @@ def test_direction_within_one_type_is_kept_unless_the_relation_is_symmetric():
     graph = graph_with()
     forward, backward = pairs(graph), pairs(graph.reverse())
     directed = rgsn.from_dgl(graph).graph
-    assert {r: pairs(directed, r) for r in directed.etypes} == {"_E": forward, "rev__E": backward}
+    assert {r: pairs(directed, r) for r in directed.etypes} == {
+        "_E": forward,
+        "rev__E": backward,
+        "sym__E": forward | backward,
+    }
     both_ways = dgl.add_reverse_edges(graph)
     both_ways.add_edges(ENDS[0][:1], ENDS[1][:1])  # a repeated edge does not make it directed
     for dataset in (rgsn.from_dgl(both_ways), rgsn.from_dgl(graph, directed=False)):
@@ -172,7 +176,7 @@ def test_all_that_is_not_used_is_named():
         "test_mask holds 2 splits, of which the first is used.",
         "2 nodes of train_mask have no label, and were left out.",
         "Node data of _N that is not used: age. See `features`.",
-        "Edge data of _N _E _N that is not used: amount.",
+        "Edge data of _N _E _N that is not used: amount. See `weight` and `edge_features`.",
     ]
     assert all(text in summary(dataset) for text in [*dataset.notes, "scaled: feat (4)"])
     assert splits_of(dataset)["test"] == [*range(25, 30)]
@@ -244,10 +248,12 @@ def test_pyg_s_hetero_data_gives_what_the_same_dgl_graph_does(pyg):
 def test_pyg_s_data_with_index_splits_an_adjacency_matrix_and_edge_data(pyg):
     adjacency = torch.sparse_coo_tensor(torch.stack(ENDS[::-1]), torch.ones(80), (30, 30))
     splits = {"train_idx": NODES[:20], "val_idx": NODES[20:25], "test_idx": NODES[25:]}
-    data = pyg.Data(FEATURES, None, torch.ones(80, 2), LABELS, adj_t=adjacency, **splits)
+    data = pyg.Data(FEATURES, None, torch.ones(75, 2), LABELS, adj_t=adjacency, **splits)
     with pytest.warns(UserWarning, match="node links node that is not used: edge_attr"):
-        dataset = rgsn.from_pyg(data)
+        dataset = rgsn.from_pyg(data, edge_features=None)
     expected = rgsn.from_dgl(graph_with(**MASKS))
+    for found, wanted in zip(*(d.block().edges.values() for d in (dataset, expected)), strict=True):
+        assert torch.equal(found.weights, wanted.weights)  # the matrix has added the repeats up
     assert pairs(dataset.graph, "links") == pairs(expected.graph, "_E")
     assert splits_of(dataset) == splits_of(expected)
     assert torch.equal(dataset.features["node"], expected.features["_N"])

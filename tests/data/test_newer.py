@@ -115,7 +115,7 @@ def test_a_newer_graph_gets_training_s_reverses_whatever_its_own_edges_look_like
         return graph
 
     directed, symmetric = graph_of([0], [1]), graph_of([0, 1], [1, 0])
-    assert read_newer(symmetric, rgsn.from_dgl(directed)).graph.etypes == ["_E", "rev__E"]
+    assert read_newer(symmetric, rgsn.from_dgl(directed)).graph.etypes == ["_E", "rev__E", "sym__E"]
     assert read_newer(directed, rgsn.from_dgl(symmetric)).graph.num_edges("_E") == 2
 
 

@@ -3,11 +3,11 @@
 import warnings
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
+from typing import Any
 
 import dgl
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
 from rgsn.data.graphs.checks import (
     check_fields_exist,
@@ -15,35 +15,35 @@ from rgsn.data.graphs.checks import (
     check_no_leak,
     check_value_is_no_feature,
 )
-from rgsn.data.graphs.features import SCALED, UNSCALED, encode_fields, fit_field
-from rgsn.data.graphs.read import Ends, UserGraph
+from rgsn.data.graphs.edges import choose_directions, encode_edges, fit_edges, unused_edge_data
+from rgsn.data.graphs.features import UNSCALED, encode_fields, fit_field, read_fields
+from rgsn.data.graphs.read import UserGraph, read_graph
 from rgsn.data.graphs.task import find_target, read_classes, read_splits, read_values, split_fields
 from rgsn.data.raw import RawGraph
 from rgsn.data.scaling import Encoder
 from rgsn.dataset import Dataset
 from rgsn.errors import DataError
-from rgsn.graph import Relation
 from rgsn.graph.ids import Ids
-from rgsn.graph.schema import REVERSE
 
 
 def build(
-    graph: UserGraph,
+    given: Any,
     target: str | None,
     label: str,
     features: str | Sequence[str] | None,
     class_names: Sequence[str],
     name: str,
+    value: str | None,
     scale: bool,
     directed: bool,
     allow: Collection[str],
-    value: str | None,
+    weight: str | None,
+    edge_features: str | Sequence[str] | None,
 ) -> Dataset:
     """Does the work of `from_dgl` and `from_pyg`, which describe the arguments."""
-    fields = [features] if isinstance(features, str) else list(dict.fromkeys(features or []))
+    graph, fields = read_graph(given), _listed(features)
     if (label := value or label) in fields:
         raise DataError(f"{label!r} is the label, so it cannot also be the features.")
-    allow = [allow] if isinstance(allow, str) else allow
     target, notes = find_target(graph, label, target), list[str]()
     check_fields_exist(graph, fields, {label, *split_fields(graph, target).values()})
     if value:
@@ -54,24 +54,27 @@ def build(
     splits = read_splits(graph, target, labels, notes)
 
     inputs, encoders = {}, {}
-    for node, data in graph.node_data.items():
-        given = {field: graph.matrix(node, field) for field in fields if field in data}
-        if given := {field: x for field, x in given.items() if 0 not in x.shape}:
-            encoders[node] = [fit_field(x, field, node, scale) for field, x in given.items()]
+    for node in graph.counts:
+        if found := read_fields(graph, node, fields):
+            encoders[node] = [fit_field(x, field, node, scale) for field, x in found.items()]
             if value and node == target:
-                check_value_is_no_feature(given, labels, node)
-            inputs[node] = encode_fields(list(given.values()), encoders[node], node)
+                check_value_is_no_feature(found, labels, node)
+            inputs[node] = encode_fields(list(found.values()), encoders[node], node)
 
-    edges, one_way = _with_reverses(graph.edges, *_choose_reverses(graph.edges, directed))
-    raw = RawGraph(
-        graph.counts, edges, inputs, target, classes, labels, splits, None, one_way, class_names
+    edge_encoders = fit_edges(graph, weight, _listed(edge_features), scale)
+    raw = RawGraph(graph.counts, graph.edges, inputs, target, classes, labels, splits)._replace(
+        class_names=class_names,
+        edge_columns=encode_edges(graph, edge_encoders),
+        one_way=frozenset(graph.edges),
+        added=choose_directions(graph.edges, directed),
     )
     ids, repeated = _read_ids(graph)
     notes += [f"The ids in {graph.id_field!r} repeat, so {n} goes by number." for n in repeated]
     notes += _unused(graph, fields, target, label)
-    dataset = replace(raw.to_dataset(name, "user"), ids=ids, encoders=encoders, notes=notes)
-    if not value:
-        check_no_leak(dataset, labels, allow)
+    notes += unused_edge_data(graph, edge_encoders)
+    dataset = replace(raw.to_dataset(name, "user"), ids=ids, notes=notes)
+    dataset = replace(dataset, encoders=encoders, edge_encoders=edge_encoders)
+    check_no_leak(dataset, labels, _listed(allow))
     for note in notes:
         warnings.warn(note, stacklevel=3)
     return dataset
@@ -100,23 +103,35 @@ def build_like(graph: UserGraph, trained_on: Dataset, field: str | None) -> Data
             f"The ids of {repeated[0]} in {graph.id_field!r} repeat, so its nodes cannot be "
             "matched with those of training. Give each new node an id of its own."
         )
-    relations = trained_on.schema.relations
-    reversed_ = [r for r in graph.edges if _reverse(r) in relations]
-    edges, one_way = _with_reverses(graph.edges, reversed_, trained_on.given)
     unknown = np.full(graph.counts[trained_on.target], -1)
-    raw = RawGraph(graph.counts, edges, inputs, trained_on.target, 0, unknown, {}, None, one_way)
-    return replace(raw.to_dataset(trained_on.name, "user"), ids=ids, encoders=trained_on.encoders)
+    raw = RawGraph(graph.counts, graph.edges, inputs, trained_on.target, 0, unknown, {})._replace(
+        edge_columns=encode_edges(graph, trained_on.edge_encoders)
+        if trained_on.multigraph
+        else None,
+        one_way=frozenset(graph.edges),
+        added={
+            relation: origin
+            for relation, origin in trained_on.origins.items()
+            if origin.relation in graph.edges and (origin.forward or relation not in graph.edges)
+        },
+    )
+    newer = replace(raw.to_dataset(trained_on.name, "user"), ids=ids)
+    return replace(newer, encoders=trained_on.encoders, edge_encoders=trained_on.edge_encoders)
+
+
+def _listed(names: str | Collection[str] | None) -> list[str]:
+    return [names] if isinstance(names, str) else list(dict.fromkeys(names or []))
 
 
 def is_from_graph(dataset: Dataset) -> bool:
     """Whether a graph object can stand for this data set: no column of a table is needed."""
-    kinds = {encoder["kind"] for encoders in dataset.encoders.values() for encoder in encoders}
+    fitted = *dataset.encoders.values(), *dataset.edge_encoders.values()
     try:
         for ids in dataset.ids.values():
             ids.text().cast(pa.int64())
     except pa.ArrowInvalid:
         return False
-    return kinds <= {SCALED, UNSCALED}
+    return all("width" in encoder for encoders in fitted for encoder in encoders)  # of a field
 
 
 def field_encoders(dataset: Dataset, node_type: str) -> list[Encoder]:
@@ -155,50 +170,8 @@ def _read_ids(graph: UserGraph) -> tuple[dict[str, Ids], list[str]]:
 
 
 def _unused(graph: UserGraph, features: list[str], target: str, label: str) -> Iterator[str]:
-    """A note for each node type and relation with data that no model reads."""
+    """A note for each node type with data that no model reads."""
     for node, data in graph.node_data.items():
         task = [label, *split_fields(graph, node).values()] if node == target else []
         if left := [field for field in data if field not in (*features, *task, graph.id_field)]:
             yield f"Node data of {node} that is not used: {', '.join(left)}. See `features`."
-    for relation, data in graph.edge_data.items():
-        if data:
-            yield f"Edge data of {' '.join(relation)} that is not used: {', '.join(data)}."
-
-
-def _reverse(relation: Relation) -> Relation:
-    return relation[2], REVERSE + relation[1], relation[0]
-
-
-def _choose_reverses(
-    edges: dict[Relation, Ends], directed: bool
-) -> tuple[list[Relation], list[Relation]]:
-    """The relations that get a reverse relation, and those that are symmetric instead."""
-    reversed_, symmetric = list[Relation](), list[Relation]()
-    for relation, ends in edges.items():
-        opposite = [r for r in edges if r != relation and r[::2] == relation[::-2]]
-        named = any(
-            other == _reverse(relation) or relation == _reverse(other) for other in opposite
-        )
-        if named or any(_are_mirrored(ends, edges[other]) for other in opposite):
-            continue
-        undirected = relation[0] == relation[2] and (not directed or _are_mirrored(ends, ends))
-        (symmetric if undirected else reversed_).append(relation)
-    return reversed_, symmetric
-
-
-def _are_mirrored(first: Ends, second: Ends) -> bool:
-    """Whether each has the other's edges, turned round."""
-
-    def distinct(sources: NDArray, targets: NDArray) -> NDArray:
-        keys = np.sort(sources << 32 | targets)
-        return keys[np.diff(keys, prepend=-1) > 0]
-
-    return np.array_equal(distinct(*first), distinct(*second[::-1]))
-
-
-def _with_reverses(
-    edges: dict[Relation, Ends], reversed_: Collection[Relation], symmetric: Collection[Relation]
-) -> tuple[dict[Relation, Ends], frozenset[Relation]]:
-    """`RawGraph`'s `edges` and `one_way`, which leave it only the `symmetric` ones to complete."""
-    both = {_reverse(relation): edges[relation][::-1] for relation in reversed_} | edges
-    return both, frozenset(both.keys() - set(symmetric))

@@ -1,15 +1,22 @@
-"""Node data to features, with the scaling that the numeric columns of tables get."""
+"""Node and edge data to features, with the scaling that the numeric columns of tables get."""
 
 from collections.abc import Sequence
 
 import numpy as np
 import torch
 
+from rgsn.data.graphs.read import Owner, UserGraph
 from rgsn.data.scaling import Encoder, Matrix, apply_matrix, fit_matrix, join_columns
 from rgsn.errors import DataError
 from rgsn.graph import Features
 
 SCALED, UNSCALED = "scaled", "unscaled"  # the kinds of encoder that read a field of node data
+
+
+def read_fields(graph: UserGraph, owner: Owner, fields: Sequence[str]) -> dict[str, Matrix]:
+    """Those of `fields` in which a node type or a relation has values."""
+    found = {field: graph.matrix(owner, field) for field in fields if field in graph.data(owner)}
+    return {field: x for field, x in found.items() if 0 not in x.shape}
 
 
 def fit_field(x: Matrix, field: str, node_type: str, scale: bool) -> Encoder:
@@ -20,7 +27,7 @@ def fit_field(x: Matrix, field: str, node_type: str, scale: bool) -> Encoder:
 
 
 def encode_fields(fields: Sequence[Matrix], encoders: Sequence[Encoder], name: str) -> Features:
-    """The features of the node type `name`, from the values of each encoder's field."""
+    """The features of the node type or relation `name`, from the values of each encoder's field."""
     blocks: list[Matrix] = []
     for x, encoder in zip(fields, encoders, strict=True):
         scaled = encoder["kind"] == SCALED

@@ -15,6 +15,7 @@ from rgsn.graph import Relation, check_ids
 from rgsn.graph.build import MOST_NODES
 
 Ends = tuple[NDArray, NDArray]  # sources, targets
+Owner = str | Relation  # of a field: a node type or a relation
 
 PYG_RELATION = ("node", "links", "node")  # the names that a `Data` object lacks
 # What PyG and its loaders keep about a graph's structure, beside the user's data.
@@ -31,23 +32,35 @@ class UserGraph(NamedTuple):
     edge_data: dict[Relation, dict[str, Any]]
     id_field: str  # where the library keeps a subgraph's original node ids
     feature_field: str  # the library's usual name for features
+    edge_fields: tuple[str, str]  # its usual names for the edges' weights and features
 
-    def matrix(self, node_type: str, field: str) -> Matrix:
-        """A field as numbers on the CPU, with one row for each node."""
-        values, count = to_array(self.node_data[node_type][field]), self.counts[node_type]
+    def data(self, owner: Owner) -> dict[str, Any]:
+        """The fields of a node type or a relation."""
+        return self.node_data[owner] if isinstance(owner, str) else self.edge_data[owner]
+
+    def matrix(self, owner: Owner, field: str) -> Matrix:
+        """A field as numbers on the CPU, with one row for each node or edge."""
+        values, where = to_array(self.data(owner)[field]), f"{field!r} of {name_of(owner)}"
+        of_nodes = isinstance(owner, str)
+        count = self.counts[owner] if isinstance(owner, str) else len(self.edges[owner][0])
         if values.dtype.kind not in "biuf":
-            raise DataError(f"{field!r} of {node_type} must hold real numbers, not {values.dtype}.")
+            raise DataError(f"{where} must hold real numbers, not {values.dtype}.")
         if values.shape[:1] != (count,):
             raise DataError(
-                f"{field!r} of {node_type} has the shape {values.shape}, "
-                f"but there are {count:,} such nodes."
+                f"{where} has the shape {values.shape}, "
+                f"but there are {count:,} such {'nodes' if of_nodes else 'edges'}."
             )
         return values.reshape(count, math.prod(values.shape[1:]))
 
-    def dense(self, node_type: str, field: str) -> NDArray:
+    def dense(self, owner: Owner, field: str) -> NDArray:
         """As `matrix`, but never sparse."""
-        values = self.matrix(node_type, field)
+        values = self.matrix(owner, field)
         return values if isinstance(values, np.ndarray) else values.toarray()
+
+
+def name_of(owner: Owner) -> str:
+    """A node type or a relation, as messages name it."""
+    return owner if isinstance(owner, str) else " ".join(owner)
 
 
 def to_array(values: Any) -> Matrix:
@@ -91,7 +104,7 @@ def _read_dgl(graph: dgl.DGLGraph) -> UserGraph:
         edge_data[relation] = {k: v for k, v in graph.edges[relation].data.items() if k != dgl.EID}
     counts = {name: graph.num_nodes(name) for name in graph.ntypes}
     node_data = {name: dict(graph.nodes[name].data) for name in graph.ntypes}
-    return UserGraph(counts, edges, node_data, edge_data, dgl.NID, "feat")
+    return UserGraph(counts, edges, node_data, edge_data, dgl.NID, "feat", ("weight", "feat"))
 
 
 def _read_pyg(graph: Any) -> UserGraph:
@@ -113,7 +126,17 @@ def _read_pyg(graph: Any) -> UserGraph:
         return {key: values for key, values in store.items() if key not in PYG_OWN}
 
     node_data = {name: users(nodes.get(name, {})) for name in counts}
-    return UserGraph(counts, edges, node_data, {r: users(links[r]) for r in edges}, "n_id", "x")
+    edge_data = {r: _adjacency_weights(links[r]) | users(links[r]) for r in edges}
+    return UserGraph(counts, edges, node_data, edge_data, "n_id", "x", ("edge_weight", "edge_attr"))
+
+
+def _adjacency_weights(store: Any) -> dict[str, NDArray]:
+    """The values of `adj_t`, where PyG keeps `edge_weight`, unless they are all 1."""
+    if "edge_index" in store:
+        return {}
+    matrix = to_array(store["adj_t"])
+    weights = np.asarray(matrix[matrix.nonzero()])
+    return {} if (weights == 1).all() else {"edge_weight": weights}
 
 
 def _pyg_edges(relation: Relation, store: Any) -> Ends:

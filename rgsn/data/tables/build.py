@@ -9,20 +9,22 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
 from rgsn.data.checks import Input, check_classes, find_leak
 from rgsn.data.raw import RawGraph
 from rgsn.data.tables import values
 from rgsn.data.tables.columns import key_of
+from rgsn.data.tables.edges import encode_edges
 from rgsn.data.tables.encoders import Encoder, encode
 from rgsn.data.tables.file import File
 from rgsn.data.tables.links import link
 from rgsn.data.tables.read import SQL_NULL, Table, is_list
-from rgsn.data.tables.spec import Spec
+from rgsn.data.tables.spec import Edges, Nodes, Spec
 from rgsn.data.tables.task import read_labels, read_splits
 from rgsn.dataset import Dataset
 from rgsn.errors import DataError
-from rgsn.graph import Features
+from rgsn.graph import Features, Relation
 from rgsn.graph.ids import Ids
 from rgsn.rewrite import with_relations
 
@@ -37,18 +39,19 @@ def build(spec: Spec, name: str, like: Dataset | None = None) -> Dataset:
     _check_label_is_unused(spec)
     tables = _read_tables(spec, like)
     notes = [note for table in tables.values() for note in table.notes]
-    ids, edges = link(spec, tables)
+    ids, edges, rows = link(spec, tables)
+    edge_columns, edge_encoders = _read_edge_columns(spec, tables, rows, like)
     own = {node: tables[entry.file] for node, entry in spec.nodes.items() if entry.file}
     for node in sorted(ids.keys() - own.keys()):
         for gap in ids[node].filter(pc.is_in(pc.utf8_lower(ids[node]), values.GAPS)):
             notes.append(f"{gap.as_py()!r} is read as the id of a {node}, and not as a gap")
-    del tables  # the edges' text is as large as the graph that is built next
+    del tables, rows  # the edges' text is as large as the graph that is built next
     features, encoders, attributes = dict[str, Features](), {}, {}
     for node, table in own.items():
         entry = spec.nodes[node]
         if not len(table):
             raise DataError(f"{table.title} has no rows.")
-        wanted = like.encoders.get(node) if like else list(_columns(spec, node, table))
+        wanted = like.encoders.get(node) if like else list(_columns(spec, entry, table))
         if wanted:
             fit = None if like else entry.vocabulary
             features[node], encoders[node] = encode(table, wanted, spec.decimal, fit)
@@ -71,11 +74,14 @@ def build(spec: Spec, name: str, like: Dataset | None = None) -> Dataset:
     raw = RawGraph(
         counts, edges, features, target, len(names), labels, splits, None, one_way, names
     )
+    if like is None or like.multigraph:
+        raw = raw._replace(edge_columns=edge_columns)
     dataset = replace(
         raw.to_dataset(name, "user"),
         attributes=attributes,
         ids={node: Ids.of(text) for node, text in ids.items()},
         encoders=encoders,
+        edge_encoders=edge_encoders,
         names={
             node: Ids.of(own[node].text(entry.name).combine_chunks())
             for node, entry in spec.nodes.items()
@@ -87,6 +93,22 @@ def build(spec: Spec, name: str, like: Dataset | None = None) -> Dataset:
         dataset = with_relations(dataset, spec.relations)
         _check_label_is_not_copied(spec, dataset, labels, own)
     return dataset
+
+
+def _read_edge_columns(
+    spec: Spec, tables: dict[File, Table], rows: list[NDArray], like: Dataset | None
+) -> tuple[dict[Relation, dict[str, Tensor]], dict[Relation, list[Encoder]]]:
+    """Each relation's `EdgeTable.columns` and their encoders. `rows` are those of `link`."""
+    parts, columns, encoders = defaultdict(list), {}, {}
+    for entry, own_rows in zip(spec.edges, rows, strict=True):
+        parts[entry.relation].append((tables[entry.file], own_rows))
+    for relation, entry in {entry.relation: entry for entry in reversed(spec.edges)}.items():
+        table, fit = tables[entry.file], None if like else entry.vocabulary
+        wanted = like.edge_encoders.get(relation) if like else list(_columns(spec, entry, table))
+        if wanted:
+            found = encode_edges(parts[relation], relation[1], wanted, spec.decimal, fit)
+            columns[relation], encoders[relation] = found
+    return columns, encoders
 
 
 def _target_file(spec: Spec) -> File:
@@ -107,6 +129,7 @@ def _uses(spec: Spec) -> Iterator[tuple[File, str, str]]:
     for edges in spec.edges:
         use = f"an end of {edges.relation[1]}"
         yield from ((edges.file, end.column, use) for end in edges.ends if end.column)
+        yield from ((edges.file, c, f"a column of {edges.relation[1]}") for _, c in edges.features)
 
 
 def _read_tables(spec: Spec, like: Dataset | None) -> dict[File, Table]:
@@ -120,6 +143,9 @@ def _read_tables(spec: Spec, like: Dataset | None) -> dict[File, Table]:
             wanted[nodes.file] += filter(None, [nodes.name])
         elif fitted:
             raise DataError(f"{spec.title}: {name} had features in training, but has no file.")
+    for edges in spec.edges if like else ():
+        fitted = like.edge_encoders.get(edges.relation, []) if like else []
+        wanted[edges.file] += [encoder["column"] for encoder in fitted]
     if not like:
         wanted[_target_file(spec)] += filter(None, [spec.task.label, spec.task.split.column])
     return {file: Table.read(file, columns) for file, columns in wanted.items()}
@@ -177,19 +203,18 @@ def _may_copy(column: pa.ChunkedArray, labels: NDArray) -> bool:
     return len(pairs) == len(dict(pairs)) <= len({label for _, label in pairs}) + 1
 
 
-def _other_jobs(spec: Spec, node: str) -> set[str]:
-    """The keys of the columns of a type's table that `*` passes over."""
-    file = spec.nodes[node].file
+def _other_jobs(spec: Spec, file: File | None) -> set[str]:
+    """The keys of the columns of a table that `*` passes over."""
     taken = {key_of(column) for other, column, _ in _uses(spec) if other is file}
-    taken.add(key_of(spec.nodes[node].name or ""))
+    taken |= {key_of(nodes.name or "") for nodes in spec.nodes.values() if nodes.file is file}
     if file is _target_file(spec):
         taken |= {key_of(spec.task.label), key_of(spec.task.split.column or "")}
     return taken
 
 
-def _columns(spec: Spec, node: str, table: Table) -> Iterator[Encoder]:
+def _columns(spec: Spec, entry: Nodes | Edges, table: Table) -> Iterator[Encoder]:
     """The kind and the column of each feature."""
-    entry, taken = spec.nodes[node], _other_jobs(spec, node)
+    taken = _other_jobs(spec, entry.file)
     for kind, name in dict.fromkeys(entry.features):
         columns = table.matching(name)
         if "*" in name:
@@ -203,7 +228,7 @@ def _attributes(spec: Spec, node: str, table: Table) -> list[str]:
     """The columns that patterns may test. They may be numeric features as well."""
     entry = spec.nodes[node]
     numeric = {key_of(column) for kind, column in entry.features if kind == "numeric"}
-    taken = _other_jobs(spec, node) - numeric
+    taken = _other_jobs(spec, entry.file) - numeric
     return [
         column
         for name in entry.attributes

@@ -146,8 +146,21 @@ KINDS = {
 }
 
 
+def _rows_of(cells: NDArray | Items, mask: NDArray | None) -> NDArray | Items:
+    if mask is None or mask.all():
+        return cells
+    if isinstance(cells, np.ndarray):
+        return cells[mask]
+    items, rows, _ = cells
+    return items.filter(mask[rows]), (mask.cumsum() - 1)[rows[mask[rows]]], int(mask.sum())
+
+
 def encode(
-    table: Table, encoders: Sequence[Encoder], decimal: str | None = None, fit: int | None = None
+    table: Table,
+    encoders: Sequence[Encoder],
+    decimal: str | None = None,
+    fit: int | None = None,
+    fit_on: NDArray | None = None,
 ) -> tuple[Features, list[Encoder]]:
     """Turns a table's columns into features, and returns those with the fitted encoders.
 
@@ -156,12 +169,13 @@ def encode(
         encoders: fitted ones or, with `fit`, just the `kind` and `column` of each.
         decimal: the decimal mark, where the cells leave it open.
         fit: the size of the largest vocabulary. If given, the encoders are fitted to this table.
+        fit_on: a mask of the rows that they are fitted on; by default all.
     """
     blocks, fitted = [], []
     for encoder in encoders:
         kind, options = KINDS[encoder["kind"]], encoder | {"decimal": decimal}
         cells = kind.read(table, encoder["column"], *map(options.get, kind.options))
-        fitted.append(encoder | kind.fit(cells, fit) if fit else encoder)
+        fitted.append(encoder | kind.fit(_rows_of(cells, fit_on), fit) if fit else encoder)
         try:
             blocks.append(kind.apply(cells, fitted[-1]))
         except ValueError as error:

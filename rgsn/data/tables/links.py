@@ -38,8 +38,13 @@ class Mentions:
 
 def link(
     spec: Spec, tables: Mapping[File, Table]
-) -> tuple[dict[str, pa.Array], dict[Relation, Ends]]:
-    """Each type's ids, and each relation's ends as positions among them."""
+) -> tuple[dict[str, pa.Array], dict[Relation, Ends], list[NDArray]]:
+    """Numbers the nodes.
+
+    Returns:
+        Each type's ids; each relation's ends as positions among them, entry after entry; and for
+        each entry of `spec.edges`, the table row of each of its edges.
+    """
     mentions = [
         [_mentions(spec, entry, end, tables[entry.file]) for end in entry.ends]
         for entry in spec.edges
@@ -56,17 +61,21 @@ def link(
 
     with ThreadPoolExecutor(pa.cpu_count()) as threads:
         ids = dict(zip(spec.nodes, threads.map(number, spec.nodes), strict=True))
-    parts: dict[Relation, list[Ends]] = {}
+    parts, rows = dict[Relation, list[Ends]](), []
     for entry, (source, target) in zip(spec.edges, mentions, strict=True):
-        parts.setdefault(entry.relation, []).append(_pair(source, target))
+        ends, own_rows = _pair(source, target)
+        parts.setdefault(entry.relation, []).append(ends)
+        rows.append(own_rows)
     edges = {
         relation: (np.concatenate([s for s, _ in pairs]), np.concatenate([t for _, t in pairs]))
+        if pairs[1:]
+        else pairs[0]
         for relation, pairs in parts.items()
     }
     for name, nodes in spec.nodes.items():
         if nodes.file and nodes.id:
             _check_last_row(tables[nodes.file], nodes.id, name, ids[name], edges)
-    return ids, edges
+    return ids, edges, rows
 
 
 def _check_last_row(
@@ -171,12 +180,13 @@ def _look_up(ends: list[Mentions], known: pa.Array) -> pa.Array:
     return known
 
 
-def _pair(source: Mentions, target: Mentions) -> Ends:
-    """A row joins its one source to each of its targets, or each of its sources to its target."""
+def _pair(source: Mentions, target: Mentions) -> tuple[Ends, NDArray]:
+    """The edges and their rows. One end of a row may be a list, which gives an edge for each."""
     table = source.table
     if np.array_equal(source.rows, target.rows) and (source.rows[1:] > source.rows[:-1]).all():
-        return source.numbers, target.numbers
+        return (source.numbers, target.numbers), source.rows
     sources, targets = (np.bincount(end.rows, minlength=len(table)) for end in (source, target))
     single = (sources <= 1) | (targets <= 1)
     table.check(target.column or source.column, single, lambda _: "both ends are lists")
-    return source.numbers.repeat(targets[source.rows]), target.numbers.repeat(sources[target.rows])
+    ends = source.numbers.repeat(targets[source.rows]), target.numbers.repeat(sources[target.rows])
+    return ends, source.rows.repeat(targets[source.rows])

@@ -51,10 +51,12 @@ class Table(Cells):
             source = File(given, title, encoding=encoding)
         request = Request(wanted, optional)
         if isinstance(source.source, pd.DataFrame):
-            return _joined(source.title, [read_frame(source.source, source, request)])
+            return concatenated(source.title, [read_frame(source.source, source, request)])
         if not source.parts:
             raise DataError(f"{source.title} is missing.")
-        return _joined(source.title, [_read_part(part, source, request) for part in source.parts])
+        return concatenated(
+            source.title, [_read_part(part, source, request) for part in source.parts]
+        )
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -133,7 +135,7 @@ def _read_part(part: Part, file: File, request: Request) -> Cells:
     return replace(cells, columns=constants | cells.columns)
 
 
-def _joined(title: str, parts: list[Cells]) -> Table:
+def concatenated(title: str, parts: Sequence[Cells]) -> Table:
     """The parts' rows, one after another. A column whose type varies among them becomes text."""
     parts = [part for part in parts if len(part.rows)] or parts[:1]
     first, columns = parts[0], {}

@@ -11,10 +11,11 @@ import yaml
 from rgsn.data.source import reading
 from rgsn.data.tables.file import File
 from rgsn.errors import DataError
+from rgsn.graph.edges import WEIGHT
 from rgsn.graph.schema import REVERSE, Relation
 
 KINDS = ("numeric", "categorical", "text", "vector", "date")
-VOCABULARY = 10_000
+VOCABULARY, EDGE_VOCABULARY = 10_000, 64  # an edge's features are dense
 WRITING = ("header", "skip", "delimiter", "comment", "quote", "encoding")  # also at the top
 FILE_KEYS = ("file", "sheet", *WRITING)
 DELIMITERS = {"tab": "\t", r"\t": "\t", "space": " ", "whitespace": " "}
@@ -48,6 +49,9 @@ class Edges(NamedTuple):
     relation: Relation
     ends: tuple[End, End]
     reverse: bool
+    features: list[tuple[str, str]]  # kind, column; any weight first
+    vocabulary: int
+    date_format: str | None
 
 
 class Split(NamedTuple):
@@ -184,7 +188,15 @@ class _Parser:
                 name, ("id", "name", *KINDS, "attributes", "vocabulary", "format", *FILE_KEYS)
             )
             self.nodes[_name(types, name)] = self._nodes(entry)
-        keys_of_edges = "relation", "source", "target", "separator", "reverse", *FILE_KEYS
+        keys_of_edges: tuple[str, ...] = (
+            "relation",
+            "source",
+            "target",
+            "separator",
+            "reverse",
+            *FILE_KEYS,
+        )
+        keys_of_edges += WEIGHT, *KINDS, "vocabulary", "format"
         edges = [
             self._edges(_Section(f"{title}, edges entry {number}", entry, keys_of_edges))
             for number, entry in enumerate(top.listed("edges"), start=1)
@@ -194,10 +206,13 @@ class _Parser:
         for name, nodes in self.nodes.items():
             if not nodes.file and all(name not in e.relation[::2] for e in edges):
                 types.refuse(f"{name} has no file, and no edge names it")
-        ways = {(entry.relation, entry.reverse) for entry in edges}
-        for relation, count in Counter(relation for relation, _ in ways).items():
-            if count > 1:
-                top.refuse(f"the entries of {relation[1]} differ in `reverse`")
+        firsts = dict[Relation, Edges]()
+        for each in edges:
+            first = firsts.setdefault(each.relation, each)
+            for key in ("reverse", "features"):
+                if getattr(each, key) != getattr(first, key):
+                    what = "`reverse`" if key == "reverse" else "their weight or feature columns"
+                    top.refuse(f"the entries of {each.relation[1]} differ in {what}")
         keys = "node", "label", "value", "split", "separator", "case", "missing", "allow"
         task = self._task(top.section("predict", keys))
         relations = dict(top.section("relations").values)
@@ -227,7 +242,7 @@ class _Parser:
         return Nodes(
             self._file(entry) if entry.values else None,
             entry.optional("id"),
-            [(kind, str(column)) for kind in KINDS for column in entry.listed(kind)],
+            _features(entry),
             [str(column) for column in entry.listed("attributes")],
             int(entry.number("vocabulary", VOCABULARY, 1, 10**6)),
             entry.optional("format"),
@@ -249,8 +264,16 @@ class _Parser:
             if not column and self.nodes[node].file is not file:
                 end.refuse("column is missing")
             ends.append(End(node, column, end.optional("separator") or entry.optional("separator")))
-        reverse = entry.flag("reverse") is not False
-        return Edges(file, (ends[0].node, name, ends[1].node), (ends[0], ends[1]), reverse)
+        weight = [(WEIGHT, column)] if (column := entry.optional(WEIGHT)) else []
+        return Edges(
+            file,
+            (ends[0].node, name, ends[1].node),
+            (ends[0], ends[1]),
+            entry.flag("reverse") is not False,
+            weight + _features(entry),
+            int(entry.number("vocabulary", EDGE_VOCABULARY, 1, 10**6)),
+            entry.optional("format"),
+        )
 
     def _task(self, entry: _Section) -> Task:
         node = self._type(entry)
@@ -266,6 +289,10 @@ class _Parser:
                 entry.refuse(f"{key} is for classes, so it cannot go with value")
         label, separator = value or entry.required("label"), entry.optional("separator")
         return Task(node, label, bool(value), separator, case, _split(entry), missing, allow)
+
+
+def _features(entry: _Section) -> list[tuple[str, str]]:
+    return [(kind, str(column)) for kind in KINDS for column in entry.listed(kind)]
 
 
 def _writing(entry: _Section) -> dict[str, Any]:
