@@ -43,7 +43,7 @@ def edge_weights(totals: sparse.csr_array, origin: Origin, ends: tuple[Tensor, T
     In a symmetric relation a pair weighs as much as its heavier direction, so that listing each
     edge both ways is the same as listing it once.
     """
-    sources, targets = (end.numpy() for end in ends)
+    sources, targets = (np.array(end.numpy()) for end in ends)  # SciPy cannot index by views
     if not len(sources):
         return torch.zeros(0)
     if origin.forward:

@@ -142,6 +142,10 @@ class Inputs(nn.Module):
         rows = rows if ids is None else ops.gather_rows(rows, ids.to(rows.device))
         return self.summary_maps[self.summarised_types.index(name)](rows)
 
+    def finish(self, name: str, vectors: Tensor, summaries: Tensor) -> Tensor:
+        """The input rows, without dropout, of nodes that have these `vectors` and `summaries`."""
+        return ops.layer_norm(vectors + self.summary_vectors({name: summaries}, name), self.norm)
+
     @torch.no_grad()
     def fit_summaries(self, graph: DeviceGraph) -> None:
         """Standardises the summaries, which start at half the size of the vectors they join."""

@@ -29,7 +29,7 @@ class Shop:
         self.description, books, purchases = shop_frames()
         self.readers = set(purchases.reader)
         self.books, self.random = books.set_index("book_id"), random.Random(seed)
-        self.bought, self.shelved = set(purchases.itertuples(index=False, name=None)), {}
+        self.bought, self.shelved = list(purchases.itertuples(index=False, name=None)), {}
 
     def tables(self):
         purchases = pd.DataFrame(sorted(self.bought), columns=["reader", "book_id"])
@@ -39,17 +39,17 @@ class Shop:
         book, pair = self.random.choice(self.books.index), self.random.choice(sorted(self.bought))
         match self.random.choice(["buy", "return", "price", "reader", "book", "withdraw"]):
             case "buy":
-                self.bought.add((pair[0], book))
-                return {"add_edges": {"bought": [(pair[0], book)]}}
+                self.bought += [(pair[0], book), pair]
+                return {"add_edges": {"bought": [(pair[0], book), pair]}}
             case "return":
-                self.bought.remove(pair)
+                self.bought = [other for other in self.bought if other != pair]
                 return {"remove_edges": {"bought": [pair]}}
             case "price":
                 self.books.loc[book, ["price", "title"]] = step, "Murder soup"
                 return {"nodes": {"book": self.books.loc[[book]]}}
             case "reader":
                 pairs = [(f"r{step}+", book), (f"r{step}+", pair[1])]
-                self.bought.update(pairs)
+                self.bought += pairs
                 return {"nodes": {"reader": [f"r{step}+"]}, "add_edges": {"bought": pairs}}
             case "book":  # a withdrawn one may come back
                 name = self.shelved.popitem()[0] if self.shelved else f"new{step}"
@@ -57,7 +57,7 @@ class Shop:
                 wrote = [(author, name) for author in self.books.authors[name].split("|")]
                 return {"nodes": {"book": self.books.loc[[name]]}, "add_edges": {"wrote": wrote}}
         self.books, self.shelved[book] = self.books.drop(book), None
-        self.bought = {pair for pair in self.bought if pair[1] != book}
+        self.bought = [pair for pair in self.bought if pair[1] != book]
         return {"remove_nodes": {"book": [book]}}
 
 
@@ -95,7 +95,8 @@ def test_one_edge_recomputes_two_hops_and_no_more():
     read = {"b100", *purchases.book_id[purchases.reader == "r01"]}
     assert set(update.predictions.id) == read
     assert (update.recomputed, update.full_pass) == (2 + len(read), False)
-    assert live.update(add_edges={"bought": [("r01", "b100")]}).recomputed == 0
+    assert live.update(add_edges={"bought": [("r01", "b100")]}).recomputed == update.recomputed
+    assert live.update(remove_edges={"bought": [("r01", "b101")]}).recomputed == 0
     assert live.update(add_edges={"bought": [("r01", book) for book in books.book_id]}).full_pass
 
 

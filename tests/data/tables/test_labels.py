@@ -281,7 +281,7 @@ def test_graph_yaml_says_how_its_files_are_written():
     description["edges"][0] |= {"delimiter": "~", "skip": 1}
     Path("graph.yaml").write_text(yaml.safe_dump(description))
     dataset = rgsn.from_tables("graph.yaml")
-    assert dataset.fingerprint == load(visits=pd.concat([VISITS] * 2)).fingerprint
+    assert dataset.fingerprint == load(edges=[edge(VISITS, "visits", "store", "store")]).fingerprint
     assert dataset.notes == ["visits.dat, row 1: skipped 'Visits'"]
     description["edges"][0]["header"] = True
     with refused("an earlier entry gives visits.dat another header"):
