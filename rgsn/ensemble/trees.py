@@ -13,6 +13,7 @@ from rgsn.tasks import Classification, MultiLabel, Regression, Task
 # A round grows a tree for each output, so with many of them trees do not earn their time.
 MOST_OUTPUTS, MOST_TREE_ROWS = 50, 2 * 10**6  # the latter is outputs times training rows
 MOST_ROUNDS, PATIENCE = 1000, 30
+REPEATS, FEW_ROWS = 3, 50_000  # one output on so few rows is the mean of so many models
 
 
 def suits_trees(task: Task) -> bool:
@@ -38,8 +39,7 @@ def grow_trees(task: Task, columns: Columns, seed: int) -> list[str]:
         "feature_fraction": min(max(0.3, 12 / columns.values.shape[1]), 1),
         "bagging_fraction": 0.8,
         "bagging_freq": 1,
-        "lambda_l2": 3,
-        "seed": seed % 2**31,
+        "lambda_l2": 3 if many else 10,
         "deterministic": True,
         "force_col_wise": True,
         "num_threads": torch.get_num_threads(),
@@ -53,13 +53,14 @@ def grow_trees(task: Task, columns: Columns, seed: int) -> list[str]:
     }
     rows, models = lightgbm.Dataset(x, **about), []  # binned once, for all the models
     held_rows = lightgbm.Dataset(held, reference=rows, **about)
-    for objective, y in _objectives(task):
+    repeats = 1 if many or len(train) > FEW_ROWS else REPEATS
+    for index, (objective, y) in enumerate(_objectives(task) * repeats):
         rows.set_label(y[train])
         held_rows.set_label(y[valid])
         stop = lightgbm.early_stopping(PATIENCE // (2 if many else 1), verbose=False)
-        booster = lightgbm.train(
-            options | objective, rows, MOST_ROUNDS, [held_rows], callbacks=[stop]
-        )
+        chosen = options | objective | {"bagging_seed": (seed + index) % 2**31}
+        chosen["feature_fraction_seed"] = chosen["bagging_seed"]
+        booster = lightgbm.train(chosen, rows, MOST_ROUNDS, [held_rows], callbacks=[stop])
         models.append(booster.model_to_string())
     return models
 
@@ -74,15 +75,15 @@ def tree_outputs(models: list[str], task: Task, rows: Tensor) -> Tensor:
         return torch.zeros(0, task.outputs)
     found = np.column_stack([booster.predict(rows.numpy(), **options) for booster in boosters])
     outputs = torch.from_numpy(found).float()
-    if outputs.shape[1] < task.outputs:  # two classes need only the log-odds between them
-        return torch.cat([-outputs / 2, outputs / 2], dim=1)
-    return outputs
+    if isinstance(task, Classification) and task.outputs == 2:  # the log-odds between the two
+        return outputs.mean(1, keepdim=True) * torch.tensor([-0.5, 0.5])
+    return outputs.unflatten(1, (-1, task.outputs)).mean(1)
 
 
 def _objectives(task: Task) -> list[tuple[dict[str, Any], NDArray]]:
     """Each model's objective and labels."""
     if isinstance(task, Regression):
-        huber = {"objective": "huber", "alpha": 0.5, "metric": "l1"}
+        huber = {"objective": "huber", "alpha": 0.15, "learning_rate": 0.12, "metric": "l1"}
         return [(huber, task.scaled(task.labels).numpy())]
     labels = task.labels.numpy()
     if isinstance(task, MultiLabel):
