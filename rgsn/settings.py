@@ -95,7 +95,7 @@ class ModelSettings(Checked):
         input_dropout: on the input, when FT, which brings its own, is off.
         head: end in a linear head. Otherwise the last layer gives the logits, as in the paper.
         metapaths: for the models that follow them, such as `movie/actor/movie`.
-        within: aggregates one relation's neighbours: `mean`, `sim_attn`, `sim` or `file.py:Class`.
+        within: aggregates a relation's neighbours: `mean`, `sum`, `sim_attn`, `sim` or a plug-in.
         across: combines the relations: `sum`, `sim` or `file.py:Class`.
         own: the matrix of a node's own term: `separate`, `tied` to the relations', or `none`.
         unit: scale each layer's `messages` or its `output` to length 1.

@@ -13,6 +13,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from rgsn.graph import Block, DeviceGraph, Relation
+from rgsn.graph.summaries import OwnEdges
 from rgsn.infer.layerwise import evaluating, over
 from rgsn.infer.local import around
 from rgsn.models import Network, RelationWeights
@@ -47,10 +48,12 @@ def occlude(
     weights: RelationWeights,
     node: int,
     variants: Mapping[str, Tensor],
+    own_edges: OwnEdges | None = None,
 ) -> tuple[list[Omission], Tensor]:
     """Each omission; and the node's outputs, first as they are and then under each omission.
 
-    `variants` are further omissions: by name, another row of features for the node.
+    `variants` are further omissions: by name, another row of features for the node. A network
+    that reads degrees needs its `own_edges`, since the degrees go with the edges.
     """
     target, depth = network.target, len(network.layers)
     seeds = torch.tensor([node], device=graph.device)
@@ -65,8 +68,12 @@ def occlude(
     def outputs_under(chunk: list[Omission]) -> Tensor:
         copies = _copies(block, nodes, chunk)
         own = block.own_rows(target, inputs[0][target]).repeat(len(chunk), 1)
-        for case, (what, _, _) in enumerate(chunk):
-            if what in groups:
+        for case, (what, neighbour, _) in enumerate(chunk):
+            if own_edges and (what == OWN or not isinstance(what, str)):
+                summary = own_edges.summary(None if isinstance(what, str) else what, neighbour)
+                row = network.inputs.finish(target, mean if what == OWN else vector, summary)
+                own[case, : row.shape[1]] = row[0]
+            elif what in groups:
                 part = groups.index(what)
                 own[case].chunk(len(groups))[part].copy_(average.chunk(len(groups))[part])
             elif isinstance(what, str) and what in variants:
@@ -86,6 +93,9 @@ def occlude(
         whole = graph.full_batch(target, depth)
         first, fixed = network.read(whole), [dict(w) for w in weights or [{}] * depth]
         average = first[target].mean(0)
+        if own_edges:
+            vectors = network.inputs.vectors(graph.features, target)
+            vector, mean = vectors[seeds], vectors.mean(0, keepdim=True)
         later = itertools.islice(network.walk(first, over(whole, None, fixed)), depth - 1)
         inputs = [
             {name: x[name][ids] for name, ids in nodes.items()}

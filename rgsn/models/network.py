@@ -1,7 +1,7 @@
 """Every model: inputs, a stack of layers of one family and, by default, a linear head."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, cast
 
 import torch
@@ -37,6 +37,7 @@ class Layout:
     path_inputs: int = 0  # the width of `PathInputs`
     known_labels: tuple[int, int] | None = None  # the shape of the labels that are propagated
     paths: tuple[str, ...] = ()  # the meta-paths whose features the target's input holds
+    summary_widths: dict[str, int] = field(default_factory=dict)  # under `tricks.degrees`
 
 
 class Encoded(NamedTuple):
@@ -65,6 +66,7 @@ class Network(nn.Module):
             tricks.ft_dropout if tricks.ft else model.input_dropout,
             tricks.norm and model.input_norm and not layout.paths,  # each path has its own
             family.squashes_input,
+            layout.summary_widths,
         )
         self.appended = None
         if layout.appended:
@@ -111,7 +113,7 @@ class Network(nn.Module):
             scaled: whether constant rows may come as `ops.Scaled`.
         """
         shifts = None if shift is None else {self.target: shift}
-        x = self.inputs(batch.features, batch.nodes, table_rows, shifts, scaled)
+        x = self.inputs(batch.features, batch.nodes, table_rows, shifts, scaled, batch.summaries)
         if self.appended is not None:
             appended = ops.gather_rows(self.appended, batch.nodes[self.target])
             x[self.target] = torch.cat([x[self.target], appended], dim=1)
@@ -122,7 +124,8 @@ class Network(nn.Module):
         ids = torch.tensor([node], dtype=torch.int32, device=graph.device)
         # Every row is a view of the one, so this costs no copy.
         rows = features.expand(graph.whole.sizes[self.target], -1)
-        return self.read(Batch({self.target: rows}, {self.target: ids}, [], ids))[self.target][0]
+        batch = graph.batch({self.target: ids}, [], ids)._replace(features={self.target: rows})
+        return self.read(batch)[self.target][0]
 
     def walk(self, x: ByType, run: RunLayer, seeds: Tensor | None = None) -> Iterator[ByType]:
         """The one walk over the layers. Yields each layer's rows after their activation.

@@ -8,6 +8,7 @@ from torch import Tensor
 from rgsn.data.spans import spans_of
 from rgsn.ensemble.columns import tree_columns
 from rgsn.graph.features import column_means, dense, select_rows
+from rgsn.graph.summaries import OwnEdges
 from rgsn.infer.occlusion import OWN, Omission, occlude
 from rgsn.paths.features import path_features
 from rgsn.predictor.ablation import ablate, ablate_edges
@@ -28,7 +29,8 @@ def weigh_causes(predictor: "Predictor", node: int) -> tuple[list[Omission], Ten
         found = path_features(dataset, dataset.target, predictor.settings.tricks)
         rows = found.with_own(node, dataset.target, torch.stack(list(columns.values())))
         columns = dict(zip(columns, rows, strict=True))
-    omissions, outputs = occlude(network, graph, predictor.weights, node, columns)
+    own = OwnEdges(dataset, dataset.target, node) if dataset.target in graph.summaries else None
+    omissions, outputs = occlude(network, graph, predictor.weights, node, columns, own)
     outputs = outputs.cpu()
     if predictor.readout.trees:
         omissions, outputs = _with_trees(predictor, node, omissions, outputs)

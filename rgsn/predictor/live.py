@@ -21,7 +21,7 @@ from rgsn.predictor.updates import FullPassUpdates, IncrementalUpdates, has_shor
 if TYPE_CHECKING:
     from rgsn.predictor.predictor import Predictor
 
-FORMAT = 2  # format 1 is the same, but for R-GCN and R-GSN alone
+FORMAT = 2  # format 1 is for R-GCN and R-GSN alone, without weights and degrees
 
 
 class Update(NamedTuple):
@@ -43,7 +43,7 @@ class Live:
 
     def __init__(self, predictor: "Predictor", stored: dict[str, Any] | None = None) -> None:
         self.trained, self.dataset = predictor.original, predictor.original.dataset
-        kind = IncrementalUpdates if has_shortcut(predictor.network) else FullPassUpdates
+        kind = IncrementalUpdates if has_shortcut(self.trained) else FullPassUpdates
         self.updates = kind(self.trained, stored)
 
     @staticmethod
@@ -54,7 +54,7 @@ class Live:
             path: the file.
             predictor: with the trained network that the file was made with.
         """
-        copies = has_shortcut(predictor.network)
+        copies = has_shortcut(predictor.original)
         with store.opening(Path(path), FORMAT, "a saved update", mapped=copies) as stored:
             if stored["trained"] != _identity(predictor.original):
                 raise DataError(f"{path} belongs to another trained network. Delete it.")
@@ -87,8 +87,9 @@ class Live:
         Args:
             nodes: new nodes, and nodes whose features change. For a type with features, a frame
                 with the ids as its index; for any other, the ids.
-            add_edges: (source id, target id) pairs by relation. Reverses follow.
-            remove_edges: likewise. These go first.
+            add_edges: (source id, target id) pairs by relation. Reverses follow. An edge that
+                exists counts once more. Any weight and columns follow the ids, or are a frame's.
+            remove_edges: pairs, which go with all their repeats, before any edge is added.
             remove_nodes: ids by type. Their edges go with them.
         """
         if self.dataset.patterns:

@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from rgsn.dataset import Dataset
-from rgsn.graph import Block, DeviceGraph
+from rgsn.graph import DeviceGraph
 from rgsn.infer.newcomers import input_vectors, start_from_neighbours, typical_rows
 from rgsn.models import Network
 from rgsn.predictor.matching import places_in
@@ -27,7 +27,7 @@ def transfer(
         typical = typical_rows(tables)
         rows = {n: torch.cat([tables[n], typical[n][None]])[places[n]] for n in tables}
         newcomers = {name: (found < 0).nonzero()[:, 0] for name, found in places.items()}
-        whole = Block.of(newer.graph).to(graph.device)
+        whole = newer.block().to(graph.device)
         start_from_neighbours(whole, known | rows, newcomers, typical)
         return rows
 

@@ -17,7 +17,6 @@ from rgsn.graph.summaries import summary_matrices
 from rgsn.graph.tallies import Tallies
 from rgsn.infer.incremental import Incremental, Outcome, differ
 from rgsn.infer.newcomers import input_vectors
-from rgsn.models import Network
 from rgsn.models.families import family_of
 from rgsn.predictor import frames
 from rgsn.predictor.changes import KnownNodes
@@ -26,12 +25,13 @@ if TYPE_CHECKING:
     from rgsn.predictor.predictor import Predictor
 
 
-def has_shortcut(network: Network, dataset: Dataset | None = None) -> bool:
+def has_shortcut(predictor: "Predictor") -> bool:
     """Whether it reads the graph as it is, and nothing that is derived from all of it.
 
     The least and the largest value in an edge column cannot be updated either.
     """
-    tables = dataset.edge_tables.values() if dataset and network.inputs.summarised_types else ()
+    network = predictor.network
+    tables = predictor.dataset.edge_tables.values() if network.inputs.summarised_types else ()
     plain = network.appended is None and network.path_inputs is None
     plain &= all(table.features is None for table in tables)
     return plain and family_of(network.model).view is views.heterogeneous

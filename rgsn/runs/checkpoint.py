@@ -43,7 +43,8 @@ def save_checkpoint(
     readout: Readout,
 ) -> None:
     """Writes the network, and its graph beside it, so that the folder is all that is needed."""
-    graph = path.with_name(f"graph-{dataset.fingerprint[:16]}.pt")
+    # Not the name of a graph of format 1, which may have this fingerprint but counts no repeats.
+    graph = path.with_name(f"graph-{dataset.fingerprint[: 20 if dataset.multigraph else 16]}.pt")
     _share_or_save(graph, dataset)
     values = {"layout": asdict(network.layout), "state": network.state_dict(), "weights": weights}
     context = {"settings": config_of(settings), "plugins": plugin_digests(settings.model)}

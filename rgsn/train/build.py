@@ -53,7 +53,9 @@ def build_graph(
     if _views.get(dataset, (None,))[0] != (view, options):
         _views.pop(dataset, None)
         _views[dataset] = (view, options), view(dataset, options)
-    graph = _views[dataset][1]
+    graph = views.with_edge_inputs(
+        _views[dataset][1], dataset, tricks.degrees, model.within == "sum"
+    )
     if model.input_width is None:
         graph = replace(
             graph, features={name: dense(rows) for name, rows in graph.features.items()}
@@ -89,6 +91,7 @@ def layout_of(dataset: Dataset, graph: DeviceGraph, settings: Settings) -> Layou
         PathInputs.width(dataset, dataset.target, tricks, label_width),
         (counts[dataset.target], label_width) if tricks.labels else None,
         graph.paths,
+        {name: rows.shape[1] for name, rows in graph.summaries.items()},
     )
 
 
@@ -106,6 +109,7 @@ def build_network(
     if not saver.holds(TRAINING):
         if settings.tricks.ft and not graph.schema.paths:
             network.inputs.fill_tables(home)
+        network.inputs.fit_summaries(home)
         if network.appended is not None:
             network.appended.copy_(metapath2vec(dataset, settings.metapath2vec, home.device, saver))
     if network.path_inputs is not None and network.path_inputs.known is not None:
