@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from rgsn.runs.run import run as run
     from rgsn.settings import Settings as Settings
     from rgsn.train.build import build_graph as build_graph
-    from rgsn.train.loop import fit as fit
+    from rgsn.train.fit import fit as fit
 
 HOMES = {
     "Dataset": "dataset",
@@ -26,7 +26,7 @@ HOMES = {
     "Settings": "settings",
     "auto_settings": "paths.recipe",
     "build_graph": "train.build",
-    "fit": "train.loop",
+    "fit": "train.fit",
     "from_dgl": "data",
     "from_pyg": "data",
     "from_tables": "data",

@@ -180,7 +180,8 @@ class Tricks(Checked):
         path_width: the most columns carried along one.
         stage_share: the share of the nodes without a training label that get a pseudo-label.
         trees: blend in boosted trees over aggregates along meta-paths.
-        degrees: use each node's edge counts, weights and edge columns as inputs.
+        degrees: use each node's edge counts, weights and edge columns as inputs. None does so on
+            users' graphs alone.
         feature_paths: the meta-paths that features travel along; by default the shortest.
         label_paths: likewise for labels.
     """
@@ -199,7 +200,7 @@ class Tricks(Checked):
     path_width: Annotated[int, between(1, 4096)] = 256
     stage_share: Annotated[float, between(0, 1)] = 0.9
     trees: bool = False
-    degrees: bool = False
+    degrees: bool | None = None
     feature_paths: list[str] = field(default_factory=list)
     label_paths: list[str] = field(default_factory=list)
 
@@ -273,6 +274,7 @@ class TrainSettings(Checked):
         patience: evaluations after the best one, before stopping.
         patience_steps: also stop this many steps after the best, once two evaluations have fallen.
         select_by: the validation metric that picks the best epoch; None is the task's main one.
+        challenger: also try R-GSN, and keep it instead if its validation loss is lower.
         evaluate_every: epochs between validations.
         capture: on a GPU, replay the step as a CUDA graph.
         compile: on a GPU, compile the captured step; None does so for long jobs.
@@ -291,6 +293,7 @@ class TrainSettings(Checked):
     compile: bool | None = None
     deterministic: bool = False
     host_memory: bool | None = None
+    challenger: bool = False
 
 
 @dataclass

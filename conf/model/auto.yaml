@@ -1,5 +1,6 @@
 # @package _global_
-# The default on your own tables: rgsn-plus and boosted trees, blended as validation says.
+# The default on your own tables: rgsn-plus or R-GSN, blended with boosted trees as validation says.
 defaults: [rgsn-plus, _self_]
 model: {name: auto}
 tricks: {trees: true}
+train: {challenger: true}

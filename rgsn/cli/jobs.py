@@ -68,5 +68,8 @@ def outcome(run: "Run") -> str:
     epochs = f"at epoch {record.best_epoch} of {len(record.history)}"
     lines = [f"{scores(record, record.task_metrics[0])}  {epochs}  ({effort})"]
     if (share := record.metrics.get("tree_share")) is not None:
-        lines.append(f"chosen on validation: {1 - share:.0%} network, {share:.0%} boosted trees")
+        network = {0: "rgsn-plus", 1: "R-GSN", -1: "network"}[
+            int(record.metrics.get("rgsn_chosen", -1))
+        ]
+        lines.append(f"chosen on validation: {1 - share:.0%} {network}, {share:.0%} boosted trees")
     return "\n  ".join(lines)

@@ -14,7 +14,7 @@ from torch import Tensor
 from rgsn import ops
 from rgsn.data.spans import spans_of
 from rgsn.dataset import Dataset
-from rgsn.graph import Block, Relation
+from rgsn.graph import Relation
 from rgsn.graph.features import to_matrix
 from rgsn.graph.schema import REVERSE, Metapath
 from rgsn.graph.summaries import edge_summaries
@@ -37,7 +37,7 @@ class Columns(NamedTuple):
     categorical: list[int]  # the columns that hold a category's number
 
 
-_latest: WeakKeyDictionary[Dataset, Columns] = WeakKeyDictionary()
+_latest: WeakKeyDictionary[Dataset, tuple[object, Columns]] = WeakKeyDictionary()
 
 
 def tree_columns(dataset: Dataset, tricks: Tricks) -> Columns:
@@ -45,7 +45,8 @@ def tree_columns(dataset: Dataset, tricks: Tricks) -> Columns:
 
     A newer version of a graph gets the columns that the graph of training has.
     """
-    if dataset not in _latest:
+    key = tricks.path_length, list(tricks.label_paths)
+    if _latest.get(dataset, (None,))[0] != key:
         _latest.clear()
         trained = cast(Dataset, dataset.earlier.dataset) if dataset.earlier else dataset
         codes = _category_codes(dataset, trained)
@@ -58,8 +59,8 @@ def tree_columns(dataset: Dataset, tricks: Tricks) -> Columns:
                 break
         values = torch.cat([torch.zeros(len(dataset.labels), 0), *(x for _, x in parts)], dim=1)
         causes = [cause for cause, x in parts for _ in range(x.shape[1])]
-        _latest[dataset] = Columns(values, causes, list(range(len(codes))))
-    return _latest[dataset]
+        _latest[dataset] = key, Columns(values, causes, list(range(len(codes))))
+    return _latest[dataset][1]
 
 
 def _category_codes(dataset: Dataset, trained: Dataset) -> list[tuple[str, Tensor]]:
@@ -100,7 +101,7 @@ def _labels(dataset: Dataset, trained: Dataset, tricks: Tricks) -> list[tuple[st
 
 def _aggregates(dataset: Dataset, trained: Dataset) -> Iterator[tuple[str, Tensor]]:
     """Each path's means; where just one step fans in, also its sums, least and largest values."""
-    schema, edges, sources = dataset.schema, Block.of(dataset.graph).edges, dict[str, Tensor]()
+    schema, edges, sources = dataset.schema, dataset.block().edges, dict[str, Tensor]()
     fanned = {r for r in schema.relations if (trained.graph.in_degrees(etype=r) > 1).any()}
 
     def extremes(x: Tensor, relation: Relation) -> list[Tensor]:

@@ -1,6 +1,7 @@
 """From a network's outputs to predictions: a blend with trees, then the task's calibration."""
 
 from dataclasses import dataclass, field, replace
+from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor
@@ -12,6 +13,8 @@ from rgsn.settings import Settings, Tricks
 from rgsn.tasks import Task
 
 SHARES = [step / 10 for step in range(11)]
+# Each data set's latest trees, which a challenger shares.
+_grown: WeakKeyDictionary[Dataset, tuple[object, list[str]]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -39,7 +42,9 @@ class Readout:
         columns = tree_columns(dataset, settings.tricks)
         if not columns.values.numel():
             return Readout(calibrated(outputs))
-        trees = grow_trees(task, columns, settings.seed)
+        if _grown.get(dataset, (None,))[0] != (key := (columns.causes, settings.seed)):
+            _grown[dataset] = key, grow_trees(task, columns, settings.seed)
+        trees = _grown[dataset][1]
         other = tree_outputs(trees, task, columns.values[valid]).to(outputs)
 
         def loss_with(share: float) -> float:

@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from rgsn import ops
-from rgsn.graph import AttributedGraph, Block, DeviceGraph, Features, views
+from rgsn.graph import AttributedGraph, DeviceGraph, Features, views
 from rgsn.graph.schema import Metapath
 from rgsn.graph.summaries import edge_summaries
 from rgsn.paths.condense import Condenser
@@ -102,7 +102,7 @@ def averaged(
     graph: AttributedGraph, paths: Sequence[Metapath], sources: Mapping[str, Tensor]
 ) -> Iterator[tuple[int, Tensor]]:
     """Each path's index, and its source type's rows averaged along it."""
-    edges = Block.of(graph.graph).edges
+    edges = graph.block().edges
     return carry(paths, sources.__getitem__, lambda x, r: ops.spmm(x, [edges[r]])[0])
 
 

@@ -51,7 +51,7 @@ def label_features(
         known: (targets, classes), with a row of -1 for a node that sends nothing.
         by_folds: use the folds on short paths too.
     """
-    whole = Block.of(dataset.graph)
+    whole = dataset.block()
     matrices = {r: _normalised(whole, r) for path in paths for r in path}
     edges = {r: metapaths.adjacency_of(m)._replace(matrix=None) for r, m in matrices.items()}
     senders = (known >= 0).any(1)
@@ -98,7 +98,8 @@ def label_features(
 def _normalised(whole: Block, relation: Relation) -> sparse.csr_array:
     """D^-½ A D^-½, so that a hub's label counts for less at each of its neighbours."""
     matrix = metapaths.matrix_of(whole, (relation,))
-    into, out_of = (sparse.diags_array(matrix.sum(axis=k).clip(min=1) ** -0.5) for k in (1, 0))
+    degrees = (matrix.sum(axis=axis) for axis in (1, 0))
+    into, out_of = (sparse.diags_array(np.where(each > 0, each, 1) ** -0.5) for each in degrees)
     return sparse.csr_array(into @ matrix @ out_of, dtype=np.float32)
 
 

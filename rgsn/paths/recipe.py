@@ -34,9 +34,14 @@ _chosen: WeakKeyDictionary[Dataset, Tricks] = WeakKeyDictionary()
 
 
 def auto_settings(dataset: Dataset) -> Settings:
-    """The settings of `model=auto`, the default on users' graphs: rgsn-plus with boosted trees."""
+    """The settings of `model=auto`, the default on users' graphs.
+
+    It trains rgsn-plus, boosted trees and, briefly, R-GSN. Validation data chooses one of the two
+    networks, and its blend with the trees.
+    """
     settings = plus_settings(dataset)
     settings.model.name, settings.tricks.trees = "auto", True
+    settings.train.challenger = True
     return settings
 
 

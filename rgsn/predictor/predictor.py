@@ -56,11 +56,13 @@ class Predictor:
             dataset: from `rgsn.from_tables`, `rgsn.from_dgl` or `rgsn.load_dataset`.
             settings: by default `rgsn.auto_settings(dataset)`, as for `rgsn train dataset=tables`.
         """
-        from rgsn.train.loop import fit  # which predicting does without
+        from rgsn.train.fit import fit  # which predicting does without
 
         settings = auto_settings(dataset) if settings is None else copy.deepcopy(settings)
         result = fit(dataset, settings)
-        predictor = Predictor(result.network, result.weights, dataset, settings, result.readout)
+        predictor = Predictor(
+            result.network, result.weights, dataset, result.settings, result.readout
+        )
         predictor.metrics = result.metrics
         return predictor
 

@@ -22,6 +22,7 @@ def _from_format_2(stored: dict[str, Any]) -> dict[str, Any]:
         key.replace("side.", "path_inputs.", 1) if key.startswith("side.") else key: value
         for key, value in stored["state"].items()
     }
+    stored["settings"]["tricks"]["degrees"] = False
     if stored["settings"]["model"]["family"] == "fused":
         layout, state = _with_path_layer(layout, state)
     return stored | {"layout": layout, "state": state, "readout": {}}

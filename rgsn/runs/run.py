@@ -31,7 +31,8 @@ from rgsn.runs.tracking import tracking
 from rgsn.settings import Settings, WandbSettings, check_name, config_of
 from rgsn.train.distributed.group import ProcessGroup, process_group
 from rgsn.train.evaluation import named_weights
-from rgsn.train.loop import Epoch, Fit, fit
+from rgsn.train.fit import fit
+from rgsn.train.loop import Epoch, Fit
 from rgsn.train.resume import Saver, read_state
 
 
@@ -149,7 +150,7 @@ def _train(
         result = fit(plan.data, plan.settings, on_epoch, saver)
         record = _record(plan, result, saver.seconds, graph_id)
         if checkpoint:
-            parts = result.network, result.weights, plan.data, plan.settings, result.readout
+            parts = result.network, result.weights, plan.data, result.settings, result.readout
             save_checkpoint(folder / CHECKPOINT, *parts)
         with blamed_on(folder / RECORD):
             record.write(draft)

@@ -53,9 +53,8 @@ def build_graph(
     if _views.get(dataset, (None,))[0] != (view, options):
         _views.pop(dataset, None)
         _views[dataset] = (view, options), view(dataset, options)
-    graph = views.with_edge_inputs(
-        _views[dataset][1], dataset, tricks.degrees, model.within == "sum"
-    )
+    degrees = dataset.origin == "user" if tricks.degrees is None else tricks.degrees
+    graph = views.with_edge_inputs(_views[dataset][1], dataset, degrees, model.within == "sum")
     if model.input_width is None:
         graph = replace(
             graph, features={name: dense(rows) for name, rows in graph.features.items()}

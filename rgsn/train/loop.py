@@ -42,6 +42,7 @@ Epoch = dict[str, float]
 class Fit:
     """A network as it was at its best validation epoch, in evaluation mode."""
 
+    settings: Settings  # that made this network
     network: Network
     weights: RelationWeights  # over the whole graph
     readout: Readout  # turns the network's outputs into the predictions that `metrics` scores
@@ -72,30 +73,17 @@ class Progress:
     best_state: dict[str, Tensor] = field(default_factory=dict)
 
 
-def fit(
-    dataset: Dataset,
-    settings: Settings | None = None,
-    on_epoch: Callable[[Epoch], None] = lambda epoch: None,
-    saver: Saver | None = None,
+def train_network(
+    dataset: Dataset, settings: Settings, on_epoch: Callable[[Epoch], None], saver: Saver
 ) -> Fit:
-    """Trains one network, and returns it as it was at its best validation epoch.
-
-    torch's random state and settings are left alone. Under torchrun every process must call it.
-
-    Args:
-        dataset: the graph and its task.
-        settings: the model and how it is trained; by default R-GSN.
-        on_epoch: is given each epoch's loss, validation scores and times.
-        saver: keeps the state so that training can resume. Without one nothing is written.
-    """
-    settings = settings or Settings()
+    """Trains the one network of `settings`. `rgsn.fit` describes the arguments."""
     device = choose_device(settings.device)
     check_compatible(settings)
     with torch_state(device, settings.seed, settings.train.deterministic):
         graph = build_graph(dataset, settings)
         hosted = stays_on_host(graph, settings, device)
         graph = graph.without_features_to(device) if hosted else graph.to(device)
-        return Training(dataset, graph, settings, saver or Saver()).finish(on_epoch)
+        return Training(dataset, graph, settings, saver).finish(on_epoch)
 
 
 class Training:
@@ -139,7 +127,9 @@ class Training:
             self._begin_stage()
         network = on_host(self.network).eval()
         metrics, weights, readout = self.evaluator.conclude(network)
-        return Fit(network, weights, readout, metrics, progress.best_epoch, progress.history)
+        return Fit(
+            self.settings, network, weights, readout, metrics, progress.best_epoch, progress.history
+        )
 
     def _begin_stage(self) -> None:
         """Makes the stage's step. A later one goes on from the best weights, with pseudo-labels."""

@@ -69,8 +69,9 @@ def test_rgsn_plus_of_format_2_gives_the_outputs_of_its_four_step_layer(norm, op
     dataset = random_dataset(dtype=torch.float32)
     settings = rgsn.plus_settings(dataset)
     settings.model = replace(settings.model, **options)
-    settings.tricks = replace(settings.tricks, norm=norm, labels=False, path_length=2)
-    names, values, _ = path_features(dataset, "paper", 2, settings.tricks.path_width)
+    settings.tricks = replace(settings.tricks, norm=norm, labels=False, degrees=False)
+    settings.tricks.path_length, settings.tricks.feature_paths = 2, []
+    names, values, _ = path_features(dataset, "paper", settings.tricks)
     features = dict(zip(["paper", *names[1:]], values.unbind(1), strict=True))
     own_row = Adjacency.of_grid(torch.arange(40)[:, None])
     edges = {(name, name, "paper"): own_row for name in features}

@@ -5,3 +5,4 @@ model:
   head: ${rgsn.on:ogbn-mag,false,true}
 train:
   early_stopping: ${rgsn.on:ogbn-mag,false,true}
+tricks: {degrees: false}

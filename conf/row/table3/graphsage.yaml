@@ -4,3 +4,4 @@ defaults:
 train:
   epochs: 100
   early_stopping: ${rgsn.on:ogbn-mag,false,true}
+tricks: {degrees: false}

@@ -5,3 +5,4 @@ model: {dropout: 0.0}
 train:
   epochs: ${rgsn.on:ogbn-mag,500,200}
   early_stopping: ${rgsn.on:ogbn-mag,false,true}
+tricks: {degrees: false}

@@ -3,3 +3,4 @@ defaults:
   - override /model: sign
 train:
   early_stopping: ${rgsn.on:ogbn-mag,false,true}
+tricks: {degrees: false}

@@ -7,3 +7,4 @@ model:
 optimizer: {lr: 0.01, eps: 1.0e-8, weight_decay: 0.0}
 train:
   early_stopping: ${rgsn.on:ogbn-mag,false,true}
+tricks: {degrees: false}

@@ -3,4 +3,4 @@ defaults:
   - override /model: rgcn
 model:
   head: ${rgsn.on:ogbn-mag,false,true}
-tricks: {norm: true, ft: true, flag: true}
+tricks: {norm: true, ft: true, flag: true, degrees: false}

@@ -3,3 +3,4 @@ defaults:
   - /recipe/arxiv
   - override /model: gat
 model: {heads: 1, activation: relu}
+tricks: {degrees: false}

@@ -2,3 +2,4 @@
 defaults:
   - /recipe/arxiv
   - override /model: gcn
+tricks: {degrees: false}

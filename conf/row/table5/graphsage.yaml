@@ -2,3 +2,4 @@
 defaults:
   - /recipe/arxiv
   - override /model: graphsage
+tricks: {degrees: false}

@@ -4,3 +4,4 @@ defaults:
   - override /model: gsn
 model:
   head: ${rgsn.on:ogbn-arxiv,false,true}
+tricks: {degrees: false}

@@ -3,3 +3,4 @@ defaults:
   - /recipe/arxiv
   - override /model: mlp
 model: {batch_norm: true}
+tricks: {degrees: false}

@@ -2,3 +2,4 @@
 defaults:
   - /recipe/arxiv
   - override /model: sgc
+tricks: {degrees: false}

@@ -9,3 +9,4 @@ model:
   input_dropout: 0.5
   attention_dropout: 0.5
 evaluation: {svm: true}
+tricks: {degrees: false}

@@ -8,3 +8,4 @@ model:
   head: false
   input_dropout: 0.5
 evaluation: {svm: true}
+tricks: {degrees: false}

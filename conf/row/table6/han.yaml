@@ -2,3 +2,4 @@
 defaults:
   - override /model: han
 evaluation: {svm: true}
+tricks: {degrees: false}

@@ -2,3 +2,4 @@
 defaults:
   - override /model: magnn
 evaluation: {svm: true}
+tricks: {degrees: false}

@@ -3,3 +3,4 @@ defaults:
   - override /model: mgsn
 model: {within: mean, own: none}
 evaluation: {svm: true}
+tricks: {degrees: false}

@@ -3,3 +3,4 @@ defaults:
   - override /model: mgsn
 model: {within: sim, own: none, unit: output}
 evaluation: {svm: true}
+tricks: {degrees: false}
