@@ -156,7 +156,8 @@ def test_every_job_s_options_are_valid(monkeypatch):
     entries = [*models.steps(torch.device("cuda")), *models.shapes(CPU), *models.others(CPU)]
     jobs = {a for entry in entries for a in entry.measure.args if isinstance(a, Job)}
     names = {job.load()[1].model.name for job in jobs if "plus" not in job.options}
-    assert names == {path.stem for path in ROOT.glob("conf/model/*.yaml")} - {"rgcn", "rgsn-plus"}
+    offered = {path.stem for path in ROOT.glob("conf/model/*.yaml")}
+    assert names == offered - {"rgcn", "rgsn-plus", "auto"}  # auto's network is rgsn-plus
 
 
 def test_each_prediction_has_its_peers(monkeypatch, device):

@@ -17,6 +17,7 @@ from rgsn.cli.main import main
 from rgsn.cli.sweeps import axes, cluster, dispatch, launchers
 from rgsn.cli.sweeps.outcomes import Outcome
 from rgsn.data import standins
+from rgsn.report import store
 from rgsn.train import build, loop
 from rgsn.train.gpu import capture
 from tests.cli.test_safety import shop
@@ -155,7 +156,7 @@ def test_two_processes_on_one_folder_share_the_jobs_and_repeat_none():
     assert sum(trained) == 7
     assert [text.count("(reused)") for text in printed] == trained[::-1]
     assert printed[0].partition("\n\n")[2] == printed[1].partition("\n\n")[2]  # the table
-    assert len(list(Path("results").rglob("seed0.json"))) == 7
+    assert list(map(len, store.read(Path("results/table4/mini-arxiv")).values())) == [1] * 7
 
 
 @pytest.mark.parametrize(

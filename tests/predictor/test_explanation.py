@@ -73,7 +73,7 @@ def test_with_one_layer_an_omission_equals_deleting_those_edges(monkeypatch):
     monkeypatch.setattr(occlusion, "CHUNK_EDGES", 16)
     predictor = trained(None, "model.depth=1")
     dataset, network, weights = predictor.dataset, predictor.network, predictor.weights
-    omissions, logits = occlusion.occlude(network, predictor.graph, weights, 6)
+    omissions, logits = occlusion.occlude(network, predictor.graph, weights, 6, {})
     assert len(omissions) > 4
     for (relation, neighbour, _), found in zip(omissions[1:], logits[2:], strict=True):
         sources, _, edges = dataset.graph.in_edges(6, "all", etype=relation)
@@ -86,7 +86,9 @@ def test_with_one_layer_an_omission_equals_deleting_those_edges(monkeypatch):
 def test_a_hub_is_tried_as_a_whole(monkeypatch):
     monkeypatch.setattr(occlusion, "MOST_NEIGHBOURS", 0)
     explanation = trained().explain("b007")
-    assert (len(explanation.relations), len(explanation.neighbours)) == (3, 0)
+    columns = {f"column {name}" for name in ("year", "price", "binding", "title")}
+    causes = {"own features", "reader bought book", "author wrote book", *columns}
+    assert (set(explanation.relations.relation), len(explanation.neighbours)) == (causes, 0)
     assert "reader bought book" in str(explanation)
     explanation.draw("hub.pdf")
     assert "Too many neighbours to try one by one" in str(explanation)

@@ -26,7 +26,8 @@ QUICK = "train.epochs=1", "metapath2vec.epochs=1", "sampler.steps=1"
 def several_labels():
     description, books, purchases = shop_frames()
     books["genre"] += np.where(books.binding == "hardback", "|gift", "")
-    return description | {"predict": description["predict"] | {"separator": "|"}}, books, purchases
+    description["predict"] |= {"separator": "|", "allow": ["book"]}  # gift is a copy of binding
+    return description, books, purchases
 
 
 def grown(description, books, purchases):
@@ -37,10 +38,12 @@ def grown(description, books, purchases):
     return with_frames(description, books, pd.concat([purchases, reader]))
 
 
-def test_a_copied_run_predicts_in_a_fresh_process_without_the_tables():
+@pytest.mark.parametrize(("model", "chosen"), [("auto", []), ("rgsn", ["model=rgsn"])])
+def test_a_copied_run_predicts_in_a_fresh_process_without_the_tables(model, chosen):
     books = pd.read_csv(copy_shop() / "books.csv")
-    assert main(["train", "dataset=tables", "dataset.path=shop/graph.yaml", "device=cpu"]) == 0
-    (run,) = Path("runs/tables").glob("rgsn-*")
+    command = ["train", "dataset=tables", "dataset.path=shop/graph.yaml", "device=cpu"]
+    assert main([*command, *chosen]) == 0
+    (run,) = Path("runs/tables").glob(f"{model}-*")
     shutil.copytree(run, "moved")
     test = rgsn.from_tables("shop").splits["test"].numpy()
     for folder in ("shop", "runs", "cache"):
@@ -48,7 +51,8 @@ def test_a_copied_run_predicts_in_a_fresh_process_without_the_tables():
     subprocess.run([sys.executable, "-m", "rgsn", "predict", "run=moved", "out=p.csv"], check=True)
 
     found, record = pd.read_csv("p.csv"), json.loads(Path("moved/record.json").read_text())
-    assert list(found) == ["id", "label", "probability"]
+    classes = [f"p_{genre}" for genre in sorted(books.genre.dropna().unique())]
+    assert list(found) == ["id", "label", "probability", *classes, "split", "true_label"]
     assert found.id.tolist() == books.book_id.tolist()
     accuracy = (found.label == books.genre)[test].mean()
     assert accuracy == pytest.approx(record["metrics"]["test_accuracy"])
@@ -56,8 +60,11 @@ def test_a_copied_run_predicts_in_a_fresh_process_without_the_tables():
     assert main(["embed", "run=moved", "out=e.parquet"]) == 0
     embeddings = pd.read_parquet("e.parquet").set_index("id")
     head = rgsn.load_checkpoint("moved/checkpoint.pt").network.head
-    chances = head(torch.tensor(embeddings.loc[found.id].to_numpy())).softmax(1).amax(1)
-    np.testing.assert_allclose(chances.detach(), found.probability, rtol=1e-5)
+    logits = head(torch.tensor(embeddings.loc[found.id].to_numpy())).detach()
+    if model == "rgsn":  # whose predictions have no trees blended in
+        temperature = rgsn.Predictor.load("moved", "cpu").readout.calibration["temperature"]
+        chances = (logits / temperature).softmax(1).amax(1)
+        np.testing.assert_allclose(chances, found.probability, rtol=1e-5)
 
 
 def test_runs_on_one_data_set_share_the_stored_graph():
@@ -177,8 +184,7 @@ def test_a_dgl_graph_trains_and_grows():
 def test_a_table_runs_on_tables_with_several_labels():
     folder = copy_shop()
     several_labels()[1].to_csv(folder / "books.csv", index=False)
-    text = (folder / "graph.yaml").read_text()
-    (folder / "graph.yaml").write_text(text.replace("label: genre", 'label: genre, separator: "|"'))
+    edit(folder / "graph.yaml", "label: genre", 'label: genre, separator: "|", allow: [book]')
     for table in ("table2", "table4", "table6"):
         assert main(["table", table, "dataset=tables", "dataset.path=shop", "seeds=1", *QUICK]) == 0
         assert "not run" not in Path(f"results/{table}/tables/{table}.md").read_text()

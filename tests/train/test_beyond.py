@@ -51,7 +51,8 @@ def test_test_labels_change_no_prediction(model, dataset):
     assert first.network.path_inputs.linear.weight.grad.abs().sum() > 0
     first.save("saved")
     loaded = rgsn.Predictor.load("saved", "cpu")
-    pd.testing.assert_frame_equal(loaded.predict(), second.predict(), check_exact=True)
+    frames = (predictor.predict().drop(columns="true_label") for predictor in (loaded, second))
+    pd.testing.assert_frame_equal(*frames, check_exact=True)
 
 
 @pytest.mark.parametrize("model", ["rgsn-plus", "rgsn"])

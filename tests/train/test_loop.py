@@ -114,9 +114,10 @@ def test_the_result_is_the_best_validation_epoch_s(device):
     assert fit.metrics["valid_accuracy"] == max(epoch["valid_accuracy"] for epoch in fit.history)
     again = infer(fit.network, DeviceGraph.of(dataset, device))
     assert_close(again.weights, fit.weights, atol=1e-2 if device.type == "cuda" else 0, rtol=0)
+    task = fit.readout.task_of(dataset)
     for split in ("valid", "test"):
         ids = dataset.splits[split]
-        loss = dataset.task.score(again.logits.cpu()[ids], dataset.labels[ids])["loss"]
+        loss = task.score(again.logits.cpu()[ids], dataset.labels[ids])["loss"]
         assert loss == pytest.approx(
             fit.metrics[f"{split}_loss"], rel=1e-2 if device.type == "cuda" else 1e-5
         )

@@ -122,7 +122,7 @@ def fit_awkward_graphs():
     for options in AWKWARD.values():
         dataset = random_dataset(dtype=torch.float32, **options)
         state = rgsn.fit(dataset, small_settings(ft=True, dropout=0.5)).network.state_dict()
-        assert_close(state, process_group().share(state), atol=0, rtol=0)
+        assert_close(state, process_group().broadcast(state), atol=0, rtol=0)
 
 
 def test_all_processes_end_with_the_same_weights_on_awkward_graphs():

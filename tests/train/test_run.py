@@ -63,8 +63,8 @@ def test_a_run_leaves_its_record_checkpoint_and_log(finished, dataset, tmp_path)
 def test_the_checkpoint_gives_the_recorded_scores_on_the_cpu(dataset, device):
     done = rgsn.run(dataset, small_settings(device=device), "runs")
     network, weights = rgsn.load_checkpoint(done.folder / "checkpoint.pt")
-    test = dataset.splits["test"]
-    scores = dataset.task.score(
+    test, calibrated = dataset.splits["test"], rgsn.Predictor.load(done.folder, "cpu").task
+    scores = calibrated.score(
         infer(network, DeviceGraph.of(dataset), test, weights).logits, dataset.labels[test]
     )
     assert scores["loss"] == pytest.approx(
