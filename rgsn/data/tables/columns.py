@@ -29,6 +29,19 @@ def matching(name: str, keys: Collection[str]) -> list[str]:
     return [key for key in (name, key_of(name)) if key in keys][:1]
 
 
+class CompositeKey(str):
+    """The name of a column that is made of several, whose cells together are an id."""
+
+    columns: tuple[str, ...]
+
+    @staticmethod
+    def of(columns: Sequence[str]) -> str:
+        """The name to read these columns by. One column is just itself."""
+        key = CompositeKey(f"({', '.join(columns)})")
+        key.columns = tuple(columns)
+        return key if len(columns) > 1 else columns[0]
+
+
 class Request(NamedTuple):
     """The columns to read from a table."""
 
@@ -76,6 +89,7 @@ class Cells:
     rows: NDArray  # each row's number, as a spreadsheet shows it
     separator: str | None = None  # of a text file
     notes: list[str] = field(default_factory=list)  # about the lines that are not data
+    header: Sequence[str] = field(default=(), kw_only=True)  # all columns, as they are spelt
 
 
 def quoted(value: object) -> str:

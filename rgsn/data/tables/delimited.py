@@ -43,7 +43,8 @@ def read_delimited(title: str, data: bytes, file: File, request: Request) -> Cel
             title, [header.names[i] for i in chosen.values()], columns, rows
         )
     named = dict(zip(chosen, columns, strict=True))
-    return Cells(title, named, rows, header.separator, _notes(title, body.skipped))
+    notes = _notes(title, body.skipped)
+    return Cells(title, named, rows, header.separator, notes, header=header.names)
 
 
 class _Body:

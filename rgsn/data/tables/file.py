@@ -4,11 +4,13 @@ import glob
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from textwrap import shorten
 from typing import NamedTuple
 from urllib.parse import unquote
 
 import pandas as pd
 
+from rgsn.data.databases import logs_of
 from rgsn.errors import DataError
 
 HIVE_GAP = "__HIVE_DEFAULT_PARTITION__"
@@ -38,6 +40,8 @@ class File:
         quote: True if a quoted cell may hold whole rows; False if `"` is an ordinary character.
         encoding: of a text file.
         sheet: of a workbook.
+        table: of a database; or a view.
+        query: in place of `table`, a SELECT.
     """
 
     source: Path | pd.DataFrame
@@ -49,11 +53,21 @@ class File:
     quote: bool | None = None
     encoding: str = "utf-8"
     sheet: str | None = None
+    table: str | None = None
+    query: str | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.source, pd.DataFrame):
             self.source = Path(self.source).expanduser()
-            self.title = str(self.source) + f", sheet {self.sheet}" * bool(self.sheet)
+            query = self.query and repr(shorten(self.query, 60, placeholder="…"))
+            within = {"sheet": self.sheet, "table": self.table, "query": query}
+            self.title = str(self.source) + "".join(f", {k} {v}" for k, v in within.items() if v)
+
+    @property
+    def paths(self) -> list[Path]:
+        """Every file whose contents decide the table's."""
+        logs = logs_of(self.parts[0].path) if self.parts and (self.table or self.query) else []
+        return [part.path for part in self.parts] + logs
 
     @cached_property
     def parts(self) -> list[Part]:

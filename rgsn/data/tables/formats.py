@@ -1,8 +1,9 @@
-"""The readers of frames, Parquet files and workbooks, and the choice among all readers."""
+"""The readers of frames, Parquet files, workbooks and databases, and the choice among them."""
 
 import codecs
 import csv
 import io
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,6 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet
 from numpy.typing import NDArray
 
+from rgsn.data.databases import open_database
 from rgsn.data.source import reading
 from rgsn.data.tables.columns import Cells, Request
 from rgsn.data.tables.delimited import read_delimited
@@ -48,6 +50,17 @@ def read_file(path: Path, file: File, request: Request) -> Cells:
             ) from error
 
 
+def read_database(path: Path, file: File, request: Request) -> Iterator[Cells]:
+    """A database's table or query, in batches of rows."""
+    with reading(path), open_database(path, file.title) as database:
+        source, start = database.source(file.table, file.query), 1
+        chosen = request.positions(file.title, names := database.columns(source))
+        for batch in database.read(source, [names[at] for at in chosen.values()]):
+            rows = np.arange(start, start := start + len(batch))
+            columns = dict(zip(chosen, batch.columns, strict=False))
+            yield Cells(file.title, columns, rows, header=names)
+
+
 def read_frame(frame: pd.DataFrame, file: File, request: Request) -> Cells:
     """A frame's columns, and its index as further ones."""
     series = [column for _, column in frame.items()]
@@ -59,9 +72,8 @@ def read_frame(frame: pd.DataFrame, file: File, request: Request) -> Cells:
             names.append("" if name is None else str(name))
             filled = filled | (series[-1].notna().to_numpy() & (name is not None))
     chosen = request.positions(file.title, names)
-    return _without_empty(
-        file.title, {key: _arrow(series[at]) for key, at in chosen.items()}, filled
-    )
+    columns = {key: _arrow(series[at]) for key, at in chosen.items()}
+    return _without_empty(file.title, columns, filled, names)
 
 
 def _read_parquet(path: Path, file: File, request: Request) -> Cells:
@@ -87,7 +99,7 @@ def _read_parquet(path: Path, file: File, request: Request) -> Cells:
         for name, other in zip(names, stored, strict=True):
             if name and not filled.all():
                 filled |= parquet.read([other])[0].is_valid().to_numpy()
-    return _without_empty(str(path), dict(zip(chosen, columns, strict=True)), filled)
+    return _without_empty(str(path), dict(zip(chosen, columns, strict=True)), filled, names)
 
 
 def _read_workbook(path: Path, file: File, request: Request) -> Cells:
@@ -137,10 +149,12 @@ def _names(names: list[str], file: File) -> list[str]:
     return [str(number) for number in range(len(names))] if file.header is False else names
 
 
-def _without_empty(title: str, columns: dict[str, pa.ChunkedArray], filled: NDArray) -> Cells:
+def _without_empty(
+    title: str, columns: dict[str, pa.ChunkedArray], filled: NDArray, names: list[str]
+) -> Cells:
     if not filled.all():
         columns = {key: column.filter(filled) for key, column in columns.items()}
-    return Cells(title, columns, np.flatnonzero(filled) + 1)
+    return Cells(title, columns, np.flatnonzero(filled) + 1, header=names)
 
 
 def _arrow(series: pd.Series) -> pa.ChunkedArray:

@@ -13,9 +13,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from rgsn.data.tables.columns import Cells, Request, key_of, matching, quoted
+from rgsn.data.databases import engine_of
+from rgsn.data.names import canonical
+from rgsn.data.tables.columns import Cells, CompositeKey, Request, key_of, matching, quoted
 from rgsn.data.tables.file import File, Part
-from rgsn.data.tables.formats import read_file, read_frame
+from rgsn.data.tables.formats import read_database, read_file, read_frame
 from rgsn.errors import DataError
 from rgsn.outputs import mark_as_input
 
@@ -49,14 +51,11 @@ class Table(Cells):
         if not isinstance(source, File):
             given = Path(source) if isinstance(source, str) else source
             source = File(given, title, encoding=encoding)
-        request = Request(wanted, optional)
-        if isinstance(source.source, pd.DataFrame):
-            return concatenated(source.title, [read_frame(source.source, source, request)])
-        if not source.parts:
-            raise DataError(f"{source.title} is missing.")
-        return concatenated(
-            source.title, [_read_part(part, source, request) for part in source.parts]
-        )
+        composite = [name for name in wanted if isinstance(name, CompositeKey)]
+        plain = [column for name in wanted for column in getattr(name, "columns", [name])]
+        table = concatenated(source.title, _read_parts(source, Request(plain, optional)))
+        table.columns.update({key_of(key): _composite(table, key) for key in composite})
+        return table
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -120,6 +119,26 @@ def parents_of(lists: pa.ChunkedArray) -> NDArray:
     return np.repeat(np.arange(len(lists)), pc.list_value_length(lists).fill_null(0).to_numpy())
 
 
+def _read_parts(file: File, request: Request) -> list[Cells]:
+    if isinstance(file.source, pd.DataFrame):
+        return [read_frame(file.source, file, request)]
+    if not file.parts:
+        raise DataError(f"{file.title} is missing.")
+    if file.table or file.query or engine_of(file.source):
+        return list(read_database(file.source, file, request))
+    return [_read_part(part, file, request) for part in file.parts]
+
+
+def _composite(table: Table, key: CompositeKey) -> pa.ChunkedArray:
+    """Cells such as `7|2`. As in SQL, a key with a blank part is blank."""
+    parts = []
+    for column in key.columns:
+        text = canonical(table.text(column))
+        text = pc.replace_substring(pc.replace_substring(text, "\\", "\\\\"), "|", "\\|")
+        parts.append(pc.if_else(pc.equal(text, ""), None, text))
+    return pa.chunked_array([pc.binary_join_element_wise(*parts, pa.scalar("|", parts[0].type))])
+
+
 def _read_part(part: Part, file: File, request: Request) -> Cells:
     """A file's columns, and those that its folders' names hold."""
     mark_as_input(part.path)
@@ -132,7 +151,8 @@ def _read_part(part: Part, file: File, request: Request) -> Cells:
         for name in (*elsewhere, *request.optional)
         for key in matching(name, partition)
     }
-    return replace(cells, columns=constants | cells.columns)
+    header = [*cells.header, *(name for name in part.partition if name not in cells.header)]
+    return replace(cells, columns=constants | cells.columns, header=header)
 
 
 def concatenated(title: str, parts: Sequence[Cells]) -> Table:
@@ -161,6 +181,7 @@ def concatenated(title: str, parts: Sequence[Cells]) -> Table:
         first.separator if len({part.separator for part in parts}) == 1 else None,
         [note for part in parts for note in part.notes],
         list(zip(starts, (part.title for part in parts), strict=False)),
+        header=first.header,
     )
 
 

@@ -1,5 +1,6 @@
 """Numbers, vectors and times in a table's cells, however they are spelt. Nothing is guessed."""
 
+import re
 import warnings
 from contextlib import suppress
 
@@ -20,6 +21,9 @@ GAPS = pa.array([
 ])  # fmt: skip
 COMMON_GAPS = pa.array(["", "NA", "null", "NULL", r"\N"])  # that the fast way takes
 SPACES = " \u00a0\u202f'’"  # between thousands
+UNIX = "unix"  # the `format` of times that are counted from 1970
+JULIAN_1970, JULIAN_DAYS = 2_440_587.5, (2.3e6, 2.6e6)  # from about 1585 to 2406
+COMPACT_TIME = r"(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d[0-2]\d([0-5]\d){0,2}"
 
 
 def _spelling(point: str, group: str) -> str:
@@ -121,14 +125,20 @@ def vectors(table: Table, column: str) -> NDArray:
 def times(table: Table, column: str, date_format: str | None = None) -> NDArray:
     """A column as seconds since 1970 in UTC, with NaN for a gap.
 
-    Without `date_format`, the dates must read in only one way.
+    Without `date_format`, the dates must read in only one way. Numbers that spell no date are
+    Unix times or Julian days, which is how SQLite keeps dates.
     """
     cells = table[column]
     if pa.types.is_timestamp(cells.type) or pa.types.is_date(cells.type):
         return _seconds(cells.to_numpy())
+    if date_format == UNIX:
+        return _counted_seconds(numbers(table, column))
+    if not date_format and (plain := _plain_times(table, column)) is not None:
+        return plain
     encoded = table.text(column).combine_chunks().dictionary_encode()
     codes, spellings = encoded.indices.to_numpy(), np.asarray(encoded.dictionary)
     gaps = np.asarray(pc.is_in(pc.utf8_lower(encoded.dictionary), GAPS))
+    gaps = gaps | np.asarray(pc.starts_with(encoded.dictionary, "0000-00-00"))  # MySQL's gap
     formats = [date_format or "ISO8601"]
     with warnings.catch_warnings(action="ignore"):  # about the order that was not asked for
         for example in [] if date_format else spellings[~gaps][:20]:
@@ -139,6 +149,12 @@ def times(table: Table, column: str, date_format: str | None = None) -> NDArray:
         seconds_of(pd.to_datetime(spellings, format=spelling, errors="coerce", utc=True))[codes]
         for spelling in dict.fromkeys(formats)
     ]
+    counts = pc.match_substring_regex(encoded.dictionary, r"^-?\d+(\.\d+)?$")
+    if not date_format and counts.true_count:  # among dates as text
+        counted = pc.if_else(counts, encoded.dictionary, None).cast(pa.float64())
+        if _are_counts(counted := counted.to_numpy(zero_copy_only=False)):
+            is_count, seconds = np.asarray(counts)[codes], _counted_seconds(counted)[codes]
+            readings = [np.where(is_count, seconds, reading) for reading in readings]
     readings.sort(key=lambda reading: np.isnan(reading).sum())
     best, hint = readings[0], "Give a `format`, such as %d/%m/%Y"
     table.check(column, ~np.isnan(best) | gaps[codes], lambda cell: f"{cell} is not a date. {hint}")
@@ -147,6 +163,39 @@ def times(table: Table, column: str, date_format: str | None = None) -> NDArray:
             same = (other == best) | np.isnan(best)
             table.check(column, same, lambda cell: f"{cell} may be day or month first. {hint}")
     return best
+
+
+def _plain_times(table: Table, column: str) -> NDArray | None:
+    """The fast way, for cells that are all ISO 8601 without a zone, or all Unix times."""
+    cells = table[column]
+    if pa.types.is_large_string(cells.type) or pa.types.is_string(cells.type):
+        with suppress(pa.ArrowInvalid):
+            text = pc.if_else(pc.is_in(cells, COMMON_GAPS), None, cells)
+            return _seconds(text.cast(pa.timestamp("us")).to_numpy())
+    counts = _plain_numbers(table, column, ".")
+    return _counted_seconds(counts) if counts is not None and _are_counts(counts) else None
+
+
+def _are_counts(values: NDArray) -> bool:
+    """Whether numbers count time, and do not spell it as 2024, 20240131 or 202401311200 do."""
+    known = values[np.isfinite(values) & (values != 0)]
+    if not len(known) or np.median(abs(known)) < 1e8:
+        return _are_julian(known)
+    digits = [f"{value:.0f}" for value in known[:: len(known) // 100 + 1]]
+    return not all(re.fullmatch(COMPACT_TIME, spelt) for spelt in digits)
+
+
+def _are_julian(known: NDArray) -> bool:
+    return bool(len(known) and JULIAN_DAYS[0] < known.min() and known.max() < JULIAN_DAYS[1])
+
+
+def _counted_seconds(values: NDArray) -> NDArray:
+    """From Julian days, or from Unix times in the unit that puts most before the year 5000."""
+    known = values[np.isfinite(values) & (values != 0)]
+    if _are_julian(known):
+        return ((values - JULIAN_1970) * 86_400).round(3)
+    typical = np.median(abs(known)) if len(known) else 0
+    return values / 1000 ** np.searchsorted([1e11, 1e14, 1e17], typical)
 
 
 def seconds_of(moments: pd.DatetimeIndex) -> NDArray:

@@ -1,0 +1,237 @@
+"""SQLite and DuckDB files, opened so that nothing is written, installed or downloaded."""
+
+import shutil
+import sqlite3
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from itertools import chain, groupby
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+
+from rgsn.errors import DataError
+
+CELLS = 2**18  # that are held as Python objects at a time
+PATIENCE = 10.0  # seconds to wait for a writer's lock
+LOGS = {"sqlite": "-wal", "duckdb": ".wal"}  # hold the changes that are not yet in the main file
+# With other files out of reach, the database's own are all that a cache has to watch.
+DUCKDB_OFFLINE: dict[str, Any] = {
+    "autoinstall_known_extensions": False,
+    "autoload_known_extensions": False,
+    "enable_external_access": False,
+}
+ADVICE = {
+    "database is locked": "Another program is writing to it. Try again when that has finished.",
+    "readonly database": "A write was cut short. Open it once in SQLite, which repairs it.",
+    "Could not set lock": "Another program has it open for writing. Close it there.",
+    "different configuration": "Close your own connection to it first.",
+    "disabled by configuration": "A query or view may read only the database's own tables.",
+    " extension": "rgsn loads no DuckDB extension.",
+}
+
+
+class ForeignKey(NamedTuple):
+    """Columns whose values name a row of another table, or of their own."""
+
+    columns: tuple[str, ...]
+    table: str
+    key: tuple[str, ...]  # the columns of `table`; none for its primary key
+
+
+def engine_of(path: Path) -> str | None:
+    """`sqlite` or `duckdb` if a file starts as those do, whatever its name."""
+    if not path.is_file():
+        return None
+    with path.open("rb") as file:
+        start = file.read(16)
+    is_duckdb = start[8:12] == b"DUCK" and start[13:] == bytes(3)
+    return "sqlite" if start == b"SQLite format 3\0" else "duckdb" if is_duckdb else None
+
+
+def logs_of(path: Path) -> list[Path]:
+    """A database's write-ahead log, if it has one that holds something."""
+    logs = [Path(f"{path.resolve()}{LOGS[engine]}")] if (engine := engine_of(path)) else []
+    return [log for log in logs if log.exists() and log.stat().st_size]
+
+
+def identifier(name: str) -> str:
+    """A name as SQL spells it, whatever characters it holds."""
+    return '"' + name.replace('"', '""') + '"'
+
+
+class Database(ABC):
+    """An open database. `tables` and `views` give each one's name in SQL, by its plain name."""
+
+    tables: dict[str, str]
+    views: dict[str, str]
+
+    def __init__(self, path: Path, connection: Any) -> None:
+        self.path, self.connection = path, connection
+
+    def source(self, table: str | None, query: str | None) -> str:
+        """What follows FROM, for a query or for a table or view in any letter case."""
+        if query:  # as a subquery, it can be nothing but one SELECT
+            return f"(\n{query.strip().rstrip(';')}\n)"
+        known = self.tables | self.views
+        for name in sorted(known, key=lambda name: name != table):
+            if name.casefold() == (table or "").casefold().removeprefix("main."):
+                return known[name]
+        why = f"has no table {table}" if table else "is a database, so it needs `table` or `query`"
+        raise DataError(f"{self.path} {why}. Choose from: {', '.join(known) or 'nothing'}.")
+
+    def columns(self, source: str) -> list[str]:
+        """The names of a source's columns."""
+        found = self.connection.execute(f"SELECT * FROM {source} LIMIT 0").description
+        return [column[0] for column in found]
+
+    @abstractmethod
+    def read(self, source: str, columns: Sequence[str]) -> Iterator[pa.Table]:
+        """Some columns, in one or more batches of rows. Their types may differ among batches."""
+
+    @abstractmethod
+    def keys(self, table: str) -> tuple[tuple[str, ...], list[ForeignKey]]:
+        """The primary key and the foreign keys that a table declares."""
+
+    def _rows(self, sql: str, *parameters: str) -> list[Any]:
+        return self.connection.execute(sql, parameters).fetchall()
+
+
+class _SQLite(Database):
+    def __init__(self, path: Path, connection: sqlite3.Connection) -> None:
+        super().__init__(path, connection)
+        connection.text_factory = lambda text: text.decode("utf-8", "backslashreplace")
+        found = self._rows(
+            "SELECT name, type = 'view' OR rootpage = 0 FROM sqlite_master "
+            "WHERE type IN ('table', 'view') AND name NOT GLOB 'sqlite_*' ORDER BY name"
+        )
+        # A virtual table, such as a search index, counts as a view. So do the tables behind it.
+        virtual = self._rows("SELECT name FROM sqlite_master WHERE type = 'table' AND rootpage = 0")
+        behind = tuple(f"{name}_" for (name,) in virtual)
+        self.views = {n: identifier(n) for n, is_view in found if is_view or n.startswith(behind)}
+        # Through an index, the rows' order would depend on which columns are read.
+        self.tables = {n: f"{identifier(n)} NOT INDEXED" for n, _ in found if n not in self.views}
+
+    def read(self, source: str, columns: Sequence[str]) -> Iterator[pa.Table]:
+        chosen, width = ", ".join(map(identifier, columns)) or "NULL", max(len(columns), 1)
+        cursor, cells = self.connection.execute(f"SELECT {chosen} FROM {source}"), [None]
+        while cells:
+            cells = list(chain.from_iterable(cursor.fetchmany(CELLS // width + 1)))
+            yield pa.table({str(at): _loosely_typed(cells[at::width]) for at in range(width)})
+
+    def keys(self, table: str) -> tuple[tuple[str, ...], list[ForeignKey]]:
+        own = self._rows("SELECT name FROM pragma_table_info(?) WHERE pk ORDER BY pk", table)
+        sql = 'SELECT id, "table", "from", "to" FROM pragma_foreign_key_list(?) ORDER BY id, seq'
+        foreign = []
+        for (_, other), rows in groupby(self._rows(sql, table), lambda row: row[:2]):
+            columns, key = zip(*(row[2:] for row in rows), strict=True)
+            foreign.append(ForeignKey(columns, other, key if all(key) else ()))
+        return tuple(name for (name,) in own), foreign
+
+
+def _loosely_typed(cells: list[Any]) -> pa.Array:
+    """SQLite lets one column hold numbers, text and bytes. Such a column becomes text."""
+    try:
+        return pa.array(cells)
+    except (pa.ArrowInvalid, pa.ArrowTypeError):
+        spelt = [c.hex() if isinstance(c, bytes) else "" if c is None else str(c) for c in cells]
+        return pa.array(spelt, pa.large_string())
+
+
+class _DuckDB(Database):
+    def __init__(self, path: Path, connection: Any) -> None:
+        super().__init__(path, connection)
+        connection.execute("SET TimeZone = 'UTC'")
+        self.tables, self.views, self.places = {}, {}, dict[str, tuple[str, str]]()
+        for catalog, schema, table, kind in self._rows(
+            "SELECT table_catalog, table_schema, table_name, table_type "
+            "FROM information_schema.tables ORDER BY ALL"
+        ):
+            name = _qualified(schema, table)
+            spelt = ".".join(map(identifier, (catalog, schema, table)))
+            (self.views if kind == "VIEW" else self.tables)[name] = spelt
+            self.places[name] = schema, table
+
+    def read(self, source: str, columns: Sequence[str]) -> Iterator[pa.Table]:
+        kinds = {name: kind for name, kind, *_ in self._rows(f"DESCRIBE SELECT * FROM {source}")}
+        chosen = ", ".join(_portable(identifier(name), kinds[name]) for name in columns) or "NULL"
+        yield pa.table(self.connection.sql(f"SELECT {chosen} FROM {source}"))
+
+    def keys(self, table: str) -> tuple[tuple[str, ...], list[ForeignKey]]:
+        schema, name = self.places[table]
+        found = self._rows(
+            "SELECT constraint_column_names, referenced_table, referenced_column_names "
+            "FROM duckdb_constraints() WHERE schema_name = ? AND table_name = ? "
+            "AND constraint_type IN ('PRIMARY KEY', 'FOREIGN KEY') ORDER BY constraint_index",
+            schema,
+            name,
+        )
+        own = next((tuple(columns) for columns, other, _ in found if not other), ())
+        return own, [
+            ForeignKey(tuple(c), _qualified(schema, t), tuple(k)) for c, t, k in found if t
+        ]
+
+
+def _qualified(schema: str, table: str) -> str:
+    return table if schema == "main" else f"{schema}.{table}"
+
+
+def _portable(column: str, kind: str) -> str:
+    """An expression for a column, in a type that Arrow can make text or numbers of."""
+    if kind.startswith(("DATE", "TIMESTAMP")) and "[" not in kind:
+        return f"CASE WHEN isfinite({column}) THEN {column} END"
+    if kind in ("BIT", "BIGNUM", "VARINT", "UHUGEINT", "TIME WITH TIME ZONE"):
+        return f"{column}::VARCHAR"
+    return f"epoch({column})" if kind == "INTERVAL" else column
+
+
+@contextmanager
+def open_database(path: Path, title: str | None = None) -> Iterator[Database]:
+    """Opens a database for reading. Its errors become `DataError`s that start with `title`."""
+    errors: type[Exception] = sqlite3.Error
+    try:
+        with ExitStack() as stack:
+            if (engine := engine_of(path)) == "sqlite":
+                yield _SQLite(path, _connect_sqlite(path.resolve(), stack))
+            elif engine == "duckdb":
+                import duckdb
+
+                errors = duckdb.Error
+                # With one thread, a query's rows come in the same order each time.
+                options = DUCKDB_OFFLINE | {"threads": 1}
+                spill = {"temp_directory": stack.enter_context(TemporaryDirectory())}
+                connection = duckdb.connect(path.resolve(), True, spill | options)
+                yield _DuckDB(path, stack.enter_context(connection))
+            else:
+                raise DataError(f"{path} is not a SQLite or DuckDB file, so it has no tables.")
+    except errors as error:
+        why = " ".join(str(error).partition("\n\n")[0].split()).rstrip(".")
+        advice = next((f" {ADVICE[words]}" for words in ADVICE if words in why), "")
+        raise DataError(f"{title or path} cannot be read: {why}.{advice}") from error
+
+
+def _connect_sqlite(path: Path, stack: ExitStack) -> sqlite3.Connection:
+    """Even a reader of a database in WAL mode makes files beside it, unless they are there."""
+    log, options = Path(f"{path}-wal"), "mode=ro"
+    with path.open("rb") as file:
+        is_wal = file.read(20)[18:] == b"\2\2"
+    if is_wal and not (log.exists() and Path(f"{path}-shm").exists()):  # so nobody has it open
+        stack.enter_context(_unchanged(path))
+        if logs_of(path):
+            folder = stack.enter_context(TemporaryDirectory())
+            _, path = (Path(shutil.copy(file, folder)) for file in (log, path))
+        else:
+            options += "&immutable=1"
+    connection = sqlite3.connect(f"{path.as_uri()}?{options}", PATIENCE, uri=True)
+    return stack.enter_context(closing(connection))
+
+
+@contextmanager
+def _unchanged(path: Path) -> Iterator[None]:
+    """For a file that is read without a lock."""
+    before = path.stat().st_mtime_ns
+    yield
+    if path.stat().st_mtime_ns != before:
+        raise DataError(f"{path} changed while it was read. Try again.")
