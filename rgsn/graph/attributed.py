@@ -10,7 +10,7 @@ from torch import Tensor
 from rgsn.errors import DataError
 from rgsn.graph.blocks import Block
 from rgsn.graph.edges import EdgeTable as EdgeTable
-from rgsn.graph.edges import edge_weights
+from rgsn.graph.edges import edge_weights, keys_of
 from rgsn.graph.features import Features, SparseRows
 from rgsn.graph.ids import Ids
 from rgsn.graph.schema import Origin, Relation, Schema, origins_of
@@ -97,15 +97,14 @@ class AttributedGraph:
 
     def block(self) -> Block:
         """Every edge as layers read it: once, weighted by the total weight of its rows."""
-        whole, counts, totals = Block.of(self.graph), self.counts, {}
+        whole, totals = Block.of(self.graph), {}
         for relation, table in self.edge_tables.items():
-            matrix = table.matrix((counts[relation[2]], counts[relation[0]]))
-            if table.weights is not None or matrix.nnz < len(table.sources):
-                totals[relation] = matrix
+            if len((found := table.totals())[0]):
+                totals[relation] = found
         for relation, origin in self.origins.items():
             if origin.relation in totals:
-                ends = self.graph.edges(etype=relation)
-                weights = F.pad(edge_weights(totals[origin.relation], origin, ends), (0, 1))
+                keys = keys_of(*self.graph.edges(etype=relation)).numpy()
+                weights = F.pad(edge_weights(totals[origin.relation], origin, keys), (0, 1))
                 whole.edges[relation] = whole.edges[relation]._replace(weights=weights)
         return whole
 

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
 from rgsn.errors import DataError
-from rgsn.graph.edges import EdgeTable
+from rgsn.graph.edges import EdgeTable, turned
 from rgsn.graph.schema import Origin, Relation, origins_of, reverse_of
 
 Edges = Mapping[Relation, tuple[ArrayLike, ArrayLike]]  # source ids, target ids
@@ -103,9 +103,7 @@ def connect(
     for relation, (base, forward, backward) in origins.items():
         keys = distinct[base]
         if backward:
-            turned = keys << 32
-            turned |= keys >> 32
-            keys = np.concatenate([keys, turned]) if forward else turned
+            keys = np.concatenate([keys, turned(keys)]) if forward else turned(keys)
             keys.sort()
         if forward and backward:
             keys = _without_repeats(keys)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from scipy import sparse
+from numpy.typing import NDArray
 from torch import Tensor
 
 from rgsn.graph.schema import Origin
@@ -31,26 +31,40 @@ class EdgeTable(NamedTuple):
         columns = {name: x[rows] for name, x in self.columns.items()}
         return EdgeTable(self.sources[rows], self.targets[rows], **columns)
 
-    def matrix(self, shape: tuple[int, int]) -> sparse.csr_array:
-        """(targets, sources): the total weight of each pair's rows, which may be a stored zero."""
-        weights = np.ones(len(self.sources)) if self.weights is None else self.weights.double()
-        return sparse.csr_array((weights, (self.targets.numpy(), self.sources.numpy())), shape)
+    def totals(self) -> tuple[NDArray, NDArray]:
+        """The keys of the pairs that may not weigh 1, and the total weight of each one's rows."""
+        keys = keys_of(self.sources, self.targets).numpy()
+        if self.weights is not None:
+            keys, places = np.unique(keys, return_inverse=True)
+            return keys, np.bincount(places, self.weights.numpy(), len(keys))
+        keys.sort(stable=True)  # which is quick, since rows are in order as a rule
+        keys, repeats = np.unique(keys[1:][keys[1:] == keys[:-1]], return_counts=True)
+        return keys, repeats + 1
 
 
-def edge_weights(totals: sparse.csr_array, origin: Origin, ends: tuple[Tensor, Tensor]) -> Tensor:
-    """The weight of each edge of a relation, from the `EdgeTable.matrix` of its `origin`.
+def keys_of(sources: Tensor, targets: Tensor) -> Tensor:
+    """A number for each edge, which ascends by target and then by source."""
+    return (targets << 32).bitwise_or_(sources)
+
+
+def turned(keys: NDArray) -> NDArray:
+    """The keys of the same edges backwards."""
+    backwards = keys << 32
+    backwards |= keys >> 32
+    return backwards
+
+
+def edge_weights(totals: tuple[NDArray, NDArray], origin: Origin, listed: NDArray) -> Tensor:
+    """The weights of a relation's edges, from the `EdgeTable.totals` of its `origin`.
 
     In a symmetric relation a pair weighs as much as its heavier direction, so that listing each
-    edge both ways is the same as listing it once.
+    edge both ways is the same as listing it once. `listed` has the edges' keys, ascending.
     """
-    sources, targets = (np.array(end.numpy()) for end in ends)  # SciPy cannot index by views
-    if not len(sources):
-        return torch.zeros(0)
-    if origin.forward:
-        both = totals.maximum(totals.T) if origin.backward else totals
-        return torch.from_numpy(both[targets, sources]).float()
-    # A reverse that came with a DGL graph may have edges that the rows lack. Those weigh 1.
-    turned = totals.T.tocsr()
-    turned.data = np.where(turned.data > 0, turned.data, -1)
-    found = turned[targets, sources]
-    return torch.from_numpy(np.where(found == 0, 1, found.clip(min=0))).float()
+    (given, values), weights = totals, np.full(len(listed), -1, np.float32)
+    for keys in [given] * origin.forward + [turned(given)] * origin.backward if len(listed) else ():
+        order = keys.argsort()
+        places = listed.searchsorted(keys[order]).clip(max=len(listed) - 1)
+        found = listed[places] == keys[order]  # a reverse that came with a DGL graph may lack some
+        weights[places[found]] = np.maximum(weights[places[found]], values[order][found])
+    weights[weights < 0] = 1
+    return torch.from_numpy(weights)

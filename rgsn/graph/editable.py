@@ -12,6 +12,7 @@ from torch import Tensor
 from rgsn import ops
 from rgsn.graph.arrays import among, distinct
 from rgsn.graph.blocks import Block
+from rgsn.graph.edges import keys_of
 from rgsn.graph.features import Features
 from rgsn.graph.schema import Relation
 from rgsn.ops import Adjacency
@@ -30,11 +31,6 @@ class Change(NamedTuple):
     removed_edges: Mapping[Relation, Pairs]  # with all their repeats
     columns: Mapping[Relation, Mapping[str, Tensor]] = {}  # of the added edges, as `EdgeTable`'s
     summaries: Mapping[str, tuple[Tensor, Tensor]] = {}  # nodes, and their new edge summaries
-
-
-def keys_of(pairs: Pairs) -> Tensor:
-    """A number for each edge, which ascends by target and then by source."""
-    return pairs[1] << 32 | pairs[0]
 
 
 def pairs_of(keys: Tensor) -> Pairs:
@@ -105,14 +101,14 @@ class Lists:
         """The weights of these edges; zeros for one that does not exist."""
         listed, weights = self._entries(pairs[1].unique())
         assert weights is not None
-        keys, wanted = keys_of(listed).numpy(), keys_of(pairs).numpy()
+        keys, wanted = keys_of(*listed).numpy(), keys_of(*pairs).numpy()
         found, exists = weights.new_zeros(len(wanted), *weights.shape[1:]), among(wanted, keys)
         found[torch.from_numpy(exists)] = weights[keys.searchsorted(wanted[exists])]
         return found
 
     def compare(self, wanted: Pairs, weights: Tensor | None) -> tuple[Pairs, Pairs, Tensor | None]:
         """The arguments of the `edit` that leaves just the distinct edges `wanted`."""
-        edges, keys = self.adjacency.compact(), keys_of(wanted).numpy()
+        edges, keys = self.adjacency.compact(), keys_of(*wanted).numpy()
         before = np.repeat(np.arange(len(edges.starts)) << 32, edges.degrees)
         before |= edges.sources.numpy()
         # From this kind of sort, edges that are nearly in order come quickly.
@@ -132,7 +128,7 @@ class Lists:
         """
         nodes = torch.cat([added[1], removed[1]]).unique()
         listed, old_weights = self._entries(nodes)
-        before, given, gone = (distinct(keys_of(p).numpy()) for p in (listed, added, removed))
+        before, given, gone = (distinct(keys_of(*p).numpy()) for p in (listed, added, removed))
         new, gone = given[~among(given, before)], gone[among(gone, before) & ~among(gone, given)]
         kept = np.delete(before, lost := before.searchsorted(gone))
         after = torch.from_numpy(np.insert(kept, places := kept.searchsorted(new), new))
@@ -141,7 +137,7 @@ class Lists:
         if self.weights is not None and old_weights is not None:
             rows = np.insert(np.delete(old_weights.numpy(), lost, axis=0), places, 0, axis=0)
             written = self.weights.extend(len(after)).copy_(torch.from_numpy(rows))
-            written[torch.searchsorted(after, keys_of(added))] = 1 if weights is None else weights
+            written[torch.searchsorted(after, keys_of(*added))] = 1 if weights is None else weights
             new = given
         self.starts.rows[nodes] = first + torch.searchsorted(after, nodes << 32)
         self.ends.rows[nodes] = first + torch.searchsorted(after, nodes + 1 << 32)

@@ -8,8 +8,8 @@ from torch import Tensor
 
 from rgsn.graph.attributed import AttributedGraph
 from rgsn.graph.build import connect
-from rgsn.graph.edges import EdgeTable
-from rgsn.graph.editable import NO_PAIRS, Change, Pairs, keys_of
+from rgsn.graph.edges import EdgeTable, keys_of
+from rgsn.graph.editable import NO_PAIRS, Change, Pairs
 from rgsn.graph.features import select_rows, with_rows
 from rgsn.graph.schema import Origin, Relation
 
@@ -63,8 +63,8 @@ def edited(graph: AttributedGraph, change: Change) -> tuple[dict[str, Any], dict
     kept = {name: mask.nonzero()[:, 0] for name, mask in stays.items()}
     edges, columns = {}, {}
     for relation, table in graph.given_rows().items():
-        lost = keys_of(change.removed_edges.get(relation, NO_PAIRS))
-        table = table.select(~torch.isin(keys_of(torch.stack(table[:2])), lost))
+        lost = keys_of(*change.removed_edges.get(relation, NO_PAIRS))
+        table = table.select(~torch.isin(keys_of(table.sources, table.targets), lost))
         if relation in change.added_edges:
             ends = torch.cat([torch.stack(table[:2]), change.added_edges[relation]], dim=1)
             table = EdgeTable(ends[0], ends[1], **_joined(table.columns, change.columns[relation]))

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from rgsn.graph.attributed import AttributedGraph
+from rgsn.graph.edges import keys_of
 from rgsn.graph.editable import (
     NO_PAIRS,
     Change,
@@ -14,7 +15,6 @@ from rgsn.graph.editable import (
     Growing,
     Lists,
     Pairs,
-    keys_of,
     pairs_of,
 )
 from rgsn.graph.edits import along, as_given
@@ -85,7 +85,7 @@ class Tallies:
         gained, gone, columns = {}, {}, {}
         for relation, origin in self.origins.items():
             if origin.relation in touched:
-                pairs = pairs_of(keys_of(along(origin, touched[origin.relation])).unique())
+                pairs = pairs_of(keys_of(*along(origin, touched[origin.relation])).unique())
                 found = self.pairs[origin.relation].look_up(along(origin, pairs))
                 rows, weights = found.view(origin.forward + origin.backward, -1, 2).amax(0).T
                 gained[relation], gone[relation] = pairs[:, rows > 0], pairs[:, rows == 0]
@@ -106,7 +106,7 @@ class Tallies:
         self, relation: Relation, added: Pairs, weights: Tensor | None, removed: Pairs
     ) -> Pairs:
         """Removes all the rows of some pairs, then adds rows. Returns the pairs that differ."""
-        lists, (new, gains), lost = self.pairs[relation], _tally(added, weights), keys_of(removed)
+        lists, (new, gains), lost = self.pairs[relation], _tally(added, weights), keys_of(*removed)
         keys = torch.cat([new, lost]).unique()
         before = lists.look_up(pairs_of(keys))
         after = before.index_fill(0, torch.searchsorted(keys, lost), 0)
@@ -126,6 +126,6 @@ class Tallies:
 
 def _tally(pairs: Pairs, weights: Tensor | None) -> tuple[Tensor, Tensor]:
     """The distinct pairs' keys, ascending; and in float64 each one's rows and total weight."""
-    keys, places, rows = keys_of(pairs).unique(return_inverse=True, return_counts=True)
+    keys, places, rows = keys_of(*pairs).unique(return_inverse=True, return_counts=True)
     totals = rows if weights is None else places.bincount(weights.double(), len(keys))
     return keys, torch.stack([rows.double(), totals.double()], dim=1)

@@ -16,6 +16,7 @@ from rgsn.data.names import lookalikes, positions
 from rgsn.dataset import Dataset
 from rgsn.errors import DataError
 from rgsn.graph.attributed import Earlier
+from rgsn.graph.edges import keys_of
 from rgsn.graph.features import dense, fetch
 from rgsn.graph.ids import Ids
 from rgsn.predictor.frames import ids_of
@@ -84,10 +85,9 @@ def _shared_edges(
     shared = most = 0
     for relation in newer.schema.relations:
         if node_type in (None, relation[0], relation[2]):
-            sources, targets = trained_on.graph.edges(etype=relation)
-            old = np.sort((targets << 32 | sources).numpy())
+            old = np.sort(keys_of(*trained_on.graph.edges(etype=relation)).numpy())
             sources, targets = newer.graph.edges(etype=relation)
-            new = (places[relation[2]][targets] << 32 | places[relation[0]][sources]).numpy()
+            new = keys_of(places[relation[0]][sources], places[relation[2]][targets]).numpy()
             shared += int((old.searchsorted(new, "right") - old.searchsorted(new)).sum())
             most += min(len(old), len(new))
     return shared / most if most else 0.0
