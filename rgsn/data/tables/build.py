@@ -38,8 +38,8 @@ def build(spec: Spec, name: str, like: Dataset | None = None) -> Dataset:
     """
     _check_label_is_unused(spec)
     tables = _read_tables(spec, like)
-    notes = [note for table in tables.values() for note in table.notes]
     ids, edges, rows = link(spec, tables)
+    notes = [note for table in tables.values() for note in table.notes]
     edge_columns, edge_encoders = _read_edge_columns(spec, tables, rows, like)
     own = {node: tables[entry.file] for node, entry in spec.nodes.items() if entry.file}
     for node in sorted(ids.keys() - own.keys()):
@@ -129,6 +129,9 @@ def _uses(spec: Spec) -> Iterator[tuple[File, str, str]]:
     for edges in spec.edges:
         use = f"an end of {edges.relation[1]}"
         yield from ((edges.file, end.column, use) for end in edges.ends if end.column)
+        for end in edges.ends:
+            if end.key and (file := spec.nodes[end.node].file):
+                yield file, end.key, f"a key of {end.node}"
         yield from ((edges.file, c, f"a column of {edges.relation[1]}") for _, c in edges.features)
 
 

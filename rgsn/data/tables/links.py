@@ -34,6 +34,8 @@ class Mentions:
     rows: NDArray  # of the ids
     numbers: NDArray  # of the nodes, once the ids are looked up
     optional: bool = False  # a foreign key in a node's table, which may be missing
+    key: str | None = None  # as in `End`
+    lenient: bool = False
 
 
 def link(
@@ -57,7 +59,10 @@ def link(
         nodes = spec.nodes[name]
         if nodes.file is None:
             return _collect(ends)
-        return _look_up(ends, _own_ids(tables[nodes.file], nodes.id))
+        table = tables[nodes.file]
+        for key in dict.fromkeys(end.key for end in ends if end.key):
+            _look_up([end for end in ends if end.key == key], _own_ids(table, key, False))
+        return _look_up([end for end in ends if not end.key], _own_ids(table, nodes.id))
 
     with ThreadPoolExecutor(pa.cpu_count()) as threads:
         ids = dict(zip(spec.nodes, threads.map(number, spec.nodes), strict=True))
@@ -89,15 +94,15 @@ def _check_last_row(
             table.refuse(last, column, "this looks like a row of totals. Delete it")
 
 
-def _own_ids(table: Table, column: str | None) -> pa.Array:
+def _own_ids(table: Table, column: str | None, required: bool = True) -> pa.Array:
     """The ids of a type's own table, which must all differ in more than form."""
     if column is None:
         return pa.array(np.arange(len(table))).cast(pa.large_string())
-    ids = table.text(column, required=True).combine_chunks()
+    ids = table.text(column, required).combine_chunks()
     _check_not_rounded(table, column, ids, np.arange(len(ids)))
     forms = canonical(ids)
     first = pc.index_in(forms, forms).to_numpy()
-    if (repeated := first != np.arange(len(ids))).any():
+    if (repeated := (first != np.arange(len(ids))) & np.asarray(pc.not_equal(ids, ""))).any():
         index = int(repeated.argmax())
         earlier = table.place(first[index]).removeprefix(f"{table.title}, ")
         spelt = f", as {quoted(ids[first[index]])}" * (ids[first[index]] != ids[index])
@@ -115,11 +120,11 @@ def _check_not_rounded(table: Table, column: str, ids: pa.Array, rows: NDArray) 
 def _mentions(spec: Spec, entry: Edges, end: End, table: Table) -> Mentions:
     nodes = spec.nodes[end.node]
     own = nodes.file is entry.file and key_of(end.column or "") in ("", key_of(nodes.id or ""))
-    if own or end.column is None:
+    if (own and not end.key) or end.column is None:
         rows = np.arange(len(table))
         return Mentions(table, end.node, end.column or "", None, rows, rows)
     ids, rows = table.items(end.column, end.separator)
-    optional = any(nodes.file is entry.file for nodes in spec.nodes.values())
+    optional = end.lenient or any(nodes.file is entry.file for nodes in spec.nodes.values())
     if optional and nodes.file is None:  # with a table, that says which ids exist
         kept = ~pc.is_in(ids, NEVER_IDS).to_numpy()
         ids, rows = ids.filter(kept), rows[kept]
@@ -127,7 +132,7 @@ def _mentions(spec: Spec, entry: Edges, end: End, table: Table) -> Mentions:
         filled = np.zeros(len(table), bool)
         filled[rows] = True
         table.check(end.column, filled, lambda _: "an edge's end is blank")
-    return Mentions(table, end.node, end.column, ids, rows, rows, optional)
+    return Mentions(table, end.node, end.column, ids, rows, rows, optional, end.key, end.lenient)
 
 
 def _joined(ends: list[Mentions]) -> tuple[pa.ChunkedArray, NDArray]:
@@ -169,12 +174,17 @@ def _look_up(ends: list[Mentions], known: pa.Array) -> pa.Array:
         if end.optional:
             gaps = pc.is_in(pc.utf8_lower(end.ids.take(unknown)), GAPS).to_numpy()
             unknown = unknown[~gaps]
-        if len(unknown):
+        if len(unknown) and end.lenient and (numbers >= 0).any():
+            note = f"{len(unknown):,} ids name no {end.node}, and give no edge"
+            end.table.notes.append(f"{end.table.title}, column {end.column}: {note}")
+        elif len(unknown):
             missing = end.ids[unknown[0]].as_py()
             why = f"no {end.node} has the id {quoted(missing)}"
             why += f", nor {len(unknown) - 1:,} more in this column" * (len(unknown) > 1)
             for near in lookalikes([missing], known).values():
                 why += f". Ids are text, and the nearest is {quoted(near)}"
+            if (numbers >= 0).any():
+                why += ". To leave such edges out, set `dangling: skip` beside the column"
             end.table.refuse(end.rows[unknown[0]], end.column, why)
         end.rows, end.numbers = end.rows[numbers >= 0], numbers[numbers >= 0]
     return known

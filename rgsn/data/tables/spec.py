@@ -9,6 +9,7 @@ import pandas as pd
 import yaml
 
 from rgsn.data.source import reading
+from rgsn.data.tables.columns import CompositeKey
 from rgsn.data.tables.file import File
 from rgsn.errors import DataError
 from rgsn.graph.edges import WEIGHT
@@ -17,7 +18,7 @@ from rgsn.graph.schema import REVERSE, Relation
 KINDS = ("numeric", "categorical", "text", "vector", "date")
 VOCABULARY, EDGE_VOCABULARY = 10_000, 64  # an edge's features are dense
 WRITING = ("header", "skip", "delimiter", "comment", "quote", "encoding")  # also at the top
-FILE_KEYS = ("file", "sheet", *WRITING)
+FILE_KEYS = ("file", "sheet", "table", "query", *WRITING)
 DELIMITERS = {"tab": "\t", r"\t": "\t", "space": " ", "whitespace": " "}
 YES, NO = ("true", "yes", "on"), ("false", "no", "off")
 
@@ -40,6 +41,8 @@ class End(NamedTuple):
     node: str
     column: str | None  # None: the row's own node
     separator: str | None
+    key: str | None = None  # the column of the node's table that it names, if not the id
+    lenient: bool = False  # `dangling: skip`
 
 
 class Edges(NamedTuple):
@@ -91,7 +94,7 @@ class Spec(NamedTuple):
     def paths(self) -> list[Path]:
         """Every file that holds a table or a part of one."""
         files = [entry.file for entry in self.nodes.values()] + [e.file for e in self.edges]
-        return [part.path for file in dict.fromkeys(files) if file for part in file.parts]
+        return [path for file in dict.fromkeys(files) if file for path in file.paths]
 
 
 class _Loader(yaml.BaseLoader):
@@ -133,6 +136,11 @@ class _Section:
 
     def required(self, key: str) -> str:
         return self.optional(key) or self.refuse(f"{key} is missing")
+
+    def columns(self, key: str) -> str | None:
+        """One column, or a list of those that make an id together."""
+        names = [str(name) for name in self.listed(key)]
+        return CompositeKey.of(names) if names else None
 
     def number(self, key: str, default: float, low: float, high: float) -> float:
         value = pd.to_numeric(self.optional(key) or default, errors="coerce")
@@ -225,12 +233,13 @@ class _Parser:
             title = f"The frame of {entry.place.partition(', ')[2]}"
             file = self.files.setdefault(id(frame), File(frame, title, **self.defaults))
         else:
-            path, sheet = (
-                self.folder / Path(entry.required("file")).expanduser(),
-                entry.optional("sheet"),
-            )
-            new = File(path, sheet=sheet, **self.defaults)
-            if not (file := self.files.setdefault((path.resolve(), sheet), new)).parts:
+            path = self.folder / Path(entry.required("file")).expanduser()
+            sheet, table, query = map(entry.optional, ("sheet", "table", "query"))
+            if table and query:
+                entry.refuse("give table or query, not both")
+            new = File(path, sheet=sheet, table=table, query=query, **self.defaults)
+            place = path.resolve(), sheet, table and table.casefold(), query
+            if not (file := self.files.setdefault(place, new)).parts:
                 entry.refuse(f"there is no file {path}" + ", only an empty folder" * path.is_dir())
         for key, value in _writing(entry).items():
             if self.options.setdefault(file, {}).setdefault(key, value) != value:
@@ -241,7 +250,7 @@ class _Parser:
     def _nodes(self, entry: _Section) -> Nodes:
         return Nodes(
             self._file(entry) if entry.values else None,
-            entry.optional("id"),
+            entry.columns("id"),
             _features(entry),
             [str(column) for column in entry.listed("attributes")],
             int(entry.number("vocabulary", VOCABULARY, 1, 10**6)),
@@ -259,11 +268,15 @@ class _Parser:
         if name.startswith(REVERSE):
             entry.refuse(f"a relation's name cannot start with {REVERSE}; reverses are added")
         for side in ("source", "target"):
-            end = entry.section(side, ("node", "column", "separator"))
-            node, column = self._type(end), end.optional("column")
+            end = entry.section(side, ("node", "column", "separator", "key", "dangling"))
+            node, column, key = self._type(end), end.columns("column"), end.columns("key")
             if not column and self.nodes[node].file is not file:
                 end.refuse("column is missing")
-            ends.append(End(node, column, end.optional("separator") or entry.optional("separator")))
+            if key and not self.nodes[node].file:
+                end.refuse(f"key names a column of {node}, which has no file")
+            separator = end.optional("separator") or entry.optional("separator")
+            lenient = end.optional("dangling", ("skip", "refuse")) == "skip"
+            ends.append(End(node, column, separator, key, lenient))
         weight = [(WEIGHT, column)] if (column := entry.optional(WEIGHT)) else []
         return Edges(
             file,
