@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 
 Text: TypeAlias = list[str] | pa.Array | pa.ChunkedArray
 MANY = 1 / 8  # of the known ids; Arrow hashes them all faster than a dict looks up this share
+MANY_USES = 2**16
 
 INVISIBLE = dict.fromkeys(map(ord, "\u00ad\u200b\u200e\u200f\u2060\ufeff"))
 # As pandas, R and Spark write a float: 7.0, 1e+05, 1.0E7. `12e3` may be hexadecimal, so it stays.
@@ -55,11 +56,47 @@ def positions(text: Text, known: Text, dtype: type = np.int64) -> NDArray:
     """Where each id is among `known`, or -1. The same spelling wins over another form of it."""
     ids = text if isinstance(text, pa.ChunkedArray) else _arrow(text)
     ids, known = ids.cast(pa.large_string()), _arrow(known)
+    if (own := _small_numbers(known, len(ids))) is not None and (
+        wanted := _small_numbers(ids, len(ids))
+    ) is not None:
+        places = np.full(max(own.max(), wanted.max()) + 1, -1, dtype)
+        places[own[::-1]] = np.arange(len(own))[::-1]  # of equal ids, the first
+        return places[wanted]
     found = pc.index_in(ids, known).fill_null(-1).to_numpy().astype(dtype)
     if len(known) and len(missed := np.flatnonzero(found < 0)):
         again = pc.index_in(canonical(ids.take(missed)), canonical(known))
         found[missed] = again.fill_null(-1).to_numpy()
     return found
+
+
+def spellings_of(text: pa.ChunkedArray) -> tuple[pa.Array, NDArray]:
+    """The different spellings in any order, and the position of every id among them."""
+    if (numbers := _small_numbers(text, len(text))) is None:
+        encoded = text.dictionary_encode().combine_chunks()
+        return encoded.dictionary, encoded.indices.to_numpy()
+    seen = np.zeros(numbers.max() + 1, bool)
+    seen[numbers] = True
+    return _arrow(pa.array(np.flatnonzero(seen))), (seen.cumsum(dtype=np.int32) - 1)[numbers]
+
+
+def _small_numbers(text: pa.Array | pa.ChunkedArray, uses: int) -> NDArray | None:
+    """The ids as numbers, if an array indexed by them is quicker for so many `uses` than hashing.
+
+    Each must be written in plain digits, without a leading zero.
+    """
+    if uses < MANY_USES or not len(text) or text.null_count:
+        return None
+    parts = []
+    for chunk in text.chunks if isinstance(text, pa.ChunkedArray) else [text]:
+        lengths = pc.binary_length(chunk)
+        padded = pc.and_(pc.starts_with(chunk, "0"), pc.greater(lengths, 1))
+        if pc.ascii_is_decimal(chunk).false_count or padded.true_count:
+            return None
+        if (pc.max(lengths).as_py() or 0) > 9:
+            return None
+        parts.append(chunk.cast(pa.int32()).to_numpy())
+    numbers = np.concatenate(parts)
+    return numbers if numbers.max() < 8 * uses else None
 
 
 def group(text: Text) -> tuple[pa.Array, NDArray]:
@@ -112,9 +149,9 @@ class Names:
         """As `find`, but an unknown id gets the next number."""
         numbers = self.find(text)
         if len(unknown := np.flatnonzero(numbers < 0)):
-            spellings = _arrow(text).take(unknown).dictionary_encode()
-            new, places = group(spellings.dictionary)
-            numbers[unknown] = len(self) + places[spellings.indices.to_numpy()]
+            encoded = _arrow(text).take(unknown).dictionary_encode()
+            new, places = group(encoded.dictionary)
+            numbers[unknown] = len(self) + places[encoded.indices.to_numpy()]
             if "numbers" in vars(self):
                 self.numbers |= _numbered(new.to_pylist(), len(self))
             self.names += new.to_pylist()

@@ -117,9 +117,8 @@ class AttributedGraph:
         del plain["graph"], plain["earlier"]
         for part in ("ids", "names"):
             plain[part] = {key: tuple(value) for key, value in plain[part].items()}
-        plain["edge_tables"] = {
-            r: (t.sources.int(), t.targets.int(), *t[2:]) for r, t in self.edge_tables.items()
-        }
+        distinct = self.given_edges() if self.edge_tables else {}
+        plain["edge_tables"] = {r: t.to_plain(distinct[r]) for r, t in self.edge_tables.items()}
         plain = {name: value for name, value in plain.items() if value not in ({}, [])}
         return plain | {
             "given": self.given,
@@ -139,8 +138,8 @@ class AttributedGraph:
             "graph": dgl.heterograph(plain["edges"], plain["counts"]),
             "ids": {name: Ids(*parts) for name, parts in plain.get("ids", {}).items()},
             "edge_tables": {
-                r: EdgeTable(sources.long(), targets.long(), *columns)
-                for r, (sources, targets, *columns) in plain.get("edge_tables", {}).items()
+                r: EdgeTable.from_plain(table, plain["edges"][r], plain["given"].get(r))
+                for r, table in plain.get("edge_tables", {}).items()
             },
             "names": {name: Ids(*parts) for name, parts in plain.get("names", {}).items()},
             "features": {

@@ -80,11 +80,12 @@ def connect(
         edges: as they were given, in any order and with any repeats.
         origins: the graph's relations, and how each follows from `edges`.
         columns: what else the rows of `edges` hold. With None, their repeats are dropped too.
+            Rows with columns are put in the graph's order; without, the repeats come last.
     """
     for name, count in counts.items():
         if not 0 <= count <= MOST_NODES:
             raise DataError(f"There are {count:,} {name} nodes; the limit is {MOST_NODES:,}.")
-    distinct, tables, named = {}, {}, origins_of(origins, ())
+    distinct, tables, ordered, given, named = {}, {}, {}, {}, origins_of(origins, ())
     for relation, (sources, targets) in edges.items():
         source, name, target = relation
         sources = _checked(sources, counts[source], f"The sources of {name}")
@@ -95,31 +96,38 @@ def connect(
             order = torch.from_numpy(keys.argsort(stable=True))
             own = {field: values[order] for field, values in own.items()}
         keys.sort()
-        distinct[relation] = _without_repeats(keys)
-        says_more = own or len(distinct[relation]) < len(keys)
-        if columns is not None and says_more and named[relation].relation == relation:
+        first = _is_first(keys)
+        distinct[relation] = keys if first.all() else keys[first]
+        if columns is None or named[relation].relation != relation:
+            continue
+        if own:
             tables[relation] = EdgeTable(*_ends(keys), **own)
-    ordered, given = {}, {}
+        elif count := len(repeats := keys[~first]):
+            keys[:-count], keys[-count:] = distinct[relation], repeats
+            tables[relation] = EdgeTable(*(ends := _ends(keys)))
+            ordered[relation] = ends[0][:-count], ends[1][:-count]  # which spares a copy
     for relation, (base, forward, backward) in origins.items():
         keys = distinct[base]
         if backward:
             keys = np.concatenate([keys, turned(keys)]) if forward else turned(keys)
             keys.sort()
         if forward and backward:
-            keys = _without_repeats(keys)
+            keys = keys[_is_first(keys)]
             if relation == base:
                 given[relation] = torch.zeros(len(keys), dtype=torch.bool)
                 given[relation][torch.from_numpy(keys.searchsorted(distinct[base]))] = True
-        ordered[relation] = _ends(keys)
+        if backward or relation not in ordered:
+            ordered[relation] = _ends(keys)
     graph = dgl.heterograph(ordered, dict(counts))
     multigraph = columns is not None
     return {"graph": graph, "given": given, "edge_tables": tables, "multigraph": multigraph}
 
 
-def _without_repeats(keys: NDArray) -> NDArray:
+def _is_first(keys: NDArray) -> NDArray:
+    """Which of these ascending keys are no repeat."""
     first = np.ones(len(keys), bool)
     np.not_equal(keys[1:], keys[:-1], out=first[1:])
-    return keys if first.all() else keys[first]
+    return first
 
 
 def _ends(keys: NDArray) -> tuple[Tensor, Tensor]:

@@ -1,6 +1,6 @@
 """A relation's edges as the user's rows, and the weights that they give to a graph's edges."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -31,13 +31,30 @@ class EdgeTable(NamedTuple):
         columns = {name: x[rows] for name, x in self.columns.items()}
         return EdgeTable(self.sources[rows], self.targets[rows], **columns)
 
+    def to_plain(self, distinct: tuple[Tensor, Tensor]) -> tuple[Any, ...]:
+        """As stored: less any first rows that are just the relation's `distinct` edges."""
+        count = len(distinct[0])
+        begins = self.sources[:count].equal(distinct[0]) and self.targets[:count].equal(distinct[1])
+        start = count if begins else 0
+        return begins, self.sources[start:].int(), self.targets[start:].int(), *self[2:]
+
+    @staticmethod
+    def from_plain(
+        plain: tuple[Any, ...], edges: tuple[Tensor, Tensor], given: Tensor | None
+    ) -> "EdgeTable":
+        """The inverse of `to_plain`, with the relation's `edges` and its mask in `given`."""
+        begins, *ends = plain[:3]
+        first = slice(0) if not begins else slice(None) if given is None else given
+        sources, targets = (torch.cat([a[first], b]) for a, b in zip(edges, ends, strict=True))
+        return EdgeTable(sources, targets, *plain[3:])
+
     def totals(self) -> tuple[NDArray, NDArray]:
         """The keys of the pairs that may not weigh 1, and the total weight of each one's rows."""
         keys = keys_of(self.sources, self.targets).numpy()
         if self.weights is not None:
             keys, places = np.unique(keys, return_inverse=True)
             return keys, np.bincount(places, self.weights.numpy(), len(keys))
-        keys.sort(stable=True)  # which is quick, since rows are in order as a rule
+        keys.sort(stable=True)  # which is quick, since rows are nearly in order
         keys, repeats = np.unique(keys[1:][keys[1:] == keys[:-1]], return_counts=True)
         return keys, repeats + 1
 

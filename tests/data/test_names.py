@@ -4,6 +4,7 @@ from random import Random
 import pyarrow as pa
 import pytest
 
+from rgsn.data import names
 from rgsn.data.names import (
     Names,
     canonical,
@@ -66,3 +67,18 @@ def test_stored_ids_that_differ_only_in_form_keep_their_numbers():
 def test_lookalikes():
     found = lookalikes(["7.0", "AB 1", "new"], ["007", "ab1", "old"])
     assert found == {"7.0": "007", "AB 1": "ab1"}
+
+
+@pytest.mark.parametrize("odd", ["7", "007", "7.0", "-7", "", "99999999999", "٣"])
+def test_many_ids_in_plain_digits_are_numbered_as_any_others(odd, monkeypatch):
+    text = pa.chunked_array([["3", "0", "12"], [], ["7", odd, "3"]], pa.large_string())
+    known = ["12", "7", "3", "7"]
+    expected = names.positions(text, known).tolist(), names.positions(known, text).tolist()
+    monkeypatch.setattr(names, "MANY_USES", 1)
+    assert (
+        names.positions(text, known).tolist(),
+        names.positions(known, text).tolist(),
+    ) == expected
+    distinct, indices = names.spellings_of(text)
+    assert distinct.take(indices).to_pylist() == text.to_pylist()
+    assert len(distinct) == len(text.unique())

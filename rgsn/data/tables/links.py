@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from rgsn.data.names import canonical, group, lookalikes, positions
+from rgsn.data.names import canonical, group, lookalikes, positions, spellings_of
 from rgsn.data.tables.columns import key_of, quoted
 from rgsn.data.tables.file import File
 from rgsn.data.tables.read import Table
@@ -148,8 +148,8 @@ def _collect(ends: list[Mentions]) -> pa.Array:
     is kept: `7` and not `7.0`.
     """
     text, bounds = _joined(ends)
-    encoded = text.dictionary_encode().combine_chunks()
-    spellings = pc.utf8_normalize(encoded.dictionary, "NFC")
+    distinct, indices = spellings_of(text)
+    spellings = pc.utf8_normalize(distinct, "NFC")
     if pc.any(pc.match_substring(spellings, "E+")).as_py():
         for end in ends:
             _check_not_rounded(end.table, end.column, end.ids, end.rows)
@@ -159,7 +159,7 @@ def _collect(ends: list[Mentions]) -> pa.Array:
     order = pc.sort_indices(ids).to_numpy()
     numbers = np.empty(len(spellings), np.int32)
     numbers[shortest.to_numpy()] = np.argsort(order)[groups]
-    for end, part in zip(ends, np.split(numbers[encoded.indices.to_numpy()], bounds), strict=True):
+    for end, part in zip(ends, np.split(numbers[indices], bounds), strict=True):
         end.numbers = part
     return ids.take(order)
 
