@@ -51,15 +51,23 @@ class RawGraph(NamedTuple):
         origins = {**both_ways(self.edges, self.one_way), **self.added}
         edges = connect(self.counts, self.edges, origins, self.edge_columns)
         years = None if self.years is None else torch.tensor(self.years).long()
-        task = replace(self._task(), main_metric=self.main_metric)
+        task = task_of(self.target, self.labels, self.splits, self.classes, self.class_names)
+        task = replace(task, main_metric=self.main_metric)
         return Dataset(name, features=self.features, origin=origin, years=years, task=task, **edges)
 
-    def _task(self) -> Task:
-        labels = torch.tensor(self.labels)
-        splits = {split: torch.tensor(ids).long() for split, ids in self.splits.items()}
-        if labels.is_floating_point():
-            return Regression(self.target, labels.double(), splits)
-        names = list(self.class_names)
-        if labels.dim() == 2:
-            return MultiLabel(self.target, labels.to(torch.int8), splits, self.classes, names)
-        return Classification(self.target, labels.long(), splits, self.classes, names)
+
+def task_of(
+    target: str,
+    labels: NDArray,
+    splits: dict[str, NDArray],
+    classes: int,
+    class_names: Sequence[str] = (),
+) -> Task:
+    """The task that suits `labels`. The arguments are as the fields of `RawGraph`."""
+    known, names = torch.tensor(labels), list(class_names)
+    parts = {split: torch.tensor(ids).long() for split, ids in splits.items()}
+    if known.is_floating_point():
+        return Regression(target, known.double(), parts)
+    if known.dim() == 2:
+        return MultiLabel(target, known.to(torch.int8), parts, classes, names)
+    return Classification(target, known.long(), parts, classes, names)

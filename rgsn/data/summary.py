@@ -9,6 +9,7 @@ from rgsn.dataset import Dataset
 from rgsn.graph.schema import reverse_of
 from rgsn.tasks import Task
 from rgsn.tasks.classes import ClassTask
+from rgsn.temporal.timing import describe_times
 
 SHOWN = 12  # classes, and columns of each kind
 
@@ -17,6 +18,7 @@ def summary(dataset: Dataset) -> str:
     """The text that `rgsn data` prints: nodes, edges, task, split, and what was not used."""
     title = f"{dataset.name} ({dataset.origin}), fingerprint {dataset.fingerprint[:12]}"
     parts = [_nodes(dataset), _edges(dataset), _task(dataset.task), _splits(dataset.task)]
+    parts += [iter(describe_times(dataset))] if dataset.timing else []
     parts += [iter(["Notes", *(f"  {note}" for note in dataset.notes)])] if dataset.notes else []
     return "\n\n".join([title, *map("\n".join, parts)])
 
@@ -37,7 +39,9 @@ def _nodes(dataset: Dataset) -> Iterator[str]:
     for name, count in dataset.counts.items():
         rows = dataset.features.get(name)
         inputs = (
-            "no features, so each learns its own" if rows is None else f"{rows.shape[1]:,} features"
+            "no features" + ", so each learns its own" * (not dataset.timing)
+            if rows is None
+            else f"{rows.shape[1]:,} features"
         )
         yield _line(count, f"{name}: {inputs}; {count - int(linked[name].sum()):,} isolated")
         yield from _columns(dataset.encoders.get(name, []))

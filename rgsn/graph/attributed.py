@@ -52,6 +52,8 @@ class AttributedGraph:
     multigraph: bool = False
     # When each node appeared, as float64. A type without an entry has always been there.
     times: dict[str, Tensor] = field(default_factory=dict)
+    # Not empty where each example may see only its past: the fields of `temporal.timing.Timing`.
+    timing: dict[str, Any] = field(default_factory=dict)
     names: dict[str, Ids] = field(default_factory=dict)  # that explanations show beside the ids
     notes: list[str] = field(default_factory=list)  # what reading skipped, for the user to see
     earlier: Earlier | None = None  # of a newer version to predict on; never saved

@@ -20,6 +20,7 @@ from rgsn.graph.edges import keys_of
 from rgsn.graph.features import dense, fetch
 from rgsn.graph.ids import Ids
 from rgsn.predictor.frames import ids_of
+from rgsn.temporal.timing import added_types
 
 NEARLY_ALL = 0.9  # the share of new nodes from which a warning is given
 COMPARED_ROWS = 100  # of features
@@ -39,6 +40,9 @@ def matched(newer: Dataset, trained_on: Dataset) -> Dataset:
     """`newer` with `earlier` set, and with a note of how many nodes of each type are new."""
     places, notes = _all_places(trained_on, newer), list(newer.notes)
     for name, count in newer.counts.items():
+        if name in added_types(newer):  # which hold nothing that was learned
+            places[name] = torch.full((count,), -1)
+            continue
         if name in newer.ids:
             _check_spelling(newer, trained_on, name, places[name])
         elif name not in newer.features:

@@ -17,11 +17,13 @@ from rgsn.data.tables import values
 from rgsn.data.tables.columns import key_of
 from rgsn.data.tables.edges import encode_edges
 from rgsn.data.tables.encoders import Encoder, encode
+from rgsn.data.tables.examples import TimedTask, in_time_like, timed_columns
 from rgsn.data.tables.file import File
 from rgsn.data.tables.links import link
 from rgsn.data.tables.read import SQL_NULL, Table, is_list
 from rgsn.data.tables.spec import Edges, Nodes, Spec
 from rgsn.data.tables.task import read_labels, read_splits
+from rgsn.data.tables.times import check_times_are_given, time_columns
 from rgsn.dataset import Dataset
 from rgsn.errors import DataError
 from rgsn.graph import Features, Relation
@@ -37,10 +39,13 @@ def build(spec: Spec, name: str, like: Dataset | None = None) -> Dataset:
     With `like`, its scalers and vocabularies are applied, and no label or split is read.
     """
     _check_label_is_unused(spec)
+    spec = in_time_like(spec, like) if like else spec
+    check_times_are_given(spec)
     tables = _read_tables(spec, like)
     ids, edges, rows = link(spec, tables)
     notes = [note for table in tables.values() for note in table.notes]
-    edge_columns, edge_encoders = _read_edge_columns(spec, tables, rows, like)
+    timed = TimedTask(spec, tables, ids, edges, rows, like) if spec.timed else None
+    edge_columns, edge_encoders = _read_edge_columns(spec, tables, rows, like, timed)
     own = {node: tables[entry.file] for node, entry in spec.nodes.items() if entry.file}
     for node in sorted(ids.keys() - own.keys()):
         for gap in ids[node].filter(pc.is_in(pc.utf8_lower(ids[node]), values.GAPS)):
@@ -54,14 +59,18 @@ def build(spec: Spec, name: str, like: Dataset | None = None) -> Dataset:
         wanted = like.encoders.get(node) if like else list(_columns(spec, entry, table))
         if wanted:
             fit = None if like else entry.vocabulary
-            features[node], encoders[node] = encode(table, wanted, spec.decimal, fit)
+            early = timed.early_nodes(node) if timed else None
+            features[node], encoders[node] = encode(table, wanted, spec.decimal, fit, early)
         if columns := _attributes(spec, node, table):
             attributes[node] = {
                 column: torch.tensor(values.numbers(table, column, spec.decimal))
                 for column in columns
             }
     target = spec.task.node
-    if like:
+    if timed:
+        labels, names, splits = timed.node_labels()
+        notes += timed.notes
+    elif like:
         labels, splits = np.full(len(ids[target]), like.task.unknown), {}
         names = getattr(like.task, "class_names", [])
     else:
@@ -91,12 +100,19 @@ def build(spec: Spec, name: str, like: Dataset | None = None) -> Dataset:
     )
     if not like:
         dataset = with_relations(dataset, spec.relations)
-        _check_label_is_not_copied(spec, dataset, labels, own)
-    return dataset
+        if not spec.task.apart:
+            _check_label_is_not_copied(
+                spec, timed.visible(dataset) if timed else dataset, labels, own
+            )
+    return timed.finish(dataset) if timed else dataset
 
 
 def _read_edge_columns(
-    spec: Spec, tables: dict[File, Table], rows: list[NDArray], like: Dataset | None
+    spec: Spec,
+    tables: dict[File, Table],
+    rows: list[NDArray],
+    like: Dataset | None,
+    timed: TimedTask | None,
 ) -> tuple[dict[Relation, dict[str, Tensor]], dict[Relation, list[Encoder]]]:
     """Each relation's `EdgeTable.columns` and their encoders. `rows` are those of `link`."""
     parts, columns, encoders = defaultdict(list), {}, {}
@@ -105,16 +121,14 @@ def _read_edge_columns(
     for relation, entry in {entry.relation: entry for entry in reversed(spec.edges)}.items():
         table, fit = tables[entry.file], None if like else entry.vocabulary
         wanted = like.edge_encoders.get(relation) if like else list(_columns(spec, entry, table))
+        times = timed.edge_times(relation) if timed else None
         if wanted:
-            found = encode_edges(parts[relation], relation[1], wanted, spec.decimal, fit)
+            early = times <= timed.timing.valid_from if timed and times is not None else None
+            found = encode_edges(parts[relation], relation[1], wanted, spec.decimal, fit, early)
             columns[relation], encoders[relation] = found
+        if times is not None:
+            columns.setdefault(relation, {})["times"] = torch.from_numpy(times)
     return columns, encoders
-
-
-def _target_file(spec: Spec) -> File:
-    file = spec.nodes[spec.task.node].file
-    assert file is not None  # the parser saw to that
-    return file
 
 
 def _uses(spec: Spec) -> Iterator[tuple[File, str, str]]:
@@ -136,8 +150,8 @@ def _uses(spec: Spec) -> Iterator[tuple[File, str, str]]:
 
 
 def _read_tables(spec: Spec, like: Dataset | None) -> dict[File, Table]:
-    wanted = defaultdict[File, list[str]](list, {_target_file(spec): []})
-    for file, column, _ in _uses(spec):
+    wanted = defaultdict[File, list[str]](list)
+    for file, column in [use[:2] for use in _uses(spec)] + list(timed_columns(spec)):
         wanted[file].append(column)
     for name, nodes in spec.nodes.items():
         fitted = like.encoders.get(name, []) if like else []
@@ -149,14 +163,14 @@ def _read_tables(spec: Spec, like: Dataset | None) -> dict[File, Table]:
     for edges in spec.edges if like else ():
         fitted = like.edge_encoders.get(edges.relation, []) if like else []
         wanted[edges.file] += [encoder["column"] for encoder in fitted]
-    if not like:
-        wanted[_target_file(spec)] += filter(None, [spec.task.label, spec.task.split.column])
+    if spec.label_file and not like:
+        wanted[spec.label_file] += filter(None, [spec.task.label, spec.task.split.column])
     return {file: Table.read(file, columns) for file, columns in wanted.items()}
 
 
 def _check_label_is_unused(spec: Spec) -> None:
     for file, column, use in _uses(spec):
-        if file is _target_file(spec) and key_of(column) == key_of(spec.task.label):
+        if file is spec.label_file and key_of(column) == key_of(spec.task.label):
             raise DataError(
                 f"{file.title}, header row, column {column}: this is the label, so it "
                 f"cannot also be {use}. The model would be handed the answer."
@@ -209,8 +223,9 @@ def _may_copy(column: pa.ChunkedArray, labels: NDArray) -> bool:
 def _other_jobs(spec: Spec, file: File | None) -> set[str]:
     """The keys of the columns of a table that `*` passes over."""
     taken = {key_of(column) for other, column, _ in _uses(spec) if other is file}
+    taken |= {key_of(column) for other, column in time_columns(spec) if other is file}
     taken |= {key_of(nodes.name or "") for nodes in spec.nodes.values() if nodes.file is file}
-    if file is _target_file(spec):
+    if file is spec.label_file:
         taken |= {key_of(spec.task.label), key_of(spec.task.split.column or "")}
     return taken
 

@@ -19,8 +19,18 @@ KINDS = ("numeric", "categorical", "text", "vector", "date")
 VOCABULARY, EDGE_VOCABULARY = 10_000, 64  # an edge's features are dense
 WRITING = ("header", "skip", "delimiter", "comment", "quote", "encoding")  # also at the top
 FILE_KEYS = ("file", "sheet", "table", "query", *WRITING)
+TIMED_KEYS = ("id", "at", "format", "known_after", "forecast")  # under predict
+TAKES = ("count", "any", "sum", "mean", "min", "max")
 DELIMITERS = {"tab": "\t", r"\t": "\t", "space": " ", "whitespace": " "}
 YES, NO = ("true", "yes", "on"), ("false", "no", "off")
+
+
+class Time(NamedTuple):
+    """A table's `time`. With neither columns nor `follows`, it is static."""
+
+    columns: tuple[str, ...] = ()  # a time, or a date and a time of day
+    format: str | None = None
+    follows: str | None = None  # the type of the linked row whose time it has
 
 
 class Nodes(NamedTuple):
@@ -33,6 +43,7 @@ class Nodes(NamedTuple):
     vocabulary: int
     date_format: str | None
     name: str | None  # the column that explanations show beside the id
+    time: Time | None
 
 
 class End(NamedTuple):
@@ -55,6 +66,7 @@ class Edges(NamedTuple):
     features: list[tuple[str, str]]  # kind, column; any weight first
     vocabulary: int
     date_format: str | None
+    time: Time | None
 
 
 class Split(NamedTuple):
@@ -65,6 +77,26 @@ class Split(NamedTuple):
     format: str | None = None
     shares: tuple[float, float] = (0.2, 0.2)  # validation, test
     seed: int = 0
+    transductive: bool = False  # every example sees the whole graph, whatever its time
+    frozen: bool = False  # validation and test examples see only up to their split's start
+
+
+class ExampleTable(NamedTuple):
+    """`file`, `id` and `at`, under `predict`."""
+
+    file: File
+    id: str
+    at: Time
+
+
+class Forecast(NamedTuple):
+    """`forecast`, under `predict`."""
+
+    of: str
+    take: str
+    column: str | None
+    within: str
+    every: str | None
 
 
 class Task(NamedTuple):
@@ -78,6 +110,14 @@ class Task(NamedTuple):
     split: Split
     missing: list[str] | None  # the spellings of "no label"; None for the usual ones
     allow: list[str]  # relations and node types that may match the label
+    examples: ExampleTable | None = None
+    forecast: Forecast | None = None
+    known_after: str | None = None
+
+    @property
+    def apart(self) -> bool:
+        """Whether the examples are apart from the nodes, each of which may have many."""
+        return bool(self.examples or self.forecast)
 
 
 class Spec(NamedTuple):
@@ -91,9 +131,23 @@ class Spec(NamedTuple):
     decimal: str | None
 
     @property
+    def label_file(self) -> File | None:
+        """The table that holds the labels. A forecast has none."""
+        if self.task.examples:
+            return self.task.examples.file
+        return None if self.task.forecast else self.nodes[self.task.node].file
+
+    @property
+    def timed(self) -> bool:
+        """Whether the examples have times, and so may see only their past."""
+        own = self.nodes[self.task.node].time
+        return not self.task.split.transductive and (self.task.apart or own not in (None, Time()))
+
+    @property
     def paths(self) -> list[Path]:
         """Every file that holds a table or a part of one."""
         files = [entry.file for entry in self.nodes.values()] + [e.file for e in self.edges]
+        files.append(self.label_file)
         return [path for file in dict.fromkeys(files) if file for path in file.paths]
 
 
@@ -192,9 +246,8 @@ class _Parser:
         self.defaults = _writing(top)
         types = top.section("nodes")
         for name in types.values:
-            entry = types.section(
-                name, ("id", "name", *KINDS, "attributes", "vocabulary", "format", *FILE_KEYS)
-            )
+            own_keys = "id", "name", *KINDS, "attributes", "vocabulary", "format", "time"
+            entry = types.section(name, (*own_keys, *FILE_KEYS))
             self.nodes[_name(types, name)] = self._nodes(entry)
         keys_of_edges: tuple[str, ...] = (
             "relation",
@@ -204,7 +257,7 @@ class _Parser:
             "reverse",
             *FILE_KEYS,
         )
-        keys_of_edges += WEIGHT, *KINDS, "vocabulary", "format"
+        keys_of_edges += WEIGHT, *KINDS, "vocabulary", "format", "time"
         edges = [
             self._edges(_Section(f"{title}, edges entry {number}", entry, keys_of_edges))
             for number, entry in enumerate(top.listed("edges"), start=1)
@@ -222,7 +275,7 @@ class _Parser:
                     what = "`reverse`" if key == "reverse" else "their weight or feature columns"
                     top.refuse(f"the entries of {each.relation[1]} differ in {what}")
         keys = "node", "label", "value", "split", "separator", "case", "missing", "allow"
-        task = self._task(top.section("predict", keys))
+        task = self._task(top.section("predict", (*keys, *TIMED_KEYS, *FILE_KEYS)))
         relations = dict(top.section("relations").values)
         decimal = top.optional("decimal", (".", ","))
         return Spec(title, self.nodes, edges, task, relations, decimal)
@@ -249,13 +302,14 @@ class _Parser:
 
     def _nodes(self, entry: _Section) -> Nodes:
         return Nodes(
-            self._file(entry) if entry.values else None,
+            self._file(entry) if entry.values not in ({}, {"time": "static"}) else None,
             entry.columns("id"),
             _features(entry),
             [str(column) for column in entry.listed("attributes")],
             int(entry.number("vocabulary", VOCABULARY, 1, 10**6)),
             entry.optional("format"),
             entry.optional("name"),
+            _time(entry),
         )
 
     def _type(self, entry: _Section) -> str:
@@ -286,12 +340,23 @@ class _Parser:
             weight + _features(entry),
             int(entry.number("vocabulary", EDGE_VOCABULARY, 1, 10**6)),
             entry.optional("format"),
+            _time(entry),
         )
 
     def _task(self, entry: _Section) -> Task:
         node = self._type(entry)
-        if not self.nodes[node].file:
-            entry.refuse(f"{node} needs a file under nodes, which holds its labels")
+        split, forecast, examples = _split(entry), _forecast(entry), None
+        if "file" in entry.values or "at" in entry.values:
+            at = _time(entry, "at", split.format)
+            if at is None or not at.columns:
+                entry.refuse("at must name the column of the examples' times")
+            examples = ExampleTable(
+                self._file(entry), entry.columns("id") or entry.required("id"), at
+            )
+        self._check_times(entry, node, split, bool(examples or forecast))
+        if forecast:
+            is_number = forecast.take != "any"
+            return Task(node, "", is_number, None, None, split, None, [], forecast=forecast)
         case = entry.optional("case", ("fold", "keep"))
         missing = (
             [str(gap) for gap in entry.listed("missing")] if "missing" in entry.values else None
@@ -301,7 +366,58 @@ class _Parser:
             if key in entry.values:
                 entry.refuse(f"{key} is for classes, so it cannot go with value")
         label, separator = value or entry.required("label"), entry.optional("separator")
-        return Task(node, label, bool(value), separator, case, _split(entry), missing, allow)
+        task = Task(node, label, bool(value), separator, case, split, missing, allow)
+        return task._replace(examples=examples, known_after=entry.optional("known_after"))
+
+    def _check_times(self, entry: _Section, node: str, split: Split, apart: bool) -> None:
+        """Refuses keys that contradict each other. Nodes without a time get the split's `by`."""
+        own = self.nodes[node]
+        if apart:
+            if split.transductive:
+                entry.refuse(
+                    "examples at many times cannot all see the whole graph. Drop transductive"
+                )
+            return
+        if not own.file:
+            entry.refuse(f"{node} needs a file under nodes, which holds its labels")
+        if split.frozen:
+            entry.refuse("frozen needs a table of examples, or a forecast")
+        if split.starts and not split.column and (split.transductive or own.time in (None, Time())):
+            entry.refuse(f"split needs `by`, the column that holds each {node}'s time")
+        if split.starts and split.column and own.time in (None, Time()):
+            self.nodes[node] = own._replace(
+                time=Time((split.column,), split.format or own.date_format)
+            )
+        elif own.time and own.time.columns and split.format:
+            self.nodes[node] = own._replace(
+                time=own.time._replace(format=own.time.format or split.format)
+            )
+        elif own.time in (None, Time()) and "known_after" in entry.values:
+            entry.refuse(f"known_after needs a `time` for {node}")
+
+
+def _time(entry: _Section, key: str = "time", date_format: str | None = None) -> Time | None:
+    if isinstance(entry.values.get(key), Mapping):
+        return Time(follows=entry.section(key, ("from",)).required("from"))
+    columns = tuple(map(str, entry.listed(key)))
+    if len(columns) > 2:
+        entry.refuse(f"{key} takes one column, or a date's and a time of day's")
+    if columns in ((), ("static",)):
+        return Time() if columns else None
+    return Time(columns, entry.optional("format") or date_format)
+
+
+def _forecast(task: _Section) -> Forecast | None:
+    if "forecast" not in task.values:
+        return None
+    for key in task.values.keys() - {"node", "forecast", "split"}:
+        task.refuse(f"a forecast makes its own examples and labels, so it cannot go with {key}")
+    entry = task.section("forecast", Forecast._fields)
+    take, column = entry.optional("take", TAKES) or entry.required("take"), entry.optional("column")
+    if bool(column) == (take in ("count", "any")):
+        entry.refuse(f"take: {take} " + ("has no use for a column" if column else "needs a column"))
+    within = entry.required("within")
+    return Forecast(entry.required("of"), take, column, within, entry.optional("every"))
 
 
 def _features(entry: _Section) -> list[tuple[str, str]]:
@@ -328,15 +444,20 @@ def _writing(entry: _Section) -> dict[str, Any]:
 def _split(task: _Section) -> Split:
     if not isinstance(given := task.values.get("split"), Mapping):
         return Split(task.optional("split"))
-    if {"by", "valid_from", "test_from"} & set(given):
-        entry = task.section("split", ("by", "valid_from", "test_from", "format"))
+    is_given = {"by", "valid_from", "test_from"} & set(given)
+    keys = ("by", "valid_from", "test_from", "format") if is_given else ("valid", "test", "seed")
+    entry = task.section("split", (*keys, "transductive", "frozen"))
+    split = Split(transductive=bool(entry.flag("transductive")), frozen=bool(entry.flag("frozen")))
+    if is_given == {"by"} and (split.transductive or split.frozen):  # a column of names
+        return split._replace(column=entry.required("by"))
+    if is_given:
         starts = entry.required("valid_from"), entry.required("test_from")
-        return Split(entry.required("by"), starts, entry.optional("format"))
-    entry = task.section("split", ("valid", "test", "seed", "by"))
+        date_format = entry.optional("format")
+        return split._replace(column=entry.optional("by"), starts=starts, format=date_format)
     valid, test = (entry.number(part, 0.2, 0.0001, 0.99) for part in ("valid", "test"))
     if valid + test >= 1:
         entry.refuse("valid and test must add up to less than 1")
-    return Split(shares=(valid, test), seed=int(entry.number("seed", 0, 0, 2**32 - 1)))
+    return split._replace(shares=(valid, test), seed=int(entry.number("seed", 0, 0, 2**32 - 1)))
 
 
 def _name(entry: _Section, name: object) -> str:

@@ -215,6 +215,7 @@ def test_several_labels_and_letter_case():
     ],
 )
 def test_given_splits(cells, split):
+    split = split if isinstance(split, str) else split | {"transductive": True}
     splits = graph_of(ITEMS.assign(s=cells), predict={"split": split}).splits
     assert {n: ids.tolist() for n, ids in splits.items()} == {
         "train": [0, 1],
