@@ -13,7 +13,6 @@ import torch
 from numpy.typing import NDArray
 from scipy import sparse
 from scipy.special import gammaln
-from torch import Tensor
 
 from rgsn.errors import DataError
 from rgsn.graph import AttributedGraph, Features, Relation, SparseRows
@@ -78,15 +77,16 @@ def find_leak(
         allowed: the relations, and the types whose features, are known to be honest.
     """
     edges = {r: (s.numpy(), t.numpy()) for r, (s, t) in graph.given_edges().items()}
-    owners = [(target, labels)]
-    for node, known in owners:  # grows while it is walked
+    # Each type's labels, those as classes, and the relation through which it has them.
+    owners: list[tuple[str, NDArray, NDArray, Relation | None]]
+    owners = [(target, labels, _as_classes(labels), None)]
+    for node, known, classes, through in owners:  # grows while it is walked
         links = [
-            (relation, relation[2 - 2 * side], ends[side], ends[1 - side])
+            (relation, side, ends[side], ends[1 - side])
             for relation, ends in edges.items()
             for side in (0, 1)
-            if relation[2 * side] == node and relation[1] not in allowed
+            if relation[2 * side] == node and relation[1] not in allowed and relation != through
         ]
-        classes = _as_classes(known)
         inputs = chain(
             columns(node, classes),
             _features(node, graph.features.get(node), classes),
@@ -99,37 +99,37 @@ def find_leak(
             copied = _is_rescaled(given, known) if floats else truth.is_copied_by(given)
             if copied and given.name not in allowed:
                 return given
-        for relation, side in ((r, side) for r in graph.edge_tables for side in (0, 1)):
-            if relation[2 * side] == node and relation[1] not in allowed:
-                table = graph.edge_tables[relation]
-                if table.columns and _has_copy(table, (table.sources, table.targets)[side], known):
-                    return Input(
-                        relation[1], f"a column of the {relation[1]} edges", *edges[relation]
-                    )
-        for _, other, nodes, rows in links:
-            if other not in dict(owners) and np.bincount(rows, minlength=1).max() == 1:
-                shape = graph.counts[other], *known.shape[1:]
-                inherited = np.full(shape, np.nan if _is_float(known) else -1, known.dtype)
-                inherited[rows] = known[nodes]
-                owners.append((other, inherited))
+        for relation, side, nodes, rows in links:
+            table, other = graph.edge_tables.get(relation), relation[2 - 2 * side]
+            if table and _has_copy(table, side, known, classes):
+                return Input(relation[1], f"a column of the {relation[1]} edges", nodes, rows)
+            if all(other != o[0] for o in owners) and np.bincount(rows, minlength=1).max() == 1:
+                owner = np.full(graph.counts[other], -1)
+                owner[rows] = nodes
+                owners.append((other, _inherit(known, owner), _inherit(classes, owner), relation))
     return None
 
 
-def _has_copy(table: EdgeTable, nodes: Tensor, labels: NDArray) -> bool:
-    """Whether the weight or a feature of edges is the label of their `nodes`, on a sample."""
-    rows = np.flatnonzero(has_label(labels)[nodes.numpy()])
-    rows = rows[:: len(rows) // EDGE_SAMPLE + 1]
-    parts = [x[rows] for x in (table.weights, table.features) if x is not None]
-    covered = len(np.unique(nodes[rows]))
-    if not (
-        parts
-        and covered >= min(max(LEAST_SHARE * has_label(labels).sum(), FEWEST_MEASUREMENTS), SAMPLE)
-    ):
+def _inherit(labels: NDArray, owners: NDArray) -> NDArray:
+    """The label of each row's owner. A row whose owner is -1 gets none."""
+    inherited = labels[owners]
+    inherited[owners < 0] = np.nan if _is_float(labels) else -1
+    return inherited
+
+
+def _has_copy(table: EdgeTable, side: int, labels: NDArray, classes: NDArray) -> bool:
+    """Whether the weight or a feature of a sample of edges is the label of their one end."""
+    if not (parts := [x for x in (table.weights, table.features) if x is not None]):
         return False
-    x, known = torch.column_stack(parts), labels[nodes[rows].numpy()]
-    truth = _Truth(classes := _as_classes(labels)[nodes[rows].numpy()])
-    return any(map(truth.is_copied_by, _features("", x, classes))) or any(
-        _is_rescaled(given, known) for given in _rescaled_features("", x, known)
+    nodes = (table.sources, table.targets)[side].numpy()
+    rows = np.flatnonzero(has_label(labels)[nodes])
+    rows = rows[:: len(rows) // EDGE_SAMPLE + 1]
+    enough = np.clip(LEAST_SHARE * has_label(labels).sum(), FEWEST_MEASUREMENTS, SAMPLE)
+    if len(np.unique(nodes := nodes[rows])) < enough:
+        return False
+    x, labels, classes = torch.column_stack([x[rows] for x in parts]), labels[nodes], classes[nodes]
+    return any(map(_Truth(classes).is_copied_by, _features("", x, classes))) or any(
+        _is_rescaled(given, labels) for given in _rescaled_features("", x, labels)
     )
 
 

@@ -176,3 +176,18 @@ def test_a_reverse_that_came_with_the_graph_has_the_same_weights_and_1_for_its_o
 def test_wrong_edge_data_is_refused(fields, options, words):
     with pytest.raises(DataError, match=words):
         rgsn.from_dgl(graph_of(**fields), **options)
+
+
+def test_a_number_that_a_node_s_rows_inherit_is_not_copied_by_their_owner_or_its_constants():
+    orders = ROWS.assign(address=ROWS.person * 7)
+    ends = {"source": {"node": "order"}, "target": {"node": "person", "column": "person"}}
+    given = {
+        "nodes": {"person": {"file": PEOPLE}, "order": {"file": orders, "categorical": "address"}},
+        "edges": [{"file": orders, "relation": "by", **ends}],
+        "predict": {"node": "person", "value": "age"},
+    }
+    assert rgsn.from_tables(given).counts == {"order": 300, "person": 60}
+    orders["months"] = PEOPLE.age[ROWS.person].to_numpy() * 12
+    given["nodes"]["order"]["numeric"] = "months"
+    with pytest.raises(DataError, match="copied by the column months"):
+        rgsn.from_tables(given)
