@@ -35,25 +35,25 @@ class Projection(nn.Module):
 
 
 class SummaryProjection(nn.Module):
-    """A linear map of the summaries of nodes' edges, standardised as they were in training."""
+    """A linear map of the summaries of nodes' edges, standardised as they were in training.
+
+    It starts at zero, or it would drown a learned table's small first rows.
+    """
 
     mean: Tensor
     scale: Tensor  # 0 for a column that never varied, since nothing was learned about it
 
     def __init__(self, in_width: int, out_width: int) -> None:
         super().__init__()
-        self.weight = nn.Parameter(torch.randn(out_width, in_width))
+        self.weight = nn.Parameter(torch.zeros(out_width, in_width))
         self.register_buffer("mean", torch.zeros(in_width))
         self.register_buffer("scale", torch.ones(in_width))
 
-    @torch.no_grad()
-    def fit(self, summaries: Tensor, size: float) -> None:
-        """Takes the columns' moments, and starts with outputs whose root mean square is `size`."""
+    def fit(self, summaries: Tensor) -> None:
+        """Takes the columns' moments."""
         deviation, mean = torch.std_mean(summaries, dim=0, correction=0)
-        varies = deviation > 1e-5 * mean.abs()
         self.mean.copy_(mean)
-        self.scale.copy_(torch.where(varies, 1 / deviation, 0))
-        self.weight.mul_(size / max(int(varies.sum()), 1) ** 0.5)
+        self.scale.copy_(torch.where(deviation > 1e-5 * mean.abs(), 1 / deviation, 0))
 
     def forward(self, summaries: Tensor) -> Tensor:
         standard = (summaries.to(self.mean) - self.mean) * self.scale
@@ -146,14 +146,11 @@ class Inputs(nn.Module):
         """The input rows, without dropout, of nodes that have these `vectors` and `summaries`."""
         return ops.layer_norm(vectors + self.summary_vectors({name: summaries}, name), self.norm)
 
-    @torch.no_grad()
     def fit_summaries(self, graph: DeviceGraph) -> None:
-        """Standardises the summaries, which start at half the size of the vectors they join."""
+        """Standardises the summaries by those of `graph`, from now on."""
         for name, projection in zip(self.summarised_types, self.summary_maps, strict=True):
-            if count := len(summaries := graph.summaries[name]):
-                some = torch.arange(0, count, count // 1024 + 1, device=summaries.device)
-                size = ops.gather_rows(*self._locate(graph.features, name, some)).square().mean()
-                cast(SummaryProjection, projection).fit(summaries, float(size.sqrt()) / 2)
+            if len(graph.summaries[name]):
+                cast(SummaryProjection, projection).fit(graph.summaries[name])
 
     @torch.no_grad()
     def fill_tables(self, graph: DeviceGraph) -> None:
