@@ -1,10 +1,13 @@
 import functools
+import gc
 import http.server
 import os
 import socket
 import threading
 
-os.environ.setdefault("GOMP_SPINCOUNT", "3000")  # idle threads would stall the other test process
+# A second thread would wait for the other test process's core. Tests ask for it through `threads`.
+os.environ |= dict.fromkeys(["OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"], "1")
+os.environ.setdefault("GOMP_SPINCOUNT", "3000")
 
 import pytest
 import torch
@@ -28,6 +31,12 @@ settings.load_profile("seeded")
 
 GPU = pytest.param("cuda", marks=pytest.mark.gpu)
 TRITON = pytest.param("triton", marks=[pytest.mark.gpu] if torch.cuda.is_available() else [])
+
+
+def pytest_collection_finish():
+    """Spares the garbage collector the millions of objects that imports have made."""
+    gc.freeze()
+    gc.set_threshold(100_000)
 
 
 def pytest_runtest_setup(item):

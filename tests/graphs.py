@@ -71,6 +71,7 @@ def small_settings(
             paths=side,
             labels=side,
             path_length=2,
+            degrees=False,
         ),
         sampler=sampler or SamplerSettings(batch_size=8, fanouts=[3, 2]),
         train=TrainSettings(epochs=epochs, early_stopping=False),

@@ -10,6 +10,7 @@ import sys
 import tempfile
 import threading
 import time
+from multiprocessing import forkserver
 from pathlib import Path
 from unittest import mock
 
@@ -18,7 +19,13 @@ import torch
 LIMIT = 120  # seconds
 ROOT = Path(__file__).parents[1]
 CONTEXT = multiprocessing.get_context("forkserver")
-CONTEXT.set_forkserver_preload(["tests.warm"])
+
+
+def start_server():
+    """Starts the process that all others are forked from. Its imports are fixed from then on."""
+    CONTEXT.set_forkserver_preload(["tests.warm"])
+    with mock.patch.dict(os.environ, PYTHONPATH=str(ROOT)):
+        forkserver.ensure_running()
 
 
 class Process:
@@ -30,8 +37,8 @@ class Process:
         self.process = CONTEXT.Process(
             target=_enter, args=(self.streams, environment, function, arguments)
         )
-        with mock.patch.dict(os.environ, PYTHONPATH=str(ROOT)):  # for the server, if it starts now
-            self.process.start()
+        start_server()
+        self.process.start()
         until(lambda: (self.streams / "err").exists() or not self.running)
 
     @property

@@ -7,7 +7,7 @@ import pandas as pd
 import yaml
 
 import rgsn
-from rgsn.cli.config import configure
+from tests.configs import configured
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
@@ -39,8 +39,8 @@ def with_frames(description, books, purchases):
 
 
 def settings_of(*overrides):
-    return configure(
-        ["dataset=tables", f"dataset.path={EXAMPLES}/bookshop", "device=cpu", *overrides]
+    return configured(
+        "dataset=tables", f"dataset.path={EXAMPLES}/bookshop", "device=cpu", *overrides
     ).settings
 
 

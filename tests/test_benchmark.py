@@ -33,6 +33,7 @@ from scripts.benchmark.peers import libraries
 from scripts.benchmark.peers.batches import targets_first
 from scripts.benchmark.peers.twin import Twin
 from tests.graphs import RGCN, network_on, random_dataset, small_settings
+from tests.processes import start_server
 from tests.sampling.test_neighbour import hops_of
 
 pytest.importorskip("torch_geometric")
@@ -231,6 +232,7 @@ def test_a_suite_s_figures_reach_the_page(monkeypatch):
 
 
 def test_a_peer_that_fails_is_reported_and_passed_over():
+    start_server()  # or the benchmark would start it, without the imports that later tests need
     entry = Entry("work", "peer", functools.partial(divmod, 1), huge_pages=False)
     rows = [
         {"work": "work", "system": OURS, "seconds": 1.0},

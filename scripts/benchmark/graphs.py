@@ -58,7 +58,7 @@ def random_graph(
     splits = dict(zip(SPLITS, map(torch.from_numpy, parts), strict=True))
     labels, years = (torch.from_numpy(rng.integers(n, size=count)) for n in (classes, 10))
     task = Classification(name, labels, splits, classes)
-    return Dataset("random", graph, {name: features}, years=years, task=task)
+    return Dataset("random", graph, {name: features}, origin="stand-in", years=years, task=task)
 
 
 def like_mag(times: float, width: int = 128, hub: bool = False) -> Dataset:

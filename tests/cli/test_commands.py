@@ -169,7 +169,9 @@ def test_help_needs_no_heavy_import(arguments):
 
 
 def test_all_says_what_it_will_do_makes_everything_and_then_goes_on_where_it_stopped(capsys):
-    command = ["all", "dataset=mini-arxiv", "seeds=1", "train.epochs=1", "metapath2vec.epochs=1"]
+    command = ["all", "dataset=mini-arxiv", "seeds=1", "train.epochs=1", "model.width=16"]
+    command += ["metapath2vec.epochs=1", "metapath2vec.walks=1", "sampler.steps=1"]
+    command += ["sampler.hops=1", "sampler.fanouts=[2]", "evaluation.repeats=1"]
     assert main(command) == 0
     printed = capsys.readouterr().out
     assert printed.startswith("Nothing to download.\nTo train")

@@ -10,7 +10,7 @@ import torch
 import rgsn
 from rgsn.cli.main import main
 from rgsn.infer import infer, occlusion
-from tests.shops import settings_of, shop_frames, trained, with_frames
+from tests.shops import shop_frames, trained, with_frames
 
 
 @pytest.fixture
@@ -71,7 +71,7 @@ def test_it_explains_the_prediction_that_is_made(model, device):
 
 def test_with_one_layer_an_omission_equals_deleting_those_edges(monkeypatch):
     monkeypatch.setattr(occlusion, "CHUNK_EDGES", 16)
-    predictor = trained(None, "model.depth=1")
+    predictor = trained(None, "model.depth=1", "tricks.degrees=false")
     dataset, network, weights = predictor.dataset, predictor.network, predictor.weights
     omissions, logits = occlusion.occlude(network, predictor.graph, weights, 6, {})
     assert len(omissions) > 4
@@ -79,7 +79,9 @@ def test_with_one_layer_an_omission_equals_deleting_those_edges(monkeypatch):
         sources, _, edges = dataset.graph.in_edges(6, "all", etype=relation)
         edges = edges if neighbour is None else edges[sources == neighbour]
         less = replace(dataset, graph=dgl.remove_edges(dataset.graph, edges, relation))
-        expected = infer(network, rgsn.build_graph(less, settings_of()), weights=weights).logits[6]
+        expected = infer(
+            network, rgsn.build_graph(less, predictor.settings), weights=weights
+        ).logits[6]
         torch.testing.assert_close(found, expected)
 
 

@@ -12,14 +12,13 @@ import torch
 from sklearn import metrics
 
 import rgsn
-from rgsn.cli.config import CONF
 from rgsn.cli.main import main
 from rgsn.errors import DataError
 from rgsn.infer.newcomers import input_vectors
 from rgsn.tasks import MultiLabel
+from tests.configs import MODELS
 from tests.shops import copy_shop, edit, settings_of, shop_frames, trained, with_frames
 
-MODELS = sorted(path.stem for path in CONF.glob("model/*.yaml"))
 QUICK = "train.epochs=1", "metapath2vec.epochs=1", "sampler.steps=1"
 
 
@@ -51,7 +50,7 @@ def test_a_copied_run_predicts_in_a_fresh_process_without_the_tables(model, chos
     subprocess.run([sys.executable, "-m", "rgsn", "predict", "run=moved", "out=p.csv"], check=True)
 
     found, record = pd.read_csv("p.csv"), json.loads(Path("moved/record.json").read_text())
-    classes = [f"p_{genre}" for genre in sorted(books.genre.dropna().unique())]
+    classes = [f"probability_{genre}" for genre in sorted(books.genre.dropna().unique())]
     assert list(found) == ["id", "label", "probability", *classes, "split", "true_label"]
     assert found.id.tolist() == books.book_id.tolist()
     accuracy = (found.label == books.genre)[test].mean()
@@ -62,8 +61,8 @@ def test_a_copied_run_predicts_in_a_fresh_process_without_the_tables(model, chos
     head = rgsn.load_checkpoint("moved/checkpoint.pt").network.head
     logits = head(torch.tensor(embeddings.loc[found.id].to_numpy())).detach()
     if model == "rgsn":  # whose predictions have no trees blended in
-        temperature = rgsn.Predictor.load("moved", "cpu").readout.calibration["temperature"]
-        chances = (logits / temperature).softmax(1).amax(1)
+        scale = rgsn.Predictor.load("moved", "cpu").readout.calibration["scale"]
+        chances = (scale * logits).softmax(1).amax(1)
         np.testing.assert_allclose(chances, found.probability, rtol=1e-5)
 
 
@@ -190,6 +189,11 @@ def test_a_table_runs_on_tables_with_several_labels():
         assert "not run" not in Path(f"results/{table}/tables/{table}.md").read_text()
 
 
+@pytest.fixture(scope="module")
+def briefly_trained():
+    return trained(None, QUICK[0])
+
+
 @pytest.mark.parametrize(
     ("command", "words"),
     [
@@ -207,8 +211,8 @@ def test_a_table_runs_on_tables_with_several_labels():
         ("train dataset=tables dataset.path=x.yaml", "x.yaml is missing"),
     ],
 )
-def test_a_bad_command_gets_a_short_error(command, words, capsys):
-    trained(None, QUICK[0]).save("saved")
+def test_a_bad_command_gets_a_short_error(command, words, briefly_trained, capsys):
+    briefly_trained.save("saved")
     assert main(command.split()) == 1
     error = capsys.readouterr().err
     assert words in error

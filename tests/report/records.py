@@ -3,9 +3,9 @@
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from rgsn.cli.config import configure
 from rgsn.metric import LOSS, Metric
 from rgsn.records import Record, task_entry
+from tests.configs import configured
 
 MAE = Metric("mae", higher_is_better=False, percent=False)
 
@@ -18,7 +18,7 @@ def write_runs(
     With `metric=`, the scores are of that, and `baseline=` is its trivial score. With `graph=`
     they are on the user's graph of that id.
     """
-    config = configure(overrides.split())
+    config = configured(*overrides.split())
     name = config.dataset.name
     for seed, score in (scores if isinstance(scores, dict) else dict(enumerate(scores))).items():
         options = {"dataset": {"name": name}} | asdict(config.settings) | {"seed": seed}

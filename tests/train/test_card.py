@@ -11,14 +11,14 @@ import torch
 from pandas.testing import assert_frame_equal
 
 import rgsn
-from rgsn.cli.config import CONF, configure
+from rgsn.cli.config import configure
 from rgsn.ops import backend
 from rgsn.tasks import MultiLabel, Regression
+from tests.configs import MODELS
 from tests.graphs import random_dataset
 from tests.processes import Process
 from tests.train.card import Card
 
-MODELS = sorted(path.stem for path in CONF.glob("model/*.yaml"))
 ONE_NODE_TYPE = ["gat", "gcn", "graphsage", "gsn", "han", "metapath2vec", "mgsn", "mlp", "sgc"]
 TINY = (
     "dataset=mini-arxiv train.epochs=1 model.width=8 model.heads=2 sampler.batch_size=32 "

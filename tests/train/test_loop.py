@@ -68,7 +68,8 @@ for settings.seed in (0, 0, 1):
 
 
 def test_one_seed_gives_the_same_bits_with_fresh_and_with_cached_kernels(tmp_path):
-    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path), "OMP_NUM_THREADS": "2"}
+    del environment["MKL_NUM_THREADS"]  # which torch would follow instead
     command, root = [sys.executable, "-c", SAME_BITS], Path(__file__).parents[2]
     fresh, cached = (
         subprocess.check_output(command, cwd=root, env=environment).split() for _ in range(2)
@@ -87,7 +88,8 @@ def test_r_gsn_gives_the_same_bits_on_one_thread_and_on_two(threads):
 
 
 @pytest.mark.parametrize("sampler", SAMPLERS.values(), ids=SAMPLERS)
-def test_deterministic_runs_give_the_same_bits(sampler, device):
+def test_deterministic_runs_give_the_same_bits(sampler, device, threads):
+    threads(2)
     dataset = random_dataset(edges={r: 40 * n for r, n in EDGES.items()}, dtype=torch.float32)
     settings = small_settings(ft=True, flag=True, dropout=0.5, sampler=sampler, device=device)
     settings.train.deterministic = True

@@ -9,17 +9,18 @@ from sklearn.svm import LinearSVC
 from torch.testing import assert_close
 
 import rgsn
-from rgsn.cli.config import CONF, configure
+from rgsn.cli.config import configure
 from rgsn.models import Network
 from rgsn.settings import Metapath2vecSettings, OptimizerSettings
 from rgsn.train.metapath2vec import metapath2vec, skip_gram_loss
 from rgsn.train.optimizer import Optimizer
 from rgsn.train.svm import svm_scores
 from tests import archives
+from tests.configs import MODELS, configured
 from tests.graphs import network_on, random_dataset, small_settings, with_task
 
-MODELS = sorted(path.stem for path in CONF.glob("model/*.yaml"))
 SHORT = ["dataset=mini-arxiv", "train.epochs=2", "metapath2vec.epochs=1", "sampler.steps=2"]
+SHORT += ["metapath2vec.walks=1"]
 BIPARTITE = {("author", "writes", "paper"): 90, ("paper", "about", "field"): 70}
 GRAPHS = {
     "mag": lambda: archives.MAG.to_dataset("mag", "stand-in"),
@@ -33,7 +34,7 @@ GRAPHS = {
 @pytest.mark.parametrize("graph", GRAPHS)
 @pytest.mark.parametrize("model", MODELS)
 def test_it_trains_on_any_schema_and_its_checkpoint_opens(model, graph, device):
-    settings = configure([f"model={model}", f"device={device}", *SHORT]).settings
+    settings = configured(f"model={model}", f"device={device}", *SHORT).settings
     dataset = GRAPHS[graph]()
     run, fit = rgsn.run(dataset, settings), rgsn.fit(dataset, settings)
     network = rgsn.load_checkpoint(run.folder / "checkpoint.pt").network
@@ -45,8 +46,8 @@ def test_it_trains_on_any_schema_and_its_checkpoint_opens(model, graph, device):
 
 @pytest.mark.parametrize("model", MODELS)
 def test_held_out_labels_change_no_weight(model):
-    settings = configure([f"model={model}", "device=cpu", *SHORT, "train.epochs=1"]).settings
-    dataset = GRAPHS["mag"]()
+    settings = configured(f"model={model}", "device=cpu", *SHORT).settings
+    dataset, settings.train.epochs = GRAPHS["mag"](), 1
     train = dataset.task.training_labels()
     relabelled = with_task(dataset, labels=torch.where(train >= 0, train, (dataset.labels + 1) % 4))
     assert_close(

@@ -18,7 +18,7 @@ import wandb
 from torch.testing import assert_close
 
 import rgsn
-from rgsn.cli.config import CONF, configure
+from rgsn.cli.config import configure
 from rgsn.cli.main import main
 from rgsn.errors import DataError, DivergenceError
 from rgsn.runs.folder import claimed
@@ -27,10 +27,10 @@ from rgsn.train import resume
 from rgsn.train.evaluation import Evaluator
 from rgsn.train.step import Step
 from tests import archives
+from tests.configs import MODELS
 from tests.graphs import random_dataset, small_settings
 from tests.processes import Process, command, exit_codes, results, until, wandb_runs
 
-MODELS = sorted(path.stem for path in CONF.glob("model/*.yaml"))
 SMALL = ["device=cpu", "model.width=8", "model.input_width=8", "sampler.fanouts=[3]"]
 SMALL += ["sampler.batch_size=400", "train.early_stopping=false"]
 

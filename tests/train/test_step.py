@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import pytest
 import torch
+import torch._inductor.config
 import torch.nn.functional as F
 from torch.testing import assert_close
 
@@ -131,6 +132,7 @@ def test_propagated_inputs_can_be_captured(options, device, monkeypatch):
 COMPILED = {
     "rgsn-plus": (FUSED | {"across": "sim"}, None),
     "rgsn": ({}, None),
+    "rgsn, one layer": ({"depth": 1}, None),
     "flag and projections": ({"flag": True}, MIXED),
     "gsn": ({"family": "homogeneous", "own": "tied", "sampler": SamplerSettings("full")}, None),
     "m-gsn": ({"family": "metapath", "sampler": SamplerSettings("full"), **RGCN}, MIXED),
@@ -139,7 +141,10 @@ COMPILED = {
 
 @pytest.mark.parametrize("case", COMPILED)
 def test_the_step_compiles_whole_and_once(case, device, monkeypatch):
-    backend = "inductor" if device.type == "cuda" or case == "rgsn" else "aot_eager"  # it is slow
+    # On a CPU, Inductor builds C++ for every kernel: slowly, and twice as slowly if vectorised.
+    backend = "inductor" if device.type == "cuda" or case == "rgsn, one layer" else "aot_eager"
+    monkeypatch.setattr("torch._inductor.config.cpp.vec_isa_ok", False)
+    monkeypatch.setattr("torch._inductor.config.compile_threads", 1)
     monkeypatch.setattr(
         torch, "compile", functools.partial(torch.compile, fullgraph=True, backend=backend)
     )
