@@ -51,10 +51,10 @@ class Table(Cells):
         if not isinstance(source, File):
             given = Path(source) if isinstance(source, str) else source
             source = File(given, title, encoding=encoding)
-        composite = [name for name in wanted if isinstance(name, CompositeKey)]
+        keys = [name for name in wanted if isinstance(name, CompositeKey)]
         plain = [column for name in wanted for column in getattr(name, "columns", [name])]
         table = concatenated(source.title, _read_parts(source, Request(plain, optional)))
-        table.columns.update({key_of(key): _composite(table, key) for key in composite})
+        table.columns.update({key_of(key): composite(table, key) for key in keys})
         return table
 
     def __len__(self) -> int:
@@ -129,10 +129,10 @@ def _read_parts(file: File, request: Request) -> list[Cells]:
     return [_read_part(part, file, request) for part in file.parts]
 
 
-def _composite(table: Table, key: CompositeKey) -> pa.ChunkedArray:
+def composite(table: Table, key: str) -> pa.ChunkedArray:
     """Cells such as `7|2`. As in SQL, a key with a blank part is blank."""
     parts = []
-    for column in key.columns:
+    for column in getattr(key, "columns", [key]):
         text = canonical(table.text(column))
         text = pc.replace_substring(pc.replace_substring(text, "\\", "\\\\"), "|", "\\|")
         parts.append(pc.if_else(pc.equal(text, ""), None, text))

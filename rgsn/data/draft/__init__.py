@@ -1,0 +1,1 @@
+"""Drafting a `graph.yaml` for a database or a folder of tables."""
