@@ -10,7 +10,7 @@ from pathlib import Path
 
 FOLDER = Path(__file__).with_name("commands")
 GROUPS = {
-    "Train": ("train", "tune", "data"),
+    "Train": ("init", "train", "tune", "data"),
     "Use a trained run": ("predict", "embed", "explain", "update"),
     "Make tables and reports": ("table", "figures", "all", "compare", "report"),
     "Rewrite graphs": ("grenn", "recommend"),
@@ -34,6 +34,7 @@ def usage() -> str:
             *lines,
             "",
             "New here? `rgsn train` trains R-GSN on a small generated graph in a few seconds.",
+            "Your own data? `rgsn init DATABASE_OR_FOLDER` drafts the graph.yaml to train on.",
             "`rgsn COMMAND --help` gives examples.",
         ]
     )
@@ -54,10 +55,13 @@ def main(argv: list[str] | None = None) -> int:
     # then at exit, would take longer than a small run's training.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
-    from rgsn.cli import config, failures
+    from rgsn.cli import config, datasets, failures
 
     try:
-        import_module(f"rgsn.cli.commands.{command}").main(config.with_ogb_names(arguments))
+        arguments = config.with_ogb_names(arguments)
+        if command in ("train", "tune", "data"):
+            arguments = datasets.with_description_here(arguments)
+        import_module(f"rgsn.cli.commands.{command}").main(arguments)
     except KeyboardInterrupt:
         print("rgsn: Stopped. Give the same command to go on.", file=sys.stderr)
         return 130
