@@ -48,23 +48,32 @@ def choose_paths(history: History) -> list[Path]:
     """The paths worth following, the nearest first."""
     entity, outcomes = history.timing.entity, history.timing.outcome_relation
 
+    parents: dict[str, Steps] = {}  # a latest row's parent is reached in one way only
+
     @functools.cache
     def degrees(*steps: Relation) -> tuple[float, float]:
         """The number of instances, and the most into one node."""
         counts = history.early_degrees(steps)
         return float(counts.sum()), float(counts.max()) if len(counts) else 0.0
 
+    def width(node_type: str) -> int:
+        return len(history.graph.encoders.get(node_type, ()))
+
     def is_single(relation: Relation) -> bool:
         return degrees(relation)[1] <= 1
 
     def onward(steps: Steps) -> list[Relation]:
-        """The steps that do not turn straight back to the one node that they came from."""
+        """The steps that do not turn straight back to the one node that they came from.
+
+        Those to the widest tables come first.
+        """
         back = opposite(steps[-1]) if steps else None
-        return [
+        found = [
             relation
             for relation in history.into(steps[-1][0] if steps else entity)
             if degrees(relation)[0] and not (relation == back and is_single(relation))
         ]
+        return sorted(found, key=lambda relation: -width(relation[0]))
 
     def joins(anchor: Steps, steps: Steps, rank: int, further: bool) -> Iterator[Path]:
         yield Path(anchor, steps, rank)
@@ -79,10 +88,11 @@ def choose_paths(history: History) -> list[Path]:
 
     def around(anchor: Steps, detours: int) -> Iterator[Path]:
         """`detours` counts the anchor's steps that chose the latest of many neighbours."""
-        yield Path(anchor, (), detours)
+        yield Path(anchor, (), detours and min(len(anchor), 2))
         for relation in onward(anchor) if len(anchor) < MOST_HOPS - 1 else []:
             if is_single(relation):
-                yield from around((*anchor, relation), detours)
+                if not detours or parents.setdefault(relation[0], anchor) == anchor:
+                    yield from around((*anchor, relation), detours)
                 continue
             rank = 1 + detours + (len(anchor) - detours > 1)
             yield from joins(anchor, (relation,), rank, not detours)
