@@ -48,7 +48,7 @@ figures: $(VENV)/.installed ## Figures 5 to 8
 all: $(VENV)/.installed ## Every table and figure; goes on where it stopped
 	$(BIN)/rgsn all $(OPTIONS)
 
-beyond: $(VENV)/.installed ## rgsn-plus on four graphs, and what each of its ideas gains
+beyond: $(VENV)/.installed ## rgsn-plus on four graphs, and the default beside gradient boosting
 	$(BIN)/python -m experiments.beyond $(OPTIONS) $(ARGS)
 
 relbench: $(VENV)/.installed ## RelBench's rel-f1, from paths.data

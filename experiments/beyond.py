@@ -3,7 +3,7 @@
 python -m experiments.beyond [dataset=NAME] [seeds=N] [name=value ...]
 
 Cora and arxiv-citations are read from folders of those names in paths.data, as examples/ describes
-them. A graph that is not there reads "not run".
+them. A graph that is not there reads "not run". Without dataset=, experiments/tables.py follows.
 """
 
 import statistics
@@ -14,6 +14,8 @@ from typing import Any, NamedTuple
 
 import yaml
 
+from experiments import tables
+from experiments.real_tables import example
 from rgsn.cli.commands.table import Options
 from rgsn.cli.config import chosen_datasets, configure, quoted
 from rgsn.cli.main import main as command
@@ -43,7 +45,7 @@ GOALS = [
     Goal("imdb", "svm_macro_f1_80", "SVM macro-F1 at 80%", "63.9 (OpenHGNN's MAGNN)", 64.0),
     Goal("dblp", "svm_macro_f1_20", "SVM macro-F1 at 20%", "93.9 (GraMI)", 94.8),
     Goal("dblp", "svm_macro_f1_80", "SVM macro-F1 at 80%", "95.0 (GraMI)", 95.2),
-    Goal("arxiv-citations", "test_accuracy", "test accuracy", "68.3 (label propagation)", 71.0),
+    Goal("arxiv-citations", "test_accuracy", "test accuracy", "68.3 (label propagation)", 71.5),
     Goal("cora", "test_accuracy", "test accuracy", "about 83 (GAT)", 84.5),
 ]
 
@@ -73,15 +75,16 @@ def main(arguments: list[str]) -> int:
                 ["compare", *options, f"metric={metric}"]
             )
     print(markdown(write_page(summary(results), results, "beyond")))
+    if not any(argument.startswith("dataset=") for argument in arguments):
+        places = [option for option in overrides if option.startswith("paths.")]
+        failures += tables.main([*places, *[f"seeds={own.seeds}"] * bool(own.seeds)])
     return int(failures > 0)
 
 
 def _choice(name: str, folder: Path, scratch: Path) -> list[str]:
     if name not in TABLES:
         return [f"dataset={name}"]
-    description = yaml.safe_load((HERE.parent / f"examples/{name}.yaml").read_bytes())
-    for entry in (*description["nodes"].values(), *description["edges"]):
-        entry["file"] = str(folder.absolute() / entry["file"])
+    description = example(name, folder.parent)
     (scratch / "graph.yaml").write_text(yaml.safe_dump(description))
     return ["dataset=tables", f"dataset.name={name}", f"dataset.path={quoted(scratch)}"]
 

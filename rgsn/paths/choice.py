@@ -5,7 +5,7 @@ validation labels by itself, and those that do so best stay.
 """
 
 import math
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 import torch
 from torch import Tensor
@@ -14,12 +14,12 @@ from rgsn.dataset import Dataset
 from rgsn.graph.schema import Metapath
 from rgsn.paths import walks
 from rgsn.paths.condense import Condenser
-from rgsn.paths.features import averaged, common_width, feature_paths
+from rgsn.paths.features import averaged, common_width, feature_paths, own_degrees
 from rgsn.paths.labels import label_features, label_paths
 from rgsn.settings import Tricks
 
 MOST_CANDIDATES = 128  # beyond these, only paths that bring a new relation
-MOST_LABEL_INPUTS = 8192  # label paths times classes
+MOST_LABEL_INPUTS = 4096  # label paths times classes
 CONVINCING = 2.5  # standard errors of a path's correlation with the validation labels
 FEWEST = 6  # the best so many stay even if they are not
 PROBE_NODES, PROBE_WIDTH, PROBE_VALUES = 20_000, 32, 2**25
@@ -57,6 +57,13 @@ def choose_label_paths(dataset: Dataset, tricks: Tricks) -> list[str]:
     return _best(dataset, paths, arrived(), most)
 
 
+def degrees_help(dataset: Dataset) -> bool:
+    """Whether the target nodes' edge counts and columns say anything of their labels."""
+    x = own_degrees(dataset, dataset.target)
+    x = (x - x.mean(0)) / x.std(0).clamp(min=1e-6)
+    return bool(x.numel() and _evidence(dataset, [(0, torch.cat([x, x.abs()], 1))], 1) > CONVINCING)
+
+
 def _candidates(dataset: Dataset, sources: Collection[str], length: int) -> list[Metapath]:
     chosen, seen = list[Metapath](), set[tuple[str, str, str]]()
     for level in walks.paths_by_length(dataset.schema, dataset.target, sources, length):
@@ -88,20 +95,25 @@ def _narrow_labels(dataset: Dataset, nodes: Tensor) -> Tensor:
 def _best(
     dataset: Dataset, paths: list[Metapath], inputs: Iterator[tuple[int, Tensor]], most: int
 ) -> list[str]:
-    """Ranks by how well a ridge regression on a path's `inputs` predicts the validation labels."""
+    evidence = _evidence(dataset, inputs, len(paths))
+    count = min(max(int((evidence > CONVINCING).sum()), FEWEST), walks.MOST_PATHS, max(most, 1))
+    best = evidence.argsort(descending=True, stable=True)[:count].sort().values
+    return [walks.name_of(paths[index], dataset.schema) for index in best]
+
+
+def _evidence(dataset: Dataset, inputs: Iterable[tuple[int, Tensor]], count: int) -> Tensor:
+    """How well a ridge regression on each of `inputs` predicts validation, in standard errors."""
     parts = dataset.splits["train"], dataset.splits["valid"]
     train, valid = (nodes[:: math.ceil(len(nodes) / PROBE_NODES)] for nodes in parts)
     y, wanted = (_centred(_narrow_labels(dataset, nodes)) for nodes in (train, valid))
-    evidence = torch.zeros(len(paths))
+    evidence = torch.zeros(count)
     for index, rows in inputs:
         x, held = _centred(rows[train]), _centred(rows[valid])
         gram = x.T @ x
         gram += torch.eye(len(gram)) * (0.1 * gram.diagonal().mean() + 1e-12)
         agreement = (held @ torch.linalg.solve(gram, x.T @ y) * wanted).sum(1)
         evidence[index] = agreement.sum() / (agreement.norm() + 1e-30)
-    count = min(max(int((evidence > CONVINCING).sum()), FEWEST), walks.MOST_PATHS, max(most, 1))
-    best = evidence.argsort(descending=True, stable=True)[:count].sort().values
-    return [walks.name_of(paths[index], dataset.schema) for index in best]
+    return evidence
 
 
 def _centred(x: Tensor) -> Tensor:

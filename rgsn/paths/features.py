@@ -106,7 +106,8 @@ def averaged(
     return carry(paths, sources.__getitem__, lambda x, r: ops.spmm(x, [edges[r]])[0])
 
 
-def _degrees(graph: AttributedGraph, target: str) -> Tensor:
+def own_degrees(graph: AttributedGraph, target: str) -> Tensor:
+    """The target nodes' edge summaries, side by side."""
     nothing = torch.zeros(graph.counts[target], 0)
     return torch.cat([nothing, *edge_summaries(graph, target).values()], dim=1)
 
@@ -115,14 +116,14 @@ def _fit(graph: AttributedGraph, target: str, tricks: Tricks) -> Fitted:
     paths, width = feature_paths(graph, target, tricks), common_width(graph, tricks)
     used = {target, *(path[0][0] for path in paths)} & graph.features.keys()
     condensers = {name: Condenser.fit(graph.features[name], tricks.path_width) for name in used}
-    if tricks.degrees and (degrees := _degrees(graph, target)).numel():
+    if tricks.degrees and (degrees := own_degrees(graph, target)).numel():
         width = max(width, min(degrees.shape[1], tricks.path_width))
         condensers[DEGREES] = Condenser.standardising(degrees, width)
     return Fitted(condensers, paths, width, {})
 
 
 def _apply(graph: AttributedGraph, target: str, fitted: Fitted) -> PathFeatures:
-    extra = {DEGREES: _degrees(graph, target)} if DEGREES in fitted.condensers else {}
+    extra = {DEGREES: own_degrees(graph, target)} if DEGREES in fitted.condensers else {}
     given = graph.features | extra
     sources = {name: condense(given[name]) for name, condense in fitted.condensers.items()}
     names = ITSELF, *(name_of(path, graph.schema) for path in fitted.paths), *extra

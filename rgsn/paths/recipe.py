@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from rgsn.dataset import Dataset
-from rgsn.paths.choice import choose_feature_paths, choose_label_paths
+from rgsn.paths.choice import choose_feature_paths, choose_label_paths, degrees_help
 from rgsn.paths.features import path_features
 from rgsn.paths.labels import label_features, label_paths
 from rgsn.settings import (
@@ -83,7 +83,7 @@ def _inputs(dataset: Dataset) -> Tricks:
     if dataset not in _chosen:
         tricks = Tricks(norm=False, ft=False, paths=True)
         if dataset.origin == "user":
-            tricks.degrees = True
+            tricks.degrees = degrees_help(dataset)
             tricks.feature_paths = choose_feature_paths(dataset, tricks)
             tricks.label_paths = choose_label_paths(dataset, tricks)
         tricks.labels = _labels_help(dataset, tricks)

@@ -65,7 +65,7 @@ class ClassTask(Task):
 
         A prior holds both near no change, which matters on a small or separable split.
         """
-        outputs, shifted = outputs.double(), self._shifted(outputs)
+        shifted = self._shifted(outputs)
 
         def penalised_loss(values: NDArray) -> tuple[float, NDArray]:
             with torch.enable_grad():
@@ -77,7 +77,7 @@ class ClassTask(Task):
         from scipy.optimize import minimize  # slow to import
 
         bounds = [(-5, 5), (-20, 20)]
-        scale, shift = minimize(penalised_loss, np.zeros(2), jac=True, bounds=bounds, tol=1e-5).x
+        scale, shift = minimize(penalised_loss, np.zeros(2), jac=True, bounds=bounds, tol=1e-4).x
         found = {"scale": float(np.exp(scale)), "shift": float(shift)}
         logits = replace(self, calibration=found).calibrated(outputs)
         return found | self.best_threshold(logits, labels)

@@ -13,7 +13,10 @@ from rgsn.graph import Schema, SparseRows, metapaths
 from rgsn.paths import labels, walks
 from rgsn.paths.condense import Condenser
 from rgsn.paths.features import ITSELF, path_features
+from rgsn.settings import Tricks
 from tests.graphs import random_dataset, with_task
+
+TRICKS = Tricks(paths=True, path_length=3, path_width=16)
 
 
 def matrix(dataset, relation):
@@ -29,7 +32,7 @@ def path_matrix(dataset, path, normalise):
 @given(st.integers(0, 99))
 def test_features_point_as_the_dense_products_do(seed):
     dataset = random_dataset(seed, widths={"paper": 6, "field": 3})
-    found = path_features(dataset, "paper", 3, 16)
+    found = path_features(dataset, "paper", TRICKS)
     assert len(found.names) == 1 + 2 + 4 + 8
     for name, rows in zip(found.names, found.values.unbind(1), strict=True):
         path = () if name == ITSELF else metapaths.parse(dataset.schema, name)
@@ -40,7 +43,7 @@ def test_features_point_as_the_dense_products_do(seed):
         assert_close(
             torch.nn.functional.normalize(rows[:, : x.shape[1]]), expected, atol=1e-3, rtol=0
         )
-    assert path_features(dataset, "paper", 3, 16) is found
+    assert path_features(dataset, "paper", TRICKS) is found
 
 
 @given(st.integers(0, 99))
@@ -48,9 +51,9 @@ def test_labels_are_the_dense_products_without_each_node_s_own_or_its_fold_s(see
     dataset = random_dataset(seed)
     known, paths = (
         dataset.task.label_rows(dataset.task.training_labels()),
-        labels.label_paths(dataset, "paper", 3, 3),
+        labels.label_paths(dataset, "paper", 3, TRICKS),
     )
-    found = labels.label_features(dataset, "paper", known, 3).view(40, len(paths), 3)
+    found = labels.label_features(dataset, "paper", known, paths).view(40, len(paths), 3)
     senders, folds = known[:, 0] >= 0, labels._folds(dataset, "paper")
 
     def symmetric(a):
@@ -68,10 +71,11 @@ def test_labels_are_the_dense_products_without_each_node_s_own_or_its_fold_s(see
 def test_the_data_set_s_own_labels_are_not_read_and_chunks_change_nothing(monkeypatch):
     dataset = random_dataset()
     known = dataset.task.label_rows(dataset.task.training_labels())
-    expected = labels.label_features(dataset, "paper", known, 4)
+    paths = labels.label_paths(dataset, "paper", 3, Tricks())
+    expected = labels.label_features(dataset, "paper", known, paths)
     monkeypatch.setattr(labels, "CHUNK_VALUES", 1)
     other = with_task(dataset, labels=dataset.labels.flip(0))
-    assert_close(labels.label_features(other, "paper", known, 4), expected)
+    assert_close(labels.label_features(other, "paper", known, paths), expected)
 
 
 def test_paths_are_capped_by_whole_lengths_and_by_memory():
