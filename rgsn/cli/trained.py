@@ -45,6 +45,7 @@ class RunOptions:
     dataset: NewerTables = field(default_factory=NewerTables)
     model: Plugins = field(default_factory=Plugins)
     device: str = "auto"
+    at: str | None = None
 
     @cached_property
     def folder(self) -> Path:
@@ -67,12 +68,12 @@ class RunOptions:
         return Predictor.load(folder, self.device, **asdict(self.model))
 
     def predictor(self) -> "Predictor":
-        """The run on `dataset.path`, if that is given."""
+        """The run on `dataset.path` and as of `at`, if those are given."""
         predictor = self.as_trained()
         if self.dataset.path is not None:
             predictor = predictor.on(self.dataset.path)
             show_notes(predictor.dataset.notes)
-        return predictor
+        return predictor if self.at is None else predictor.at(self.at)
 
 
 def show_notes(notes: Iterable[str]) -> None:

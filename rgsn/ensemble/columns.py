@@ -22,6 +22,7 @@ from rgsn.paths.features import DEGREES
 from rgsn.paths.labels import label_features, label_paths
 from rgsn.paths.walks import name_of, paths_by_length
 from rgsn.settings import Tricks
+from rgsn.temporal.features import asof_features
 
 OWN_COLUMNS, NEIGHBOUR_COLUMNS = 128, 24  # of a type's features; the fullest are taken
 HOPS, FANNED_HOPS = 3, 2  # in a path, and of those, the steps that average several nodes
@@ -45,6 +46,9 @@ def tree_columns(dataset: Dataset, tricks: Tricks) -> Columns:
 
     A newer version of a graph gets the columns that the graph of training has.
     """
+    if dataset.timing:
+        found = asof_features(dataset)
+        return Columns(found.values, [feature.cause for feature in found.fitted.features], [])
     key = tricks.path_length, list(tricks.label_paths)
     if _latest.get(dataset, (None,))[0] != key:
         _latest.clear()

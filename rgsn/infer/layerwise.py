@@ -8,10 +8,12 @@ import torch
 from torch import Tensor, nn
 
 from rgsn.graph import Batch, DeviceGraph
+from rgsn.infer import timed
 from rgsn.infer.local import neighbourhood
 from rgsn.models import Network, RelationWeights
 from rgsn.models.network import ByType, RunLayer
 from rgsn.nn import Layer
+from rgsn.temporal.sampler import TimedGraph
 
 CHUNK_NODES = 2**14  # for models without edges
 
@@ -52,9 +54,12 @@ def infer(
     target, first = network.target, network.layers[0]
     found = [dict(layer) for layer in weights or [{} for _ in network.layers]]
     with evaluating(network):
+        if isinstance(graph, TimedGraph):
+            found = weights or timed.relation_weights(network, graph)
+            return Inference(*timed.encode_examples(network, graph, nodes, found), found)
         apart = first.local and (weights or not first.weighted)
         if apart and (batches := _local_batches(network, graph, nodes)):
-            parts = [_on_local_batch(network, batch, found) for batch in batches]
+            parts = [timed.encode_batch(network, batch, found) for batch in batches]
             outputs, hidden = map(torch.cat, zip(*parts, strict=True))
             return Inference(outputs, hidden, found)
         whole = graph.full_batch(target, len(network.layers))
@@ -84,12 +89,3 @@ def _local_batches(network: Network, graph: DeviceGraph, nodes: Tensor | None) -
         return []
     batch = neighbourhood(graph, target, nodes.to(graph.device), depth)
     return [] if batch is None else [batch]
-
-
-def _on_local_batch(
-    network: Network, batch: Batch, weights: RelationWeights
-) -> tuple[Tensor, Tensor]:
-    outputs, hidden = network.on_batch(batch, network.read(batch), weights)
-    if network.head is None:
-        hidden = batch.blocks[-1].own_rows(network.target, hidden)
-    return outputs, hidden

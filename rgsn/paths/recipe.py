@@ -11,6 +11,7 @@ from rgsn.dataset import Dataset
 from rgsn.paths.choice import choose_feature_paths, choose_label_paths, degrees_help
 from rgsn.paths.features import path_features
 from rgsn.paths.labels import label_features, label_paths
+from rgsn.paths.timed import timed_settings
 from rgsn.settings import (
     ModelSettings,
     OptimizerSettings,
@@ -50,6 +51,8 @@ def plus_settings(dataset: Dataset) -> Settings:
 
     In training, validation data also chooses the epoch and the stage.
     """
+    if dataset.timing:
+        return timed_settings(dataset)
     labelled, classes = len(dataset.splits["train"]), dataset.task.outputs
     many = labelled >= MANY_LABELS
     model = ModelSettings(

@@ -1,1 +1,6 @@
 """Using a trained network, in the user's ids and class names."""
+
+from rgsn.predictor.predictor import Predictor
+from rgsn.predictor.timed import TimedPredictor
+
+__all__ = ["Predictor", "TimedPredictor"]

@@ -17,6 +17,8 @@ from rgsn.predictor import frames
 from rgsn.predictor.changes import Edges, Nodes, read_change
 from rgsn.predictor.transfer import Newer, read_newer
 from rgsn.predictor.updates import FullPassUpdates, IncrementalUpdates, has_shortcut
+from rgsn.temporal.examples import as_of_end
+from rgsn.temporal.timing import added_types
 
 if TYPE_CHECKING:
     from rgsn.predictor.predictor import Predictor
@@ -43,8 +45,10 @@ class Live:
 
     def __init__(self, predictor: "Predictor", stored: dict[str, Any] | None = None) -> None:
         self.trained, self.dataset = predictor.original, predictor.original.dataset
-        kind = IncrementalUpdates if has_shortcut(self.trained) else FullPassUpdates
-        self.updates = kind(self.trained, stored)
+        kind = IncrementalUpdates if _is_incremental(predictor) else FullPassUpdates
+        is_timed = bool(self.dataset.timing)
+        start = self.trained.on(as_of_end(self.dataset)) if is_timed else self.trained
+        self.updates = kind(start, stored)
 
     @staticmethod
     def load(path: Path | str, predictor: "Predictor") -> "Live":
@@ -54,7 +58,7 @@ class Live:
             path: the file.
             predictor: with the trained network that the file was made with.
         """
-        copies = has_shortcut(predictor.original)
+        copies = _is_incremental(predictor)
         with store.opening(Path(path), FORMAT, "a saved update", mapped=copies) as stored:
             if stored["trained"] != _identity(predictor.original):
                 raise DataError(f"{path} belongs to another trained network. Delete it.")
@@ -92,6 +96,8 @@ class Live:
             remove_edges: pairs, which go with all their repeats, before any edge is added.
             remove_nodes: ids by type. Their edges go with them.
         """
+        if self.dataset.timing:
+            raise SettingError("On a timed graph, changes need their times. Use update_to.")
         if self.dataset.patterns:
             raise SettingError("Patterns define some of this graph's relations. Use update_to.")
         known, parts = self.updates.known, (nodes, add_edges, remove_edges, remove_nodes)
@@ -105,7 +111,7 @@ class Live:
         The arguments are those of `Predictor.on`.
         """
         with forgetting_on_error(*self.updates.known.names.values()):
-            dataset = read_newer(newer, self.dataset, features)
+            dataset = as_of_end(read_newer(newer, self.dataset, features))
             return self._report(self.updates.follow(dataset))._replace(notes=dataset.notes)
 
     def _report(self, outcome: Outcome) -> Update:
@@ -117,10 +123,16 @@ class Live:
         ids = frames.as_ids([names[number] for number in numbers.tolist()], self.dataset)
         if isinstance(self.updates, IncrementalUpdates):  # whose nodes keep training's numbers
             places = numbers.where(numbers < len(self.dataset.labels), -1)
+        elif self.dataset.target in added_types(self.dataset):  # the present is no example yet
+            places = torch.full_like(numbers, -1)
         else:
             places = torch.tensor(positions(ids, frames.ids_of(self.dataset, self.dataset.target)))
         outputs = self.updates.outputs(numbers)
         return frames.predictions(self.trained.task, ids, places, outputs, top)
+
+
+def _is_incremental(predictor: "Predictor") -> bool:
+    return has_shortcut(predictor.original) and not predictor.dataset.timing
 
 
 def _identity(predictor: "Predictor") -> list[Any]:

@@ -11,7 +11,7 @@ from torch import Tensor
 from rgsn.dataset import Dataset, open_dataset
 from rgsn.device import choose_device
 from rgsn.ensemble.readout import Readout
-from rgsn.errors import DataError
+from rgsn.errors import DataError, SettingError
 from rgsn.graph import DeviceGraph
 from rgsn.infer import Inference, infer, infer_sampled
 from rgsn.models import Network, RelationWeights
@@ -49,6 +49,11 @@ class Predictor:
         self.metrics: dict[str, float] = {}  # of `fit`
 
     @staticmethod
+    def suits(dataset: Dataset) -> bool:
+        """Whether `fit` and `load` give this subclass for `dataset`. The first that suits wins."""
+        return False
+
+    @staticmethod
     def fit(dataset: Dataset, settings: Settings | None = None) -> "Predictor":
         """Trains a model, and writes nothing. Its scores are in `metrics`.
 
@@ -60,7 +65,7 @@ class Predictor:
 
         settings = auto_settings(dataset) if settings is None else copy.deepcopy(settings)
         result = fit(dataset, settings)
-        predictor = Predictor(
+        predictor = _kind(dataset)(
             result.network, result.weights, dataset, result.settings, result.readout
         )
         predictor.metrics = result.metrics
@@ -85,7 +90,7 @@ class Predictor:
             )
         dataset = open_dataset(graph)
         checkpoint.network.propagate_inputs(dataset)
-        return Predictor(*checkpoint, dataset, settings, readout)
+        return _kind(dataset)(*checkpoint, dataset, settings, readout)
 
     def save(self, folder: Path | str) -> None:
         """Writes the model and the graph of its training into `folder`, which holds no other."""
@@ -104,10 +109,19 @@ class Predictor:
         """
         old = self.original
         dataset = read_newer(newer, old.dataset, features)
-        moved = Predictor(old.network, old.weights, dataset, old.settings, old.readout)
+        moved = type(old)(old.network, old.weights, dataset, old.settings, old.readout)
         moved.network = transfer(old.network, old.settings, old.dataset, dataset, moved.graph)
         moved.original = old
         return moved
+
+    def at(self, time: object = None) -> "Predictor":
+        """The same model as of a time, on a graph whose examples have times.
+
+        Args:
+            time: a date such as "2024-12-31", or a number if the tables' times are; by default the
+                latest in the data. "examples" gives each of the task's examples at its own time.
+        """
+        raise SettingError("at needs a model that was trained on examples with times.")
 
     def predict(self, nodes: object = None, top: int | None = None) -> pd.DataFrame:
         """A frame with `id`, then `label` and `probability`, or `value`.
@@ -198,3 +212,7 @@ class Predictor:
         if nodes is None:
             return torch.arange(self.dataset.counts[node_type])
         return frames.numbers_of(self.dataset, node_type, nodes)
+
+
+def _kind(dataset: Dataset) -> type[Predictor]:
+    return next((k for k in Predictor.__subclasses__() if k.suits(dataset)), Predictor)

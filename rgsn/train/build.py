@@ -20,6 +20,8 @@ from rgsn.models.families import family_of
 from rgsn.paths.features import path_view
 from rgsn.paths.inputs import PathInputs
 from rgsn.settings import Settings, Tricks
+from rgsn.temporal.sampler import TemporalSampler, TimedGraph
+from rgsn.temporal.views import timed_view
 from rgsn.train.distributed.group import process_group
 from rgsn.train.gpu import host
 from rgsn.train.metapath2vec import metapath2vec
@@ -42,6 +44,8 @@ def build_graph(
         device: where its tensors go.
     """
     settings = settings or Settings()
+    if dataset.timing:
+        return timed_view(dataset, settings).to(device)
     model, tricks, view = settings.model, settings.tricks, family_of(settings.model).view
     options = views.Options(
         dataset.target,
@@ -125,6 +129,8 @@ def build_sampler(
     """The sampler that `settings` names, for `seeds` or by default the training split."""
     options, depth, target = settings.sampler, settings.model.depth, dataset.target
     train = dataset.splits["train"] if seeds is None else seeds
+    if isinstance(graph, TimedGraph):
+        return TemporalSampler(graph, train)
     fanouts, size = options.fanouts_for(depth), options.batch_size
     samplers: dict[str, Callable[[], sampling.Sampler]] = {
         "full": lambda: sampling.FullBatch(graph, target, depth),

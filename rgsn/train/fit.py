@@ -51,7 +51,7 @@ def _challenger(dataset: Dataset, champion: Settings, loss: float) -> Fit | None
     It sees what aggregates cannot, such as two columns of one neighbour together. A short trial
     shows whether that matters on this graph.
     """
-    if dataset.times or loss < SOLVED * dataset.task.baseline()["valid_loss"]:
+    if dataset.timing or loss < SOLVED * dataset.task.baseline()["valid_loss"]:
         return None
     settings = Settings(seed=champion.seed, device=champion.device, evaluation=champion.evaluation)
     steps = math.ceil(len(dataset.splits["train"]) / settings.sampler.batch_size)  # in an epoch

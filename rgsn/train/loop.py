@@ -19,6 +19,7 @@ from rgsn.graph import DeviceGraph
 from rgsn.models import Network, RelationWeights
 from rgsn.sampling import Request
 from rgsn.settings import Settings
+from rgsn.temporal.views import check_respects_time
 from rgsn.train.build import (
     build_graph,
     build_network,
@@ -78,6 +79,8 @@ def train_network(
 ) -> Fit:
     """Trains the one network of `settings`. `rgsn.fit` describes the arguments."""
     device = choose_device(settings.device)
+    if dataset.timing:
+        check_respects_time(settings)
     check_compatible(settings)
     with torch_state(device, settings.seed, settings.train.deterministic):
         graph = build_graph(dataset, settings)

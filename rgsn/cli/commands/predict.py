@@ -3,6 +3,7 @@
   rgsn predict run=runs/tables out=predictions.csv       id, label, probability; or id, value
   rgsn predict run=runs/tables top=3                     each node's three likeliest labels
   rgsn predict run=runs/tables dataset.path=newer/graph.yaml     on a newer version of the tables
+  rgsn predict run=runs/tables at=2024-12-31             as of then; at=examples for the task's own
 
 run is a run's folder, or a folder of runs, whose latest is taken: among runs of several graphs,
 the latest on dataset.path. out may end in .csv, .tsv, either with .gz, or .parquet, and replaces

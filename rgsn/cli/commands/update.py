@@ -26,6 +26,8 @@ def main(arguments: list[str]) -> None:
     options = trained.parse(Options, arguments)
     if options.dataset.path is None:
         raise SettingError("Give dataset.path=…, the graph.yaml of the changed tables.")
+    if options.at is not None:
+        raise SettingError("update follows the latest time in the data. Use rgsn predict at=….")
     from rgsn.data.tables.write import write_table
     from rgsn.predictor.live import Live
 

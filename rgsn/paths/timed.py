@@ -1,0 +1,38 @@
+"""The settings of rgsn-plus on a timed graph, where it reads as-of features."""
+
+from rgsn.dataset import Dataset
+from rgsn.settings import (
+    ModelSettings,
+    OptimizerSettings,
+    SamplerSettings,
+    Settings,
+    TrainSettings,
+    Tricks,
+)
+
+STEPS, FEWEST_EPOCHS, MOST_EPOCHS = 400, 4, 30
+
+
+def timed_settings(dataset: Dataset) -> Settings:
+    """One rule for every size. Known labels are among the features, and nothing self-trains."""
+    count = len(dataset.splits["train"])
+    batch = min(max(count // 16, 32), 1024)
+    model = ModelSettings(
+        name="rgsn-plus",
+        family="fused",
+        within="mean",
+        own="none",
+        depth=1,
+        input_width=None,
+        width=128,
+        activation="relu",
+        dropout=0.3,
+    )
+    epochs = min(max(round(STEPS * batch / count), FEWEST_EPOCHS), MOST_EPOCHS)
+    return Settings(
+        model,
+        Tricks(norm=False, ft=False, paths=True),
+        sampler=SamplerSettings(name="rows", batch_size=batch),
+        optimizer=OptimizerSettings(lr=0.003, eps=1e-8, weight_decay=0.01, one_cycle=True),
+        train=TrainSettings(epochs=epochs, early_stopping=False, select_by="loss"),
+    )
