@@ -23,8 +23,10 @@ def suits_trees(task: Task) -> bool:
     return few and isinstance(task, Classification | MultiLabel | Regression)
 
 
-def grow_trees(task: Task, columns: Columns, seed: int) -> list[str]:
-    """LightGBM's models, as text. They stop at their lowest validation loss."""
+def grow_trees(
+    task: Task, columns: Columns, seed: int, changes: dict[str, Any] | None = None
+) -> list[str]:
+    """LightGBM's models as text, stopped at their lowest validation loss. `changes` are options."""
     import lightgbm  # slow to import
 
     train, valid = task.splits["train"], task.splits["valid"]
@@ -51,6 +53,7 @@ def grow_trees(task: Task, columns: Columns, seed: int) -> list[str]:
         "params": options,
         "free_raw_data": False,
     }
+    options |= changes or {}
     rows, models = lightgbm.Dataset(x, **about), []  # binned once, for all the models
     held_rows = lightgbm.Dataset(held, reference=rows, **about)
     repeats = 1 if many or len(train) > FEW_ROWS else REPEATS
@@ -58,7 +61,7 @@ def grow_trees(task: Task, columns: Columns, seed: int) -> list[str]:
         rows.set_label(y[train])
         held_rows.set_label(y[valid])
         stop = lightgbm.early_stopping(PATIENCE // (2 if many else 1), verbose=False)
-        chosen = options | objective | {"bagging_seed": (seed + index) % 2**31}
+        chosen = options | objective | (changes or {}) | {"bagging_seed": (seed + index) % 2**31}
         chosen["feature_fraction_seed"] = chosen["bagging_seed"]
         booster = lightgbm.train(chosen, rows, MOST_ROUNDS, [held_rows], callbacks=[stop])
         models.append(booster.model_to_string())

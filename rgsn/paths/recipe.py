@@ -22,6 +22,7 @@ from rgsn.settings import (
 )
 from rgsn.tasks import MultiLabel
 from rgsn.tasks.classes import ClassTask
+from rgsn.tasks.links import LinkRanking, LinkTask
 
 MANY_LABELS = 10_000  # from here on, noise in the steps matters more than overfitting
 LABELLED_SHARE = 0.2
@@ -29,6 +30,7 @@ BATCH = 1024
 STEPS = 500  # of a stage with many labels, in at least FEWEST_EPOCHS
 FEWEST_EPOCHS = 6
 PRIOR = 1.0  # the L2 penalty, times the number of labels
+PAIRS_PER_LINK = 10  # about so many shortlisted pairs are trained on for each link
 PROBED = 2000  # nodes of each split, at most
 
 _chosen: WeakKeyDictionary[Dataset, Tricks] = WeakKeyDictionary()
@@ -51,6 +53,8 @@ def plus_settings(dataset: Dataset) -> Settings:
 
     In training, validation data also chooses the epoch and the stage.
     """
+    if isinstance(dataset.task, LinkTask):
+        return _link_settings(dataset.task)
     if dataset.timing:
         return timed_settings(dataset)
     labelled, classes = len(dataset.splits["train"]), dataset.task.outputs
@@ -79,6 +83,18 @@ def plus_settings(dataset: Dataset) -> Settings:
         train = TrainSettings(epochs=200, patience=30, patience_steps=30, select_by="loss")
     sampler = SamplerSettings(name="rows", batch_size=BATCH)
     return Settings(model, tricks, sampler=sampler, optimizer=optimizer, train=train)
+
+
+def _link_settings(task: LinkTask) -> Settings:
+    """For links, an MLP reads the scores of each pair's meta-paths."""
+    examples = len(task.splits["train"]) * (PAIRS_PER_LINK if isinstance(task, LinkRanking) else 1)
+    epochs = min(max(round(3 * STEPS * BATCH / examples), 4), 40)
+    return Settings(
+        ModelSettings(name="rgsn-plus", family="mlp", input_width=None, dropout=0.1),
+        Tricks(norm=False, ft=False, paths=True, degrees=False),
+        optimizer=OptimizerSettings(lr=0.01, eps=1e-8, weight_decay=0.1, one_cycle=True),
+        train=TrainSettings(epochs=epochs, early_stopping=False, select_by="loss"),
+    )
 
 
 def _inputs(dataset: Dataset) -> Tricks:

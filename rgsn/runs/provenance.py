@@ -38,6 +38,7 @@ TRAINING_CODE = (
     "models/*.py",
     "infer/*.py",
     "tasks/*.py",
+    "links/*.py",
     "ensemble/**/*.py",
     "temporal/**/*.py",
     "data/spans.py",

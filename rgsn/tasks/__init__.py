@@ -2,7 +2,16 @@
 
 from rgsn.tasks.base import SPLITS, Task
 from rgsn.tasks.classification import Classification
+from rgsn.tasks.links import LinkRanking, LinkValues
 from rgsn.tasks.multilabel import MultiLabel
 from rgsn.tasks.regression import Regression
 
-__all__ = ["SPLITS", "Classification", "MultiLabel", "Regression", "Task"]
+__all__ = [
+    "SPLITS",
+    "Classification",
+    "LinkRanking",
+    "LinkValues",
+    "MultiLabel",
+    "Regression",
+    "Task",
+]

@@ -165,6 +165,12 @@ def build_step(
     labels = dataset.task.training_labels() if pseudo_labels is None else pseudo_labels
     seeds = None if pseudo_labels is None else (pseudo_labels >= 0).any(1).nonzero()[:, 0]
     sampler = build_sampler(dataset, graph, settings, seeds)
+    optimizer = build_optimizer(network, settings, sampler)
+    return Step(network, dataset.task, labels.to(graph.device), optimizer), sampler
+
+
+def build_optimizer(network: Network, settings: Settings, sampler: sampling.Sampler) -> Optimizer:
+    """The optimiser, whose schedule spans all the epochs of `sampler`."""
     batches, group = len(sampler.epoch(torch.Generator())), process_group()
     if batches < group.size and group.is_main:
         warnings.warn(
@@ -173,8 +179,7 @@ def build_step(
             stacklevel=1,
         )
     total_steps = settings.train.epochs * math.ceil(batches / group.size)
-    optimizer = Optimizer(network, settings.optimizer, total_steps)
-    return Step(network, dataset.task, labels.to(graph.device), optimizer), sampler
+    return Optimizer(network, settings.optimizer, total_steps)
 
 
 def check_compatible(settings: Settings) -> None:

@@ -17,7 +17,7 @@ from rgsn.ensemble.readout import Readout
 from rgsn.errors import DivergenceError
 from rgsn.graph import DeviceGraph
 from rgsn.models import Network, RelationWeights
-from rgsn.sampling import Request
+from rgsn.sampling import Request, Sampler
 from rgsn.settings import Settings
 from rgsn.temporal.views import check_respects_time
 from rgsn.train.build import (
@@ -34,6 +34,7 @@ from rgsn.train.gpu.capture import make_runner
 from rgsn.train.gpu.host import copy_to_host, on_host, stays_on_host
 from rgsn.train.randomness import fixed_order, seeded
 from rgsn.train.resume import TRAINING, Saver, State
+from rgsn.train.step import Step
 from rgsn.train.stopping import EarlyStopping
 
 Epoch = dict[str, float]
@@ -140,9 +141,7 @@ class Training:
         if pseudo_labels is not None and extra is not None and extra.known is not None:
             extra.known.copy_(pseudo_labels)
             self.network.propagate_inputs(self.dataset)
-        step, self.sampler = build_step(
-            self.dataset, self.graph, self.settings, self.network, pseudo_labels
-        )
+        step, self.sampler = self._build_step(pseudo_labels)
         self.optimizer = step.optimizer
         self.training_nodes = int(self.dataset.task.is_labelled(step.labels).sum())
         self.run_step: Callable[[list[Request]], Tensor]
@@ -153,6 +152,9 @@ class Training:
             self.run_step = lambda requests: alone(*requests)
         patience = self.train.patience if self.train.early_stopping else None
         self.stopping = EarlyStopping(patience, self.train.patience_steps)
+
+    def _build_step(self, pseudo_labels: Tensor | None) -> tuple[Step, Sampler]:
+        return build_step(self.dataset, self.graph, self.settings, self.network, pseudo_labels)
 
     def _run_stage(self, on_epoch: Callable[[Epoch], None]) -> None:
         progress, history = self.progress, self.progress.history
