@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from rgsn.data.tables.times import parse_time
+from rgsn.dataset import Dataset
 from rgsn.errors import DataError, SettingError
 from rgsn.infer.occlusion import Omission
 from rgsn.infer.timed_occlusion import occlude_sampled
