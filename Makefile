@@ -13,8 +13,8 @@ OPTIONS = $(RESULTS) $(if $(DATASET),dataset=$(DATASET)) $(if $(SEEDS),seeds=$(S
 
 INSTALL = $(BIN)/python -m rgsn.install --torch $(TORCH) --constraint constraints.txt --editable
 # One short run compiles the CPU's kernels, so that the first real command need not.
-COMPILE_KERNELS = RGSN_ARGS= $(BIN)/rgsn train device=cpu train.epochs=1 tricks.flag=true \
-	checkpoint=false wandb.mode=disabled paths.runs=$(VENV)/first-run paths.cache=$(VENV)/first-run >/dev/null
+COMPILE_KERNELS = RGSN_ARGS= $(BIN)/rgsn train dataset=mini-mag device=cpu train.epochs=1 \
+	tricks.flag=true checkpoint=false wandb.mode=disabled paths.runs=$(VENV)/first-run paths.cache=$(VENV)/first-run >/dev/null
 
 TABLES := table1 table2 table3 table4 table5 table6
 

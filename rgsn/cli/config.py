@@ -132,9 +132,10 @@ def with_ogb_names(arguments: list[str]) -> list[str]:
 
 def with_default_model(arguments: list[str]) -> list[str]:
     """On users' tables the default is `model=auto`. An option of the network itself means R-GSN."""
-    if "dataset=tables" not in arguments or any(map(NETWORK_OPTION.match, arguments)):
+    tabular = [word for word in arguments if word in ("dataset=tables", "dataset=relbench")]
+    if not tabular or any(map(NETWORK_OPTION.match, arguments)):
         return arguments
-    at = arguments.index("dataset=tables") + 1
+    at = arguments.index(tabular[0]) + 1
     return [*arguments[:at], "model=auto", *arguments[at:]]
 
 

@@ -22,14 +22,16 @@ def command(record: Record) -> tuple[str, dict[str, str]]:
     The defaults are those of the run's data set and model. Call this in a Hydra `session`.
     """
     name, origin, model = record.data["name"], record.data["origin"], record.config["model"]["name"]
-    is_known = origin != "user" and (CONF / "dataset" / f"{name}.yaml").is_file()
+    is_relbench = name == "relbench"
+    is_known = (origin != "user" or is_relbench) and (CONF / "dataset" / f"{name}.yaml").is_file()
     is_own = not (is_known or re.fullmatch(r"ogbn[-_][\w-]+", name))
     groups = [f"dataset={'tables' if is_own else name}"]
     groups += [f"model={model}"] if (CONF / "model" / f"{model}.yaml").is_file() else []
     defaults, options = _defaults(*groups), options_of(record.config)
     changed = {o: options[o] for o in options if o in defaults and options[o] != defaults[o]}
     data = {
-        OWN_GRAPH: is_own,
+        OWN_GRAPH: is_own or is_relbench,
+        "dataset.task=TASK": is_relbench,
         f"dataset.name={_typed(name)}": is_own and name != "tables",
         "dataset.check=false": origin == "unchecked",
     }

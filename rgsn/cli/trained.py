@@ -8,8 +8,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
-from omegaconf import MISSING
-
 import rgsn
 from rgsn.cli import options
 from rgsn.errors import DataError
@@ -41,7 +39,7 @@ class Plugins:
 class RunOptions:
     """What `predict`, `embed`, `explain` and `update` share."""
 
-    run: str = MISSING
+    run: str = "runs"
     dataset: NewerTables = field(default_factory=NewerTables)
     model: Plugins = field(default_factory=Plugins)
     device: str = "auto"
