@@ -22,15 +22,18 @@ class SparseRows(NamedTuple):
 
     @staticmethod
     def of(matrix: sparse.sparray | sparse.spmatrix) -> "SparseRows":
+        """From a SciPy matrix."""
         rows = sparse.csr_array(matrix)
         offsets, columns, values = map(torch.tensor, (rows.indptr, rows.indices, rows.data))
         return SparseRows(Adjacency.of_offsets(offsets, columns, values.float()), rows.shape[1])
 
     @property
     def shape(self) -> tuple[int, int]:
+        """(rows, columns)."""
         return len(self.entries.starts), self.width
 
     def dense(self) -> Tensor:
+        """As a dense matrix, unless that would be too large."""
         check_dense(math.prod(self.shape))
         entries, rows = self.entries.edge_list()
         assert entries.weights is not None
@@ -39,6 +42,7 @@ class SparseRows(NamedTuple):
         )
 
     def to(self, device: torch.device) -> "SparseRows":
+        """A copy on `device`."""
         return SparseRows(self.entries.to(device), self.width)
 
 

@@ -13,6 +13,8 @@ from rgsn.ops import Adjacency
 
 
 class Renumbered(NamedTuple):
+    """What `renumber` gives."""
+
     nodes: dict[str, Tensor]  # for each type, the ascending ids of the input rows
     rows: dict[Any, Tensor]  # each list of ids, as places among those
     own: dict[str, Adjacency]  # each target's own row

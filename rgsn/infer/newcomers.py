@@ -22,6 +22,7 @@ def input_vectors(network: Network, features: Mapping[str, Features], name: str)
 
 
 def typical_rows(tables: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """Each learned table's mean row."""
     return {name: table.sum(0) / max(len(table), 1) for name, table in tables.items()}
 
 

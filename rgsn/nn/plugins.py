@@ -21,10 +21,12 @@ _LIBRARIES = [Path(sysconfig.get_path(name)) for name in ("stdlib", "purelib")]
 
 
 def is_plugin(name: str) -> bool:
+    """Whether an aggregator's name is that of a user's class."""
     return ":" in name
 
 
 def resolve(option: str, name: str, built_in: Mapping[str, type[Part]], base: type) -> type[Part]:
+    """The class that an option names: one of `built_in`, or a user's subclass of `base`."""
     if not is_plugin(name):
         check_choice(option, name, [*built_in, "FILE.py:CLASS"])
         return built_in[name]

@@ -21,11 +21,14 @@ PaddedSample = Callable[[Request], tuple[Batch, Tensor]]
 
 
 class Sampler:
+    """Cuts an epoch into requests, and samples a batch for each."""
+
     def epoch(self, generator: torch.Generator) -> list[Request]:
         """One epoch's requests, the longest first."""
         raise NotImplementedError
 
     def sample(self, request: Request) -> Batch:
+        """The batch that `request` fixes."""
         raise NotImplementedError
 
     def padded(self) -> PaddedSample | None:
@@ -34,6 +37,7 @@ class Sampler:
 
 
 def requests_for(batches: Sequence[Tensor], generator: torch.Generator) -> list[Request]:
+    """A request for each batch of seeds, with a random key of its own."""
     keys = torch.randint(2**62, (len(batches), 1), generator=generator).to(batches[0].device)
     return [Request(*pair) for pair in zip(batches, keys, strict=True)]
 

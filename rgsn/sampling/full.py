@@ -8,6 +8,8 @@ from rgsn.sampling.base import PaddedSample, Request, Sampler, shuffled
 
 
 class FullBatch(Sampler):
+    """One batch an epoch: the whole graph."""
+
     def __init__(self, graph: DeviceGraph, target: str, depth: int) -> None:
         self.batch, self.device = graph.full_batch(target, depth), graph.device
 

@@ -52,7 +52,7 @@ def test_plug_ins_run_in_every_mode(options, device):
     network, graph = predictor.network, predictor.graph
     whole = network(graph.full_batch("book", len(network.layers)))
     torch.testing.assert_close(infer(network, graph).logits, whole)
-    chance = float(whole[0].detach().softmax(0).max())
+    chance = float(predictor.task.calibrated(whole.detach())[0].softmax(0).max())
     assert predictor.explain("b001").probability == pytest.approx(chance, abs=1e-5)
     if network.model.family == "relational":
         assert predictor.live().predict().probability[0] == pytest.approx(chance, abs=1e-5)

@@ -109,3 +109,16 @@ def test_summaries_are_those_of_the_rows_grouped_by_node():
     totals = np.log1p([groups.size(), groups.store.nunique(), groups.w.sum()])
     columns = groups.x.mean(), np.arcsinh(groups.x.sum()), groups.x.min(), groups.x.max()
     np.testing.assert_allclose(found[:, [0, 1, 2, 3, 6, 9, 12]].T, [*totals, *columns], rtol=1e-5)
+
+
+def test_a_padded_sum_with_weights_and_degrees_compiles_whole():
+    settings = small_settings(within="sum")
+    settings.tricks.degrees = True
+    network, graph = network_on(WEIGHTED, settings, dtype=torch.float32)
+    request = Request(torch.arange(8).int(), torch.tensor([0]))
+    sampler = NeighbourSampler(graph, "person", request.seeds, [3, 2], 8)
+    sample, run = (
+        torch.compile(function, fullgraph=True, dynamic=False, backend="aot_eager")
+        for function in (sampler.padded(), network)
+    )
+    assert_close(run(sample(request)[0]), network(sampler.sample(request)))

@@ -20,6 +20,7 @@ SEMANTIC_WIDTH = 128
 
 
 def head_width(width: int, heads: int) -> int:
+    """The width of one attention head."""
     if width % heads:
         raise SettingError(f"model.width={width} is not a multiple of model.heads={heads}.")
     return width // heads
@@ -48,6 +49,7 @@ class GatLayer(Layer):
         return {relation[2]: self.attend(block, relation, x[relation[0]])}
 
     def attend(self, block: Block, relation: Relation, x: Tensor) -> Tensor:
+        """The heads' outputs along one relation, side by side."""
         h, halves = self.linear(x), torch.cat([self.source, self.target])
         # All heads' scores as one product, in which each vector meets its own head's columns.
         own_head = torch.eye(len(self.source), dtype=h.dtype, device=h.device).repeat(2, 1)
