@@ -44,6 +44,7 @@ class LinkTask(Task):
         sizes: the numbers of sources and of targets.
         read: the names of the relations that were read, as against made by patterns.
         at: under a split by time, when each link is asked for; NaN if never.
+        dated: whether those times are seconds since 1970, or else plain numbers.
         repeats: whether known links are ranked too, since they may happen again.
     """
 
@@ -52,6 +53,7 @@ class LinkTask(Task):
     sizes: tuple[int, int] = field(kw_only=True)
     read: list[str] = field(kw_only=True)
     at: Tensor | None = field(default=None, kw_only=True)
+    dated: bool = field(default=False, kw_only=True)
     repeats: bool = field(default=False, kw_only=True)
 
     @property
