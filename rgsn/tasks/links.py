@@ -15,7 +15,14 @@ from rgsn.graph import Relation
 from rgsn.graph.edges import EdgeTable
 from rgsn.metric import Metric
 from rgsn.tasks.base import SPLITS, Task
-from rgsn.tasks.ranking import METRICS, Lists, Queries, in_chunks, link_matrix, ranking_scores
+from rgsn.tasks.ranking import (
+    Lists,
+    Queries,
+    in_chunks,
+    link_matrix,
+    ranking_metrics,
+    ranking_scores,
+)
 from rgsn.tasks.regression import Regression
 
 FOLDS = 6  # of the training links, each of which is hidden in turn
@@ -114,13 +121,19 @@ def pair_order(sources: NDArray, targets: NDArray, relation: Relation, seed: int
 
 @dataclass(frozen=True, eq=False)
 class LinkRanking(LinkTask):
-    """Every target is ranked for each source, less its known links. `labels` holds only 1s."""
+    """Every target is ranked for each source, less its known links. `labels` holds only 1s.
+
+    Args:
+        map_k: the length of the list whose mean average precision is scored.
+    """
+
+    map_k: int = field(default=10, kw_only=True)
 
     name = "links"
 
     @property
     def metrics(self) -> list[Metric]:
-        return self._main_first(METRICS)
+        return self._main_first(ranking_metrics(self.map_k))
 
     def loss(self, outputs: Tensor, labels: Tensor) -> Tensor:
         """Softmax over each row's candidates, of which `labels` says the true one's column."""
@@ -131,7 +144,7 @@ class LinkRanking(LinkTask):
         true = sparse.csr_array(labels.numpy() > 0)
         known, popularity = sparse.csr_array(true.shape, dtype=bool), np.zeros(true.shape[1])
         queries = Queries(np.arange(len(labels)), known, true, popularity)
-        return ranking_scores([(Lists.of_all(outputs.numpy(), known), queries)])
+        return ranking_scores([(Lists.of_all(outputs.numpy(), known), queries)], self.map_k)
 
     def constant_output(self, labels: Tensor) -> Tensor:
         """Each target's popularity: how often it is among `labels`, which are targets."""
@@ -168,7 +181,7 @@ class LinkRanking(LinkTask):
         scores: dict[str, float] = {}
         for split in ("valid", "test"):
             chunks = (q for e in self.episodes(split) for q in in_chunks(self.queries(e), 64))
-            found = ranking_scores((Lists.empty(len(q.sources)), q) for q in chunks)
+            found = ranking_scores(((Lists.empty(len(q.sources)), q) for q in chunks), self.map_k)
             scores |= {f"{split}_{name}": value for name, value in found.items()}
         return scores
 

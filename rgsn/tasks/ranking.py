@@ -12,7 +12,6 @@ from scipy import sparse
 
 from rgsn.metric import LOSS, Metric
 
-METRICS = [Metric("ndcg_20"), Metric("recall_20"), Metric("mrr"), Metric("map_10"), LOSS]
 CHUNK_VALUES = 2**22  # scores that are held at once
 
 
@@ -85,12 +84,15 @@ def true_ranks(lists: Lists, queries: Queries) -> tuple[NDArray, NDArray]:
     return rows[order], ranks[order] + 1
 
 
-def ranking_scores(ranked: Iterable[tuple[Lists, Queries]]) -> dict[str, float]:
-    """The mean of each of `METRICS` over the sources, which must each have a true link.
+def ranking_metrics(map_k: int = 10) -> list[Metric]:
+    """The metrics of a ranking. The loss is the logarithm of a true link's rank."""
+    return [*map(Metric, ("ndcg_20", "recall_20", "mrr", f"map_{map_k}")), LOSS]
 
-    The loss is the logarithm of a true link's rank.
-    """
-    totals, count = np.zeros(len(METRICS)), 0
+
+def ranking_scores(ranked: Iterable[tuple[Lists, Queries]], map_k: int = 10) -> dict[str, float]:
+    """The mean of each of `ranking_metrics` over the sources, which must each have a true link."""
+    metrics = ranking_metrics(map_k)
+    totals, count = np.zeros(len(metrics)), 0
     for lists, queries in ranked:
         rows, ranks = true_ranks(lists, queries)
         places, sizes = _counted(rows) + 1, np.bincount(rows)[rows]
@@ -99,11 +101,11 @@ def ranking_scores(ranked: Iterable[tuple[Lists, Queries]]) -> dict[str, float]:
             (ranks <= 20) / np.log2(ranks + 1) / ideal,
             (ranks <= 20) / sizes,
             (places == 1) / ranks,
-            (ranks <= 10) * places / ranks / np.minimum(sizes, 10),
+            (ranks <= map_k) * places / ranks / np.minimum(sizes, map_k),
             np.log(ranks) / sizes,
         ]
         totals, count = totals + np.sum(shares, axis=1), count + len(queries.sources)
-    return {m.name: float(total / max(count, 1)) for m, total in zip(METRICS, totals, strict=True)}
+    return {m.name: float(total / max(count, 1)) for m, total in zip(metrics, totals, strict=True)}
 
 
 def best_targets(lists: Lists, queries: Queries, count: int) -> Lists:
