@@ -13,7 +13,7 @@ from rgsn.tasks import Classification, MultiLabel, Regression, Task
 # A round grows a tree for each output, so with many of them trees do not earn their time.
 MOST_OUTPUTS, MOST_TREE_ROWS = 50, 2 * 10**6  # the latter is outputs times training rows
 MOST_ROUNDS, PATIENCE = 1000, 30
-REPEATS, FEW_ROWS = 3, 50_000  # one output on so few rows is the mean of so many models
+REPEATS, FEW_ROWS = 2, 50_000  # one output on so few rows is the mean of so many models
 
 
 def suits_trees(task: Task) -> bool:
