@@ -38,6 +38,7 @@ HOMES = {
 
 
 def find(name: str) -> Any:
+    """Imports `name` from its module, for `rgsn.__getattr__`."""
     if name not in HOMES:
         raise AttributeError(f"module 'rgsn' has no attribute {name!r}")
     return getattr(import_module(f"rgsn.{HOMES[name]}"), name)

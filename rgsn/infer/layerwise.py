@@ -19,6 +19,8 @@ CHUNK_NODES = 2**14  # for models without edges
 
 
 class Inference(NamedTuple):
+    """What a network gives for some target nodes."""
+
     logits: Tensor  # the head's outputs
     embeddings: Tensor  # the last hidden layer
     weights: RelationWeights

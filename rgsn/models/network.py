@@ -41,6 +41,8 @@ class Layout:
 
 
 class Encoded(NamedTuple):
+    """What a walk over the layers ends in, for each seed."""
+
     outputs: Tensor  # the head's, such as logits
     embeddings: Tensor  # the last hidden layer
 

@@ -23,11 +23,15 @@ FORMAT = 3
 
 
 class Checkpoint(NamedTuple):
+    """A trained network, and SIM's relation weights."""
+
     network: Network
     weights: RelationWeights  # over the whole graph that it was trained on
 
 
 class Trained(NamedTuple):
+    """All that a checkpoint's file holds."""
+
     checkpoint: Checkpoint
     readout: Readout
     settings: Settings

@@ -33,7 +33,7 @@ class Adam:
 
     @property
     def lr(self) -> float:
-        """One cycle rises from lr / 25 to lr in 5% of the steps, then falls to lr / 250."""
+        """This step's rate. One cycle rises from lr / 25 to lr in 5%, then falls to lr / 250."""
         if not self.settings.one_cycle:
             return self.settings.lr
         peak = max(0.05, 2 / (self.total_steps + 2)) * (self.total_steps + 1) - 1
@@ -41,12 +41,13 @@ class Adam:
         return self.settings.lr * float(share)
 
     def zero_grad(self) -> None:
+        """Clears the gradients."""
         for parameter in self.parameters:
             parameter.grad = None
 
     @torch.no_grad()
     def step(self) -> None:
-        """A parameter without a gradient stays as it is."""
+        """Updates the parameters. One without a gradient stays as it is."""
         settings, pairs = self.settings, list(zip(self.parameters, self.state, strict=True))
         groups = (pairs[: self.decayed], settings.weight_decay), (pairs[self.decayed :], 0.0)
         for group, decay in groups:
@@ -67,11 +68,12 @@ class Adam:
         self.steps += 1
 
     def state_dict(self) -> dict[str, Any]:
-        """Laid out as torch's optimiser and scheduler lay out theirs."""
+        """The state, laid out as torch's optimiser and scheduler lay out theirs."""
         state = {at: dict(zip(PARTS, parts, strict=True)) for at, parts in enumerate(self.state)}
         return {"adam": {"state": state}, "schedule": {"last_epoch": self.steps}}
 
     def load_state_dict(self, saved: Mapping[str, Any]) -> None:
+        """Restores what `state_dict` gave."""
         for at, parts in saved["adam"]["state"].items():
             for name, tensor in zip(PARTS, self.state[at], strict=True):
                 tensor.copy_(parts[name])

@@ -234,7 +234,7 @@ class Training:
 
 @contextmanager
 def torch_state(device: torch.device, seed: int, deterministic: bool = False) -> Iterator[None]:
-    """Seeds the generators; on a GPU, also selects the card and allows TF32 products."""
+    """Seeds the generators; on a GPU, also selects the device and allows TF32 products."""
     with ExitStack() as undo:
         undo.callback(ops.release_memory)
         if device.type == "cuda":

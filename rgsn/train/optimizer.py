@@ -61,7 +61,7 @@ class Optimizer:
     def gradients(
         self, nodes: Mapping[str, Tensor | None], rows: Mapping[str, Tensor]
     ) -> Gradients:
-        """What `step` would apply, with no table row that was not read."""
+        """The gradients that `step` would apply, without the table rows that were not read."""
         found: RowGradients = {name: (nodes[name], gradient_of(rows[name])) for name in rows}
         for name, table in self.all_tables.items():
             if table.grad is not None:
@@ -71,7 +71,7 @@ class Optimizer:
         return Gradients([parameter.grad for parameter in self.shared], found)
 
     def apply(self, gradients: Gradients) -> None:
-        """A step by these gradients instead of the network's own."""
+        """Takes a step by these gradients instead of the network's own."""
         self.adam.zero_grad()
         for parameter, gradient in zip(self.shared, gradients.shared, strict=True):
             parameter.grad = gradient
@@ -97,11 +97,12 @@ class Optimizer:
             table.catch_up()
 
     def state_dict(self) -> dict[str, Any]:
-        """Table rows stay as far behind as they are: a catch-up would change their last bits."""
+        """The state. Table rows are not caught up first, which would change their last bits."""
         tables = {name: table.state for name, table in self.tables.items()}
         return self.adam.state_dict() | {"tables": tables}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Restores what `state_dict` gave."""
         self.adam.load_state_dict(state)
         for name, table in self.tables.items():
             for tensor, saved in zip(table.state, state["tables"][name], strict=True):

@@ -33,10 +33,12 @@ def fixed_order() -> Iterator[None]:
 
 
 def generator_states(device: torch.device) -> list[Tensor]:
+    """The states of the host's random generator, and of the device's if it is a GPU."""
     return [generator.get_state() for generator in _generators(device)]
 
 
 def set_generator_states(device: torch.device, states: list[Tensor]) -> None:
+    """Restores what `generator_states` gave."""
     for generator, state in zip(_generators(device), states, strict=True):
         generator.set_state(state)
 
@@ -44,6 +46,6 @@ def set_generator_states(device: torch.device, states: list[Tensor]) -> None:
 def _generators(device: torch.device) -> list[torch.Generator]:
     if device.type != "cuda":
         return [torch.default_generator]
-    current = torch.cuda.current_device()  # also creates the cards' generators
-    card = current if device.index is None else device.index
-    return [torch.default_generator, torch.cuda.default_generators[card]]
+    current = torch.cuda.current_device()  # also creates the GPUs' generators
+    index = current if device.index is None else device.index
+    return [torch.default_generator, torch.cuda.default_generators[index]]

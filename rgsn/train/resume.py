@@ -47,20 +47,22 @@ class Saver:
 
     @property
     def seconds(self) -> float:
-        """Spent on this run, in earlier processes too."""
+        """The time spent on this run, in earlier processes too."""
         return time.perf_counter() - self.started
 
     def holds(self, stage: str) -> bool:
+        """Whether there is a saved state of this stage to resume from."""
         return self.saved is not None and self.saved["stage"] == stage
 
     def take(self) -> State:
-        """The stage's state. Also puts torch's generators where they were."""
+        """Hands over the saved state, and puts torch's generators where they were."""
         assert self.saved is not None
         saved, self.saved = self.saved, None  # which may be gigabytes
         set_generator_states(self.device, saved["generators"])
         return saved["state"]
 
     def offer(self, stage: str, state_of: Callable[[], State]) -> None:
+        """Saves `state_of()` if a save is due."""
         if self.path is None or not self._due():
             return
         state, started = state_of(), time.perf_counter()
@@ -81,7 +83,7 @@ class Saver:
 
 
 def read_state(path: Path) -> State | None:
-    """None if nothing was saved."""
+    """Opens a saved state; None if there is none."""
     if not path.exists():
         return None
     try:

@@ -19,34 +19,37 @@ PATIENCE = timedelta(days=1)
 
 
 class ProcessGroup(NamedTuple):
+    """This process's place among those of torchrun, and the collective operations."""
+
     rank: int = 0
     size: int = 1
 
     @property
     def is_main(self) -> bool:
+        """Whether this is rank 0, which alone writes files."""
         return self.rank == 0
 
     def broadcast(self, value: Value) -> Value:
-        """The first process's `value`."""
+        """Returns rank 0's `value` in every process."""
         box = [value]
         self._together(dist.broadcast_object_list, box, 0, None, torch.device("cpu"))
         # A process that exits straight after a transfer can abort while gloo still holds it.
         # Not at exit itself: there a failed process would wait for the others for ever.
-        if not torch.cuda.is_available():  # with NCCL, a barrier would have to guess its card
+        if not torch.cuda.is_available():  # with NCCL, a barrier would have to guess its GPU
             self._together(dist.barrier)
         return box[0]
 
     def broadcast_tensor(self, tensor: Tensor) -> None:
-        """Overwrites `tensor` with the first process's."""
+        """Overwrites `tensor` with rank 0's."""
         self._together(dist.broadcast, tensor, 0)
 
     def all_reduce(self, tensor: Tensor) -> Tensor:
-        """In place."""
+        """Sums `tensor` over the processes, in place."""
         self._together(dist.all_reduce, tensor)
         return tensor
 
     def all_gather(self, rows: Tensor, lengths: list[int]) -> list[Tensor]:
-        """Every process's `rows`, of which they have `lengths`."""
+        """Returns every process's `rows`. `lengths` says how many each has."""
         parts = [rows.new_empty(max(lengths), *rows.shape[1:]) for _ in lengths]
         padding = rows.new_zeros(max(lengths) - len(rows), *rows.shape[1:])
         self._together(dist.all_gather, parts, torch.cat([rows, padding]))
@@ -61,7 +64,7 @@ class ProcessGroup(NamedTuple):
 
 
 def process_group() -> ProcessGroup:
-    """The first call under torchrun connects to the other processes."""
+    """This process's group. The first call under torchrun connects to the others."""
     if not under_torchrun():
         return ProcessGroup()
     if not dist.is_initialized():

@@ -16,7 +16,10 @@ from rgsn.train.step import Step
 
 
 class ParallelStep:
-    """Every process holds the whole network. Of a table, only the rows that were read travel."""
+    """One step by the mean gradient of a batch in each process.
+
+    Every process holds the whole network. Of a table, only the rows that were read are sent.
+    """
 
     def __init__(
         self, step: Step, sampler: Sampler, train: TrainSettings, group: ProcessGroup
