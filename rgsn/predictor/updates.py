@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from rgsn.dataset import Dataset
-from rgsn.graph import Block, views
+from rgsn.graph import Block
 from rgsn.graph.editable import Change
 from rgsn.graph.edits import edited, with_mirrors
 from rgsn.graph.ids import Ids
@@ -17,7 +17,6 @@ from rgsn.graph.summaries import summary_matrices
 from rgsn.graph.tallies import Tallies
 from rgsn.infer.incremental import Incremental, Outcome, differ
 from rgsn.infer.newcomers import input_vectors
-from rgsn.models.families import family_of
 from rgsn.predictor import frames
 from rgsn.predictor.changes import KnownNodes
 
@@ -26,7 +25,7 @@ if TYPE_CHECKING:
 
 
 def has_shortcut(predictor: "Predictor") -> bool:
-    """Whether it reads the graph as it is, and nothing that is derived from all of it.
+    """Whether it has four-step layers on the graph as it is, and nothing derived from all of it.
 
     The least and the largest value in an edge column cannot be updated either.
     """
@@ -34,7 +33,7 @@ def has_shortcut(predictor: "Predictor") -> bool:
     tables = predictor.dataset.edge_tables.values() if network.inputs.summarised_types else ()
     plain = network.appended is None and network.path_inputs is None
     plain &= all(table.features is None for table in tables)
-    return plain and family_of(network.model).view is views.heterogeneous
+    return plain and network.model.family == "relational"
 
 
 class IncrementalUpdates:

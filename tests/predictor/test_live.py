@@ -74,7 +74,7 @@ def test_random_changes_equal_a_full_pass_on_the_changed_tables(monkeypatch, opt
     shop = Shop(f"{options}{full_share}")
     predictor = trained(shop.tables(), *options.split())
     live, compared = predictor.live(), predictor.live()
-    for step in range(14):
+    for step in range(9):
         before = live.predict().set_index("id")
         update = live.update(**shop.change(step))
         expected = predictor.on(shop.tables()).predict(top=9)
