@@ -90,7 +90,7 @@ def test_random_changes_equal_a_full_pass_on_the_changed_tables(monkeypatch, opt
 
 def test_one_edge_recomputes_two_hops_and_no_more():
     description, books, purchases = shop_frames()
-    live = trained(description).live()
+    live = trained(description, "tricks.degrees=false").live()  # which would reach a hop further
     update = live.update(add_edges={"bought": [("r01", "b100")]})
     read = {"b100", *purchases.book_id[purchases.reader == "r01"]}
     assert set(update.predictions.id) == read
@@ -153,7 +153,7 @@ def test_a_bad_change_leaves_everything_as_it_was(change, words):
 
 def test_rgsn_update_writes_what_moved_since_the_last_call(capsys):
     shop = copy_shop()
-    trained(shop).save("saved")
+    trained(shop, "tricks.degrees=false").save("saved")
     command = ["update", "run=saved", "dataset.path=shop"]
     edit(shop / "purchases.csv", "book_id\n", "book_id\nr77,b001\n")
     assert main(command) == 0
