@@ -8,11 +8,13 @@ from rgsn.nn.linear import Linear
 
 
 class Bias(nn.Module):
-    """The own term of a layer without S."""
+    """The own term of a layer without S. It starts at zero, or uniform within ±`bound`."""
 
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, bound: float = 0.0) -> None:
         super().__init__()
         self.bias = nn.Parameter(torch.zeros(width))
+        if bound:
+            nn.init.uniform_(self.bias, -bound, bound)
 
     def forward(self, x: Tensor) -> Tensor:
         return self.bias.expand(len(x), -1)
@@ -35,7 +37,8 @@ class Update(nn.Module):
     ) -> None:
         super().__init__()
         self.unit = unit
-        self.own = Linear(in_width, out_width) if own_term else Bias(out_width)
+        bound = in_width**-0.5 if norm else 0.0  # Norm scales the message by ‖z‖, so z cannot be 0
+        self.own = Linear(in_width, out_width) if own_term else Bias(out_width, bound)
         self.scale = nn.Parameter(torch.ones(())) if norm and message_norm else None
         self.norm = nn.LayerNorm(out_width) if norm else None
 

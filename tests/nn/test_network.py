@@ -6,9 +6,11 @@ import torch.nn.functional as F
 from scipy import sparse
 from torch.testing import assert_close
 
-from rgsn.graph import DeviceGraph
+import rgsn
+from rgsn.graph import DeviceGraph, with_reverses
+from rgsn.settings import SamplerSettings
 from rgsn.train.build import build_network
-from tests.graphs import WIDTH, network_on, random_dataset, small_settings, with_task
+from tests.graphs import WIDTH, dataset_of, network_on, random_dataset, small_settings, with_task
 
 
 def dense(rows):
@@ -90,3 +92,17 @@ def test_the_head_gives_two_classes_graded_confidence():
             network(graph.full_batch("paper", 2)).softmax(1).amax(1).diff().abs().median()
         )
     assert spreads[False] < 1e-4 < 1e-2 < spreads[True]
+
+
+def test_without_an_own_term_a_normed_network_learns_a_neighbour_s_feature():
+    papers, x = torch.arange(200), torch.randn(200, 1, generator=torch.Generator().manual_seed(0))
+    edges = with_reverses(
+        {
+            ("paper", "cites", "paper"): (papers, papers),
+            ("author", "writes", "paper"): (papers, papers),
+        }
+    )
+    labels = (x[:, 0] > 0).long()
+    dataset = dataset_of({"paper": 200, "author": 200}, edges, {"author": x}, "paper", labels, 2)
+    settings = small_settings(epochs=30, own="none", width=16, sampler=SamplerSettings("full"))
+    assert rgsn.fit(dataset, settings).metrics["test_roc_auc"] > 0.9
