@@ -9,6 +9,7 @@ from rgsn.dataset import Dataset
 from rgsn.graph.schema import reverse_of
 from rgsn.tasks import Task
 from rgsn.tasks.classes import ClassTask
+from rgsn.tasks.links import LinkRanking, LinkTask
 from rgsn.temporal.timing import describe_times
 
 SHOWN = 12  # classes, and columns of each kind
@@ -76,8 +77,13 @@ def _edges(dataset: Dataset) -> Iterator[str]:
 
 def _task(task: Task) -> Iterator[str]:
     labels = task.labels[task.is_labelled(task.labels)]
+    about = " ".join(task.relation) if isinstance(task, LinkTask) else task.target
+    if isinstance(task, LinkRanking):
+        ranked = "every target" if task.repeats else "every target but the known ones"
+        yield f"Task: the links {about}, ranking {ranked}. Only training links are edges"
+        return
     if not isinstance(task, ClassTask):
-        yield f"Task: {task.name} on {task.target}"
+        yield f"Task: {task.name} on {about}"
         low, middle, high = (
             float(value) for value in (labels.min(), labels.median(), labels.max())
         )

@@ -19,6 +19,7 @@ from rgsn.data.tables.edges import encode_edges
 from rgsn.data.tables.encoders import Encoder, encode
 from rgsn.data.tables.examples import TimedTask, in_time_like, timed_columns
 from rgsn.data.tables.file import File
+from rgsn.data.tables.link_task import LinkReader, check_same_task, link_columns
 from rgsn.data.tables.links import link
 from rgsn.data.tables.read import SQL_NULL, Table, is_list
 from rgsn.data.tables.spec import Edges, Nodes, Spec
@@ -39,13 +40,16 @@ def build(spec: Spec, name: str, like: Dataset | None = None) -> Dataset:
     With `like`, its scalers and vocabularies are applied, and no label or split is read.
     """
     _check_label_is_unused(spec)
-    spec = in_time_like(spec, like) if like else spec
+    if like:
+        check_same_task(spec, like)
+        spec = spec if spec.task.link else in_time_like(spec, like)
     check_times_are_given(spec)
     tables = _read_tables(spec, like)
     ids, edges, rows = link(spec, tables)
     notes = [note for table in tables.values() for note in table.notes]
-    timed = TimedTask(spec, tables, ids, edges, rows, like) if spec.timed else None
-    edge_columns, edge_encoders = _read_edge_columns(spec, tables, rows, like, timed)
+    links = LinkReader(spec, tables, ids, edges, rows, like) if spec.task.link else None
+    timed = TimedTask(spec, tables, ids, edges, rows, like) if spec.timed and not links else None
+    edge_columns, edge_encoders = _read_edge_columns(spec, tables, rows, like, links or timed)
     own = {node: tables[entry.file] for node, entry in spec.nodes.items() if entry.file}
     for node in sorted(ids.keys() - own.keys()):
         for gap in ids[node].filter(pc.is_in(pc.utf8_lower(ids[node]), values.GAPS)):
@@ -59,7 +63,7 @@ def build(spec: Spec, name: str, like: Dataset | None = None) -> Dataset:
         wanted = like.encoders.get(node) if like else list(_columns(spec, entry, table))
         if wanted:
             fit = None if like else entry.vocabulary
-            early = timed.early_nodes(node) if timed else None
+            early = reader.early_nodes(node) if (reader := links or timed) else None
             features[node], encoders[node] = encode(table, wanted, spec.decimal, fit, early)
         if columns := _attributes(spec, node, table):
             attributes[node] = {
@@ -70,6 +74,8 @@ def build(spec: Spec, name: str, like: Dataset | None = None) -> Dataset:
     if timed:
         labels, names, splits = timed.node_labels()
         notes += timed.notes
+    elif links:  # whose task replaces this one, of unlabelled nodes
+        labels, names, splits = np.full(len(ids[target]), -1), [], {}
     elif like:
         labels, splits = np.full(len(ids[target]), like.task.unknown), {}
         names = getattr(like.task, "class_names", [])
@@ -86,7 +92,7 @@ def build(spec: Spec, name: str, like: Dataset | None = None) -> Dataset:
     if like is None or like.multigraph:
         raw = raw._replace(edge_columns=edge_columns)
     dataset = replace(
-        raw.to_dataset(name, "user"),
+        (links.hide(raw) if links else raw).to_dataset(name, "user"),
         attributes=attributes,
         ids={node: Ids.of(text) for node, text in ids.items()},
         encoders=encoders,
@@ -100,11 +106,11 @@ def build(spec: Spec, name: str, like: Dataset | None = None) -> Dataset:
     )
     if not like:
         dataset = with_relations(dataset, spec.relations)
-        if not spec.task.apart:
+        if not (spec.task.apart or links):
             _check_label_is_not_copied(
                 spec, timed.visible(dataset) if timed else dataset, labels, own
             )
-    return timed.finish(dataset) if timed else dataset
+    return reader.finish(dataset) if (reader := links or timed) else dataset
 
 
 def _read_edge_columns(
@@ -112,7 +118,7 @@ def _read_edge_columns(
     tables: dict[File, Table],
     rows: list[NDArray],
     like: Dataset | None,
-    timed: TimedTask | None,
+    timed: TimedTask | LinkReader | None,
 ) -> tuple[dict[Relation, dict[str, Tensor]], dict[Relation, list[Encoder]]]:
     """Each relation's `EdgeTable.columns` and their encoders. `rows` are those of `link`."""
     parts, columns, encoders = defaultdict(list), {}, {}
@@ -123,7 +129,7 @@ def _read_edge_columns(
         wanted = like.edge_encoders.get(relation) if like else list(_columns(spec, entry, table))
         times = timed.edge_times(relation) if timed else None
         if wanted:
-            early = times <= timed.timing.valid_from if timed and times is not None else None
+            early = timed.early_edges(relation) if timed else None
             found = encode_edges(parts[relation], relation[1], wanted, spec.decimal, fit, early)
             columns[relation], encoders[relation] = found
         if times is not None:
@@ -151,7 +157,8 @@ def _uses(spec: Spec) -> Iterator[tuple[File, str, str]]:
 
 def _read_tables(spec: Spec, like: Dataset | None) -> dict[File, Table]:
     wanted = defaultdict[File, list[str]](list)
-    for file, column in [use[:2] for use in _uses(spec)] + list(timed_columns(spec)):
+    others = link_columns(spec, like) if spec.task.link else timed_columns(spec)
+    for file, column in [use[:2] for use in _uses(spec)] + list(others):
         wanted[file].append(column)
     for name, nodes in spec.nodes.items():
         fitted = like.encoders.get(name, []) if like else []

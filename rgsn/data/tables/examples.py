@@ -115,6 +115,10 @@ class TimedTask:
         """Which nodes exist when validation begins: the rows that scalers are fitted on."""
         return self.clock.nodes[node_type] <= self.timing.valid_from
 
+    def early_edges(self, relation: Relation) -> NDArray:
+        """Likewise, which of a relation's edges."""
+        return self.edge_times(relation) <= self.timing.valid_from
+
     def edge_times(self, relation: Relation) -> NDArray:
         """The times of a relation's edges, entry after entry."""
         pairs = zip(self.spec.edges, self.clock.edges, strict=True)

@@ -113,6 +113,8 @@ class Task(NamedTuple):
     examples: ExampleTable | None = None
     forecast: Forecast | None = None
     known_after: str | None = None
+    link: Relation | None = None  # then `node` is its source, and `label` any `value`
+    repeats: bool = False  # whether known links are ranked too
 
     @property
     def apart(self) -> bool:
@@ -133,6 +135,8 @@ class Spec(NamedTuple):
     @property
     def label_file(self) -> File | None:
         """The table that holds the labels. A forecast has none."""
+        if self.task.link:
+            return next(entry.file for entry in self.edges if entry.relation == self.task.link)
         if self.task.examples:
             return self.task.examples.file
         return None if self.task.forecast else self.nodes[self.task.node].file
@@ -140,8 +144,10 @@ class Spec(NamedTuple):
     @property
     def timed(self) -> bool:
         """Whether the examples have times, and so may see only their past."""
-        own = self.nodes[self.task.node].time
-        return not self.task.split.transductive and (self.task.apart or own not in (None, Time()))
+        task, own = self.task, self.nodes[self.task.node].time
+        if task.link:
+            return not task.split.transductive and bool(task.split.starts or task.known_after)
+        return not task.split.transductive and (task.apart or own not in (None, Time()))
 
     @property
     def paths(self) -> list[Path]:
@@ -262,6 +268,7 @@ class _Parser:
             self._edges(_Section(f"{title}, edges entry {number}", entry, keys_of_edges))
             for number, entry in enumerate(top.listed("edges"), start=1)
         ]
+        links = self._links(top, edges) if "link" in top.section("predict").values else None
         if not edges:
             top.refuse("edges must list at least one table of edges")
         for name, nodes in self.nodes.items():
@@ -274,8 +281,8 @@ class _Parser:
                 if getattr(each, key) != getattr(first, key):
                     what = "`reverse`" if key == "reverse" else "their weight or feature columns"
                     top.refuse(f"the entries of {each.relation[1]} differ in {what}")
-        keys = "node", "label", "value", "split", "separator", "case", "missing", "allow"
-        task = self._task(top.section("predict", (*keys, *TIMED_KEYS, *FILE_KEYS)))
+        keys = "node", "link", "label", "value", "split", "separator", "case", "missing", "allow"
+        task = links or self._task(top.section("predict", (*keys, *TIMED_KEYS, *FILE_KEYS)))
         relations = dict(top.section("relations").values)
         decimal = top.optional("decimal", (".", ","))
         return Spec(title, self.nodes, edges, task, relations, decimal)
@@ -342,6 +349,38 @@ class _Parser:
             entry.optional("format"),
             _time(entry),
         )
+
+    def _links(self, top: _Section, edges: list[Edges]) -> Task:
+        """A link task. Its own table of links joins `edges`, and `by` becomes their `time`."""
+        table_keys = "source", "target", "separator", "at", "format", "known_after", *FILE_KEYS
+        entry = top.section("predict", ("link", "value", "split", "repeats", "allow", *table_keys))
+        name, split, value = entry.required("link"), _split(entry), entry.optional("value")
+        found = list(dict.fromkeys(each.relation for each in edges if each.relation[1] == name))
+        if is_table := bool(entry.values.keys() & table_keys):
+            if found or split.transductive or not (split.starts or split.column):
+                entry.refuse(f"a table of links needs a split, and a name that edges lack: {name}")
+            time = entry.required("known_after") and entry.required("at")
+            own = {**entry.values, "relation": name, "time": time}
+            edges.append(self._edges(_Section(entry.place, own)))
+            found = [edges[-1].relation]
+        if len(found) != 1:
+            names = ", ".join(dict.fromkeys(each.relation[1] for each in edges))
+            entry.refuse(f"link must name one relation under edges, not {name}. There is: {names}")
+        by_time = bool(split.starts) and not split.transductive
+        for index, each in enumerate(edges):
+            if each.relation == found[0] and by_time and split.column:
+                if each.time and each.time.columns[:1] not in [(), (split.column,)]:
+                    entry.refuse(f"by must be the time of {name}, which is {each.time.columns[0]}")
+                time_of = each.time if each.time and each.time.columns else None
+                edges[index] = each._replace(time=time_of or Time((split.column,), split.format))
+        if split.starts and split.transductive and not split.column:
+            entry.refuse(f"split needs `by`, the column that holds the times of {name}")
+        repeats = is_table if entry.flag("repeats") is None else bool(entry.flag("repeats"))
+        if (repeats and not (by_time or is_table)) or (split.frozen and not is_table):
+            entry.refuse("repeats needs a split by time, and frozen a table of links")
+        allow, delay = entry.listed("allow"), entry.optional("known_after")
+        task = Task(found[0][0], value or "", bool(value), None, None, split, None, allow)
+        return task._replace(known_after=delay, link=found[0], repeats=repeats)
 
     def _task(self, entry: _Section) -> Task:
         node = self._type(entry)

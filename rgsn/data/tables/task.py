@@ -143,7 +143,7 @@ def read_splits(
     elif split.starts is None:
         parts = named_splits(table, split.column)
     else:
-        parts = _by_time(table, split.column, split.starts, split.format, decimal)
+        parts = splits_by_time(table, split.column, split.starts, split.format, decimal)
     known = has_label(labels)
     given = {name: np.flatnonzero((parts == index) & known) for index, name in enumerate(SPLITS)}
     for name in SPLITS if split.starts else ["train"]:
@@ -162,9 +162,10 @@ def named_splits(table: Table, column: str) -> NDArray:
     return parts
 
 
-def _by_time(
+def splits_by_time(
     table: Table, column: str, starts: tuple[str, str], spelling: str | None, decimal: str | None
 ) -> NDArray:
+    """Each row's index in `SPLITS` by the time in `column`, or -1 if that is blank."""
     bounds = pd.to_numeric(np.array(starts, object), errors="coerce")
     if np.isnan(bounds).any() or spelling or pa.types.is_temporal(table[column].type):
         dates = pd.to_datetime(list(starts), format="ISO8601", errors="coerce", utc=True)

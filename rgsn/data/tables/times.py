@@ -144,8 +144,13 @@ class Clock:
             if nodes.file:
                 self._of_nodes(name, ())
         self.edges = [self._of_edges(index) for index in range(len(self.links))]
-        for name in [name for name in self.spec.nodes if name not in self.nodes]:
-            first = np.full(self.counts[name], NEVER)  # it appears with its first edge
+        self._fileless = [name for name in self.spec.nodes if name not in self.nodes]
+        self.date_by_first_edges()
+
+    def date_by_first_edges(self) -> None:
+        """A node of a type without a table appears with the first of its `edges`."""
+        for name in self._fileless:
+            first = np.full(self.counts[name], NEVER)
             for entry, links, times in zip(self.spec.edges, self.links, self.edges, strict=True):
                 for side in (0, 1):
                     if entry.relation[2 * side] == name:
