@@ -16,6 +16,7 @@ from rgsn.errors import DataError, SettingError
 from rgsn.settings import check_choice
 from rgsn.tasks import SPLITS
 
+ITEM = "item"  # the column of posts, in a table that has no `post`
 WEAKEST, STRONGEST = 0.2, 0.8  # the paper's strengths: its rules diverge on much larger ones
 FEWEST_RESPELT = 3  # new ids that look like known ones, for that to be more than chance
 
@@ -56,24 +57,46 @@ class Columns:
             raise SettingError("The user, post and strength must be three different columns.")
 
     def read(self, source: Source, title: str, wanted: list[str], optional: list[str]) -> Table:
-        """Reads the `wanted` columns, and the `optional` ones that are there."""
-        if not (isinstance(source, File) and (source.names or source.header is False)):
-            return Table.read(source, wanted, optional, self.encoding, f"The frame of {title}")
-        places = Request(wanted, optional).positions(source.title, list(source.names or wanted))
-        table = Table.read(replace(source, header=False), [str(at) for at in places.values()])
-        return replace(table, columns={key: table[str(at)] for key, at in places.items()})
+        """Reads the `wanted` columns, and the `optional` ones that are there.
+
+        Without a header or `names`, a table has the wanted ones, then any strength or author.
+        """
+        if isinstance(source, File) and (source.names or source.header is False):
+            third = self.strength, self.author if title == "posts" else None
+            names = list(source.names or wanted + [n for n in optional[:1] if n in third])
+            places = {
+                k: str(at)
+                for k, at in Request(wanted, optional).positions(source.title, names).items()
+            }
+            needed = [places[key_of(name)] for name in wanted]
+            table = Table.read(replace(source, header=False), needed, list(places.values()))
+            return replace(table, columns={k: table[at] for k, at in places.items() if at in table})
+        how = self.encoding, f"The frame of {title}"
+        if self.post == Columns.post and self.post in wanted:
+            others = [name for name in wanted if name != self.post]
+            table = Table.read(source, others, [self.post, ITEM, *optional], *how)
+            if found := [name for name in (self.post, ITEM) if name in table]:
+                return replace(table, columns={**table.columns, self.post: table[found[0]]})
+        return Table.read(source, wanted, optional, *how)
 
     def read_posts(self, source: Source | None) -> Table | None:
-        return None if source is None else self.read(source, "posts", [self.post, self.author], [])
+        """Reads posts, with their authors if they have any."""
+        wanted, optional = self._named([self.post], "author")
+        return None if source is None else self.read(source, "posts", wanted, optional)
+
+    def _named(self, wanted: list[str], *options: str) -> tuple[list[str], list[str]]:
+        """An optional column that was given a name must be there, or a slip would go unnoticed."""
+        named = [getattr(self, o) for o in options if getattr(self, o) != o]
+        return wanted + named, [option for option in options if getattr(self, option) == option]
 
     def read_engagements(self, source: Source) -> "Engagements":
-        """Reads engagements, and refuses a missing strength or an unknown split."""
-        wanted = [self.user, self.post, self.strength]
-        # A split column that was named must be there, or its test rows would be trained on.
-        wanted += [self.split] if self.split != Columns.split else []
-        table = self.read(source, "engagements", wanted, [self.split, self.author])
-        strengths = values.numbers(table, self.strength, self.decimal)
-        table.check(self.strength, ~np.isnan(strengths), lambda _: "the strength is missing")
+        """Reads engagements, and refuses a blank strength or an unknown split."""
+        wanted, optional = self._named([self.user, self.post], "strength", "split")
+        table = self.read(source, "engagements", wanted, [*optional, self.author])
+        strengths = np.ones(len(table))
+        if self.strength in table:
+            strengths = values.numbers(table, self.strength, self.decimal)
+            table.check(self.strength, ~np.isnan(strengths), lambda _: "the strength is missing")
         if self.split not in table:
             return Engagements(table, strengths, {"train": np.arange(len(table))})
         parts = named_splits(table, self.split)
@@ -88,10 +111,14 @@ class Scale(NamedTuple):
     high: float
 
     def normalize(self, strengths: NDArray) -> NDArray:
-        return WEAKEST + (strengths - self.low) / (self.high - self.low) * (STRONGEST - WEAKEST)
+        return WEAKEST + (strengths - self.low) / self._width * (STRONGEST - WEAKEST)
 
     def denormalize(self, scores: NDArray) -> NDArray:
-        return self.low + (scores - WEAKEST) / (STRONGEST - WEAKEST) * (self.high - self.low)
+        return self.low + (scores - WEAKEST) / (STRONGEST - WEAKEST) * self._width
+
+    @property
+    def _width(self) -> float:
+        return self.high - self.low or 1.0
 
 
 class Engagements(NamedTuple):
@@ -106,11 +133,6 @@ class Engagements(NamedTuple):
         strengths = self.strengths[self.splits["train"]]
         if not len(strengths):
             raise DataError(f"{self.table.title} has no rows to train on.")
-        if strengths.min() == strengths.max():
-            raise DataError(
-                f"{self.table.title}: every strength is {strengths[0]:g}, so all posts would tie. "
-                "Give weaker engagements, such as views, a lower strength."
-            )
         return Scale(float(strengths.min()), float(strengths.max()))
 
     def validation(self) -> tuple[NDArray, NDArray]:

@@ -51,14 +51,7 @@ predict = rule("""
         let score = mean(p.weight * e.strength) if count(e) > 0 else usual
 """)
 
-unseen = Pattern(
-    TYPES,
-    """
-    match reader:User, post -by-> author where reader != author
-    unless reader <-of- e -with-> post
-    unless reader -heldOut-> post
-    """,
-)
+engaged = Pattern(TYPES, "match reader:User <-of- e -with-> post")
 
 training = sequence(restart, repeat(CYCLES, go_on, paper.error, paper.delta), settle)
 
@@ -66,7 +59,7 @@ training = sequence(restart, repeat(CYCLES, go_on, paper.error, paper.delta), se
 class Literal(Model):
     """The paper's model: a weight for each post."""
 
-    rules = Rules(TYPES, paper.new_post, new_engagement, training, predict, unseen)
+    rules = Rules(TYPES, paper.new_post, new_engagement, training, predict, engaged)
 
     def start(self, mean: float) -> None:
         self.graph.add("Error", error=1.0, delta=1.0)

@@ -18,7 +18,7 @@ class Rules(NamedTuple):
     new_engagement: Rule  # flags the post's author, as in the paper
     training: Step  # retrains the flagged authors, and clears their flags
     predict: Rule
-    unseen: Pattern  # each `post` that could be recommended to a `reader`
+    engaged: Pattern  # each `reader` and `post` of an engagement
 
 
 class Model(ABC):

@@ -148,14 +148,7 @@ predict = rule("""
         let score = reader.base + author.offset + post.offset + sum(tie.offset)
 """)
 
-unseen = Pattern(
-    TYPES,
-    """
-    match reader:User, post -by-> author where reader != author
-    unless reader <-of- tie <-in- e -with-> post
-    unless reader -heldOut-> post
-    """,
-)
+engaged = Pattern(TYPES, "match reader:User <-of- tie <-in- e -with-> post")
 
 training = sequence(restart, alap(unsettled, repeat(SWEEPS_A_ROUND, fit_posts, fit_ties), settle))
 
@@ -163,7 +156,7 @@ training = sequence(restart, alap(unsettled, repeat(SWEEPS_A_ROUND, fit_posts, f
 class Offsets(Model):
     """The default model: a ridge regression on readers, authors, posts and ties."""
 
-    rules = Rules(TYPES, new_post, new_engagement, training, predict, unseen)
+    rules = Rules(TYPES, new_post, new_engagement, training, predict, engaged)
 
     def start(self, mean: float) -> None:
         self.graph.add("Prior", mean=mean, **asdict(Shrinkage()))

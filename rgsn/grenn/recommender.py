@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,6 +21,7 @@ from rgsn.grenn.inputs import Columns, Engagements, Scale, check_spelling
 from rgsn.grenn.literal import Literal
 from rgsn.grenn.model import HELD_OUT, Model
 from rgsn.grenn.offsets import Offsets, Shrinkage
+from rgsn.grenn.ranking import Ranking
 from rgsn.rewrite import Graph
 from rgsn.rewrite.exchange import save_over_same_kind
 from rgsn.settings import check_choice, check_range
@@ -27,6 +29,7 @@ from rgsn.settings import check_choice, check_range
 FORMAT = 2  # format 1 has no held-out edges
 MODELS: dict[str, type[Model]] = {"offsets": Offsets, "literal": Literal}
 UNKNOWN_USER = 0  # the node of a user with no engagements, who stands for all new ones
+NO_AUTHOR = UNKNOWN_USER  # and is the author of all posts, where the tables name none
 FEWEST_HELD_OUT = 100  # engagements, for a shrinkage to be chosen on
 
 
@@ -75,8 +78,9 @@ class Recommender:
         """Trains a recommender.
 
         Args:
-            engagements: user, post, strength. With a split column, only `train` rows are learned.
-            posts: post, author. It may be left out if the engagements have an author column.
+            engagements: user, post or item, and any strength and author. With a split column,
+                only `train` rows are learned.
+            posts: post, and any author. Without it, the posts are those of the engagements.
             rules: `offsets`, or `literal` for the paper's own.
             shrinkage: by default chosen on the `valid` rows, or on a tenth that is held out.
             prior: another recommender's, to use instead of learning one.
@@ -88,8 +92,6 @@ class Recommender:
         columns = columns or Columns()
         read, listed = columns.read_engagements(engagements), columns.read_posts(posts)
         train = read.splits["train"]
-        if listed is None and columns.author not in read.table:
-            raise DataError(f"{read.table.title} has no column {columns.author}. Give the posts.")
         scale = prior.scale if prior else read.scale()
 
         def untrained(rows: NDArray) -> Recommender:
@@ -101,13 +103,17 @@ class Recommender:
 
         self = untrained(train)
         self.notes = read.table.notes + (listed.notes if listed else [])
+        if columns.strength not in read.table:
+            self.notes.append(
+                f"{read.table.title} has no column {columns.strength}, so all rows count alike."
+            )
         if isinstance(model := self.model, Offsets) and prior and prior.shrinkage:
             model.shrinkage = prior.shrinkage
             bases = [prior.bases.get(user, prior.mean) for user in self.users.names]
             model.graph.set("User", "base", bases)
         elif isinstance(model, Offsets):
             fitted, held = read.validation()
-            if shrinkage is None and len(held) >= FEWEST_HELD_OUT:
+            if shrinkage is None and self.has_strengths and len(held) >= FEWEST_HELD_OUT:
                 trial = self if fitted is train else untrained(fitted)
                 shrinkage = trial._choose_shrinkage(read, held)
             model.shrinkage = shrinkage or Shrinkage()
@@ -128,7 +134,7 @@ class Recommender:
             users: a table of users, who need not have engagements yet.
         """
         columns, before = self.columns, (len(self.users), len(self.posts))
-        read = None if engagements is None else columns.read_engagements(engagements)
+        read = None if engagements is None else self._read(engagements)
         people = None if users is None else columns.read(users, "users", [columns.user], [])
         rows = read.splits["train"] if read else np.arange(0)
         listed = columns.read_posts(posts)
@@ -141,7 +147,7 @@ class Recommender:
             users=len(self.users) - before[0],
             posts=len(self.posts) - before[1],
             engagements=len(rows),
-            retrained=[self.users.names[author] for author in flagged],
+            retrained=[self.users.names[author] for author in flagged if author != NO_AUTHOR],
             left_out=len(read.table) - len(rows) if read else 0,
         )
 
@@ -156,38 +162,48 @@ class Recommender:
             self.model.fit_prior()
             self.model.train()
 
-    def top(self, user: str | int, count: int = 10) -> pd.DataFrame:
-        """Returns the post, author and score of the `count` best posts for `user`.
+    def top(self, user: str | int, count: int = 10, by: str = "engagement") -> pd.DataFrame:
+        """Returns the post, any author, and score of the `count` best posts for `user`.
 
         It leaves out the user's own posts, and those that the user has rated in any split.
+
+        Args:
+            by: `engagement` ranks what the user is likeliest to engage with; a post that only its
+                popularity placed has no score. `strength` ranks by the predicted strength.
         """
         check_range("count", count, 1)
+        check_choice("by", by, ("engagement", "strength")[: 1 + self.has_strengths])
         reader = self.users.find([str(user).strip()], UNKNOWN_USER)
         if reader[0] == UNKNOWN_USER:
             raise SettingError(f"There is no user {user}. Add new users first.")
-        found = self.model.rules.unseen.matches(self.model.graph, reader=reader)
-        posts, authors = found["post"].numpy(), found["author"].numpy()
-        scores = self.model.predict(reader, posts)
-        best = np.argsort(-scores.round(12), stable=True)[:count]  # ties: the older post first
-        ids = {
-            "post": [self.posts.names[post] for post in posts[best]],
-            "author": [self.users.names[author] for author in authors[best]],
-        }
-        return pd.DataFrame(ids, dtype="str").assign(score=self._rescaled(scores[best]))
+        if by == "engagement":
+            posts, scores = self._ranking.top(reader, count)
+        else:
+            posts = self._ranking.unseen(reader)
+            scores = self.model.predict(reader, posts)
+            best = np.argsort(-scores.round(12), stable=True)[:count]  # ties: the older post first
+            posts, scores = posts[best], self._rescaled(scores[best])
+        ids = {"post": [self.posts.names[post] for post in posts]}
+        if self.has_authors:
+            ids["author"] = [self.users.names[author] for author in self._authors[posts]]
+        return pd.DataFrame(ids, dtype="str").assign(score=scores)
 
     def predict(self, pairs: Source) -> pd.DataFrame:
-        """Scores each user and post in the table `pairs`. An unknown user counts as new."""
+        """Scores each user and post in the table `pairs`. An unknown user counts as new.
+
+        A score is a predicted strength or, without strengths, as in `top`.
+        """
         user, post = self.columns.user, self.columns.post
         table = self.columns.read(pairs, "pairs", [user, post], [])
         scores = self._score_rows(table)
+        if not self.has_strengths:
+            scores = self._ranking.scores(*self._node_ids(table))
         ids = {"user": table.text(user).to_pandas(), "post": table.text(post).to_pandas()}
         return pd.DataFrame(ids | {"score": scores})
 
     def score(self, engagements: Source) -> pd.DataFrame:
         """Returns the RMSE and MAE on a table of `engagements`, for each of its splits."""
-        read = self.columns.read_engagements(engagements)
-        if not len(read.table):
-            raise DataError(f"{read.table.title} has no rows.")
+        read = self._read(engagements, scored=True)
         errors = self._score_rows(read.table) - read.strengths
         parts = read.splits if self.columns.split in read.table else {"all": read.splits["train"]}
         lines = {
@@ -196,6 +212,27 @@ class Recommender:
             if len(rows)
         }
         return pd.DataFrame.from_dict(lines, "index", columns=["engagements", "rmse", "mae"])
+
+    def score_ranking(self, engagements: Source) -> pd.DataFrame:
+        """Returns how well `top` and popularity rank a table's rows that were not learned.
+
+        Its `valid` rows are left out of the ranking for its `test` rows.
+        """
+        read = self._read(engagements, scored=True)
+        held = {name: rows for name, rows in read.splits.items() if name != "train"}
+        return self._ranking.score(
+            *self._node_ids(read.table), held or {"all": read.splits["train"]}
+        )
+
+    @property
+    def has_strengths(self) -> bool:
+        """Whether the engagements differ in strength, so that there is one to predict."""
+        return self.range.low < self.range.high
+
+    @property
+    def has_authors(self) -> bool:
+        """Whether the posts have authors."""
+        return bool((self._authors != NO_AUTHOR).any())
 
     @property
     def prior(self) -> Prior:
@@ -240,9 +277,27 @@ class Recommender:
         shrinkage = f", {self.model.shrinkage}" if isinstance(self.model, Offsets) else ""
         return f"Recommender({self.rules} rules, {counts}{shrinkage})"
 
+    @property
+    def _authors(self) -> NDArray:
+        """Of each post."""
+        return self.model.graph.edges("by")[1].numpy()
+
+    @cached_property
+    def _ranking(self) -> Ranking:
+        return Ranking(self.model, (len(self.users), len(self.posts)))
+
+    def _read(self, engagements: Source, scored: bool = False) -> Engagements:
+        read, column = self.columns.read_engagements(engagements), self.columns.strength
+        if self.has_strengths and column not in read.table:
+            raise DataError(f"{read.table.title} has no column {column}, which the model learns.")
+        if scored and not len(read.table):
+            raise DataError(f"{read.table.title} has no rows.")
+        return read
+
     @contextmanager
     def _transaction(self) -> Iterator[None]:
         scales = self.scale, self.range
+        vars(self).pop("_ranking", None)
         try:
             with self.model.graph.transaction(), forgetting_on_error(self.users, self.posts):
                 yield
@@ -269,7 +324,7 @@ class Recommender:
             self._add_posts(posts)
         if read is None:
             return
-        if self.columns.author in read.table:
+        if self.columns.author in read.table or not self.has_authors:
             self._add_posts(read.table)
         self._add_users(read.table, self.columns.user)
         (readers, engaged), strengths = self._node_ids(read.table), read.strengths[rows]
@@ -289,13 +344,19 @@ class Recommender:
     def _add_posts(self, table: Table) -> None:
         """Adds the new posts. One may be listed again, but keeps its author."""
         known, text = len(self.posts), table.text(self.columns.post, required=True)
-        authors, posts = self._add_users(table, self.columns.author), self.posts.number(text)
+        if named := self.columns.author in table:
+            authors = self._add_users(table, self.columns.author)
+        elif self.has_authors:
+            raise DataError(f"{table.title} has no column {self.columns.author}.")
+        else:
+            authors = np.full(len(table), NO_AUTHOR)
+        posts = self.posts.number(text)
         numbers, first = np.unique(posts, return_index=True)
         self.model.add_posts(authors[first[numbers >= known]])
-        _, written_by = self.model.graph.edges("by")  # in the order of the posts
-        same = written_by.numpy()[posts] == authors
         why = "is not the author that this post was first given; a post has only one"
-        table.check(self.columns.author, same, lambda cell: f"{cell} {why}")
+        if named:
+            same = self._authors[posts] == authors
+            table.check(self.columns.author, same, lambda cell: f"{cell} {why}")
 
     def _node_ids(self, table: Table) -> tuple[NDArray, NDArray]:
         user, post = self.columns.user, self.columns.post

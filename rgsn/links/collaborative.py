@@ -7,7 +7,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from rgsn.links.products import Matrix, normalized, product, scaled
+from rgsn.links.products import KEPT, Matrix, extend_lists, normalized, product, scaled
+from rgsn.tasks.ranking import Lists, Queries
 
 BETA = 0.5  # the power of a target's popularity that RP3β divides by
 MOST_RANK, FACTOR_WORK = 256, 3 * 10**8  # the latter is the rank times the number of links
@@ -69,3 +70,24 @@ class Factor(NamedTuple):
             vectors = torch.nn.functional.embedding(ids, self.vectors)
             parts.append(vectors @ mix / (1 - vectors.square_() @ kept).clamp(min=1e-3))
         return list(torch.cat(parts).permute(2, 0, 1).numpy())
+
+
+class CollaborativeScorer:
+    """A ranking that needs no training: EASE's scores, of the targets that RP3β shortlists."""
+
+    width = KEPT * 8
+
+    def __init__(self, links: Matrix) -> None:
+        self.links = links.astype(np.float32).sign()
+        self.similar = similar_targets(self.links)
+        self.factor = Factor.of(self.links, rank_for(links.nnz))
+
+    def lists(self, queries: Queries) -> Lists:
+        """The targets that it scores for each source."""
+        targets = np.full((len(queries.sources), KEPT), -1, np.int32)
+        extend_lists(targets, KEPT, self.links[queries.sources], self.similar, queries.known)
+        return Lists(targets, self.scores(queries.sources, targets))
+
+    def scores(self, sources: NDArray, targets: NDArray) -> NDArray:
+        """Of each source's row of `targets`."""
+        return self.factor.ease(self.links[sources], targets, (1.0,))[0]

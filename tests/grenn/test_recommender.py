@@ -107,7 +107,8 @@ def test_top_posts_are_the_best_that_are_neither_seen_nor_the_user_s_own(rules):
     open_to = POSTS[~POSTS.post.isin(data.post[data.user == "a0"]) & (POSTS.author != "a0")]
     expected = open_to.assign(score=fitted.predict(open_to.assign(user="a0")).score.array)
     expected = expected.sort_values("score", ascending=False, kind="stable").reset_index(drop=True)
-    pd.testing.assert_frame_equal(fitted.top("a0", 100), expected)
+    pd.testing.assert_frame_equal(fitted.top("a0", 100, by="strength"), expected)
+    assert set(fitted.top("a0", 100).post) == set(expected.post)
     assert len(fitted.top("a0", 3)) == 3
 
 
@@ -201,9 +202,7 @@ def test_a_bad_update_is_refused_and_loses_nothing(row, error, message):
 @pytest.mark.parametrize(
     ("attempt", "message"),
     [
-        (lambda: Recommender.fit(ratings()), "no column author. Give the posts"),
         (lambda: Recommender.fit(ratings()[:0], POSTS), "no rows to train on"),
-        (lambda: Recommender.fit(ratings().assign(strength=1), POSTS), "every strength is 1"),
         (lambda: Recommender.fit(ratings(), POSTS, rules="deep"), "offsets, literal"),
         (
             lambda: Recommender.fit(ratings(), POSTS, columns=Columns(split="fold")),

@@ -4,10 +4,11 @@ rgsn recommend fit engagements=ratings.csv posts=posts.csv     # writes recommen
 rgsn recommend top user=ada count=10                           # out=top.csv saves the list
 rgsn recommend add engagements=new.csv posts=new_posts.csv     # retrains the authors affected
 rgsn recommend refit                                           # retrains everything
-rgsn recommend score engagements=held_out.csv                  # prints RMSE and MAE
+rgsn recommend score engagements=held_out.csv                  # prints errors and ranking scores
 rgsn recommend predict pairs=pairs.csv out=scores.csv
 
-Engagements have the columns user, post and strength, on any scale; posts have post and author.
+Engagements have the columns user and post (or item), and perhaps a strength on any scale. Posts and
+their authors are optional. `top` ranks by likely engagement; by=strength by predicted strength.
 Other names are set like columns.strength=rating. Files are delimited text, Parquet or workbooks;
 files.engagements.header=false and the like say how one is written. With a `split` column only its
 train rows are learned. model=FILE names the model; `fit` replaces one only with overwrite=true.
@@ -113,7 +114,7 @@ class Fit(Action):
             model.save(self.path)
         _print_notes(model)
         print(model)
-        _deliver(model.score(engagements).rename(index={"all": "train"}), index=True)
+        _print_scores(model, engagements, {"all": "train"})
         print(f"Saved: {self.path}")
 
 
@@ -149,11 +150,12 @@ class Refit(Action):
 class Top(Action):
     user: str = MISSING
     count: int = 10
+    by: str = "engagement"
     out: str | None = None
 
     def run(self) -> None:
         with self.opened() as model:
-            _deliver(model.top(self.user, self.count), self.out)
+            _deliver(model.top(self.user, self.count, self.by), self.out)
 
 
 @dataclass
@@ -172,7 +174,7 @@ class Score(Action):
 
     def run(self) -> None:
         with self.opened() as model:
-            _deliver(model.score(self.table("engagements", model.columns)), index=True)
+            _print_scores(model, self.table("engagements", model.columns), {})
 
 
 ACTIONS: dict[str, Any] = {kind.__name__.lower(): kind for kind in Action.__subclasses__()}
@@ -201,6 +203,14 @@ def _changed(option: str, usual: Any, changes: dict[str, Any]) -> Any:
 def _print_notes(model: Recommender) -> None:
     for note in model.notes:
         print(note, file=sys.stderr)
+
+
+def _print_scores(model: Recommender, engagements: File, names: dict[str, str]) -> None:
+    """The errors of the strengths, and the ranking of any rows that were not learned."""
+    if model.has_strengths:
+        _deliver(model.score(engagements).rename(index=names), index=True)
+    if len(ranking := model.score_ranking(engagements)):
+        _deliver(ranking, index=True)
 
 
 def _deliver(frame: pd.DataFrame, out: str | None = None, index: bool = False) -> None:
