@@ -17,12 +17,6 @@ from rgsn.errors import DataError
 CELLS = 2**18  # that are held as Python objects at a time
 PATIENCE = 10.0  # seconds to wait for a writer's lock
 LOGS = {"sqlite": "-wal", "duckdb": ".wal"}  # hold the changes that are not yet in the main file
-# With other files out of reach, the database's own are all that a cache has to watch.
-DUCKDB_OFFLINE: dict[str, Any] = {
-    "autoinstall_known_extensions": False,
-    "autoload_known_extensions": False,
-    "enable_external_access": False,
-}
 ADVICE = {
     "database is locked": "Another program is writing to it. Try again when that has finished.",
     "readonly database": "A write was cut short. Open it once in SQLite, which repairs it.",
@@ -47,7 +41,7 @@ def engine_of(path: Path) -> str | None:
         return None
     with path.open("rb") as file:
         start = file.read(16)
-    is_duckdb = start[8:12] == b"DUCK" and start[13:] == bytes(3)
+    is_duckdb = start[8:12] == b"DUCK" and start.endswith(b"\0")  # which no text has
     return "sqlite" if start == b"SQLite format 3\0" else "duckdb" if is_duckdb else None
 
 
@@ -143,7 +137,6 @@ def _loosely_typed(cells: list[Any]) -> pa.Array:
 class _DuckDB(Database):
     def __init__(self, path: Path, connection: Any) -> None:
         super().__init__(path, connection)
-        connection.execute("SET TimeZone = 'UTC'")
         self.tables, self.views, self.places = {}, {}, dict[str, tuple[str, str]]()
         for catalog, schema, table, kind in self._rows(
             "SELECT table_catalog, table_schema, table_name, table_type "
@@ -199,17 +192,28 @@ def open_database(path: Path, title: str | None = None) -> Iterator[Database]:
                 import duckdb
 
                 errors = duckdb.Error
-                # With one thread, a query's rows come in the same order each time.
-                options = DUCKDB_OFFLINE | {"threads": 1}
-                spill = {"temp_directory": stack.enter_context(TemporaryDirectory())}
-                connection = duckdb.connect(path.resolve(), True, spill | options)
-                yield _DuckDB(path, stack.enter_context(connection))
+                yield _DuckDB(path, stack.enter_context(offline_duckdb(path)))
             else:
                 raise DataError(f"{path} is not a SQLite or DuckDB file, so it has no tables.")
     except errors as error:
         why = " ".join(str(error).partition("\n\n")[0].split()).rstrip(".")
         advice = next((f" {ADVICE[words]}" for words in ADVICE if words in why), "")
         raise DataError(f"{title or path} cannot be read: {why}.{advice}") from error
+
+
+@contextmanager
+def offline_duckdb(path: Path | None = None) -> Iterator[Any]:
+    """A connection to a DuckDB file, or to none, that can reach no extension and no other file.
+
+    So a cache has only the database to watch. With one thread, rows always come in one order.
+    """
+    import duckdb
+
+    with TemporaryDirectory() as spill:
+        options: dict[str, Any] = {"temp_directory": spill, "threads": 1}
+        options |= {f"auto{verb}_known_extensions": False for verb in ("install", "load")}
+        with duckdb.connect(path.resolve() if path else "", bool(path), options) as connection:
+            yield connection.execute("SET TimeZone = 'UTC'; SET enable_external_access = false")
 
 
 def _connect_sqlite(path: Path, stack: ExitStack) -> sqlite3.Connection:

@@ -14,7 +14,7 @@ import pandas as pd
 import yaml
 
 from rgsn.data.cache import cached
-from rgsn.data.databases import DUCKDB_OFFLINE
+from rgsn.data.databases import offline_duckdb
 from rgsn.data.draft.kinds import kind_of
 from rgsn.data.source import reading
 from rgsn.data.tables import values
@@ -231,7 +231,7 @@ class _Folder:
         }[split]
         stamps = pd.DataFrame({"timestamp": pd.date_range(start, end, freq=step)})
         try:
-            with duckdb.connect(config=DUCKDB_OFFLINE) as connection:
+            with offline_duckdb() as connection:
                 for name, frame in (
                     (whole if split == "test" else early) | {"timestamps": stamps}
                 ).items():

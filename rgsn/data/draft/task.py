@@ -13,9 +13,11 @@ from rgsn.data.draft.kinds import Kind, filled, is_id_name, words
 from rgsn.data.draft.source import Link, Source
 from rgsn.data.draft.times import DAY
 from rgsn.data.tables.forecast import Events, default_starts
+from rgsn.data.tables.spec import TAKES
 from rgsn.data.tables.task import FEW_CLASSES, SPELLINGS
 from rgsn.data.tables.times import parse_duration
-from rgsn.errors import DataError
+from rgsn.errors import DataError, SettingError
+from rgsn.settings import check_choice
 
 SHARES = 0.6, 0.8  # of the examples, before validation and before the test
 FEWEST_LINKED = 10  # times; fewer are such as those of the employees who look after customers
@@ -109,6 +111,11 @@ def forecast_task(target: Source, events: Source, column: str | None, wish: Wish
     if events.times is None:
         raise DataError(f"{events.name} has no dates, so it has no future to forecast.")
     take = wish.take or ("sum" if column else "any")
+    check_choice("take", take, TAKES)
+    if bool(column) == (take in ("any", "count")):
+        raise SettingError(
+            f"take={take} needs forecast={events.name}{'' if column else '.COLUMN'}."
+        )
     of = (
         events.name
         if events.is_junction or not links[1:]

@@ -40,7 +40,9 @@ def as_yaml(plan: Plan, folder: Path) -> str:
     if plan.task:
         lines += ["predict:", *_block(plan.task, "  ")]
     else:
-        lines += ["# Say what to predict, for example with one of these lines:"]
+        lines += [
+            "# Say what to predict, as these lines do. A label or value cannot stay a feature."
+        ]
         lines += [f"# predict: {_flow(task)}" for task, _ in hints(plan)]
     return "\n".join(lines) + "\n"
 
