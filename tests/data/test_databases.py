@@ -191,8 +191,9 @@ def test_years_are_not_taken_for_seconds_unless_the_format_says_so():
 def test_duckdb_s_own_types():
     run_sql(
         """CREATE SCHEMA sales; CREATE TABLE sales.t AS SELECT
-        '00000000-0000-0000-0000-00000000000a'::UUID u, 'b'::ENUM('a', 'b') e, 1.25::DECIMAL(9, 2) d,
-        12345678901234567890123::HUGEINT h, INTERVAL 2 MINUTE i, [0.5, 2]::FLOAT[2] v, {a: 1} s,
+        '00000000-0000-0000-0000-00000000000a'::UUID u, 'b'::ENUM('a', 'b') e,
+        1.25::DECIMAL(9, 2) d, 12345678901234567890123::HUGEINT h, INTERVAL 2 MINUTE i,
+        [0.5, 2]::FLOAT[2] v, {a: 1} s,
         TIMESTAMPTZ '1970-01-01 02:00:00+01' z, 'infinity'::DATE never""",
         "duckdb",
     )

@@ -3,6 +3,7 @@
   rgsn init shop.sqlite predict=products.category       a column's classes or numbers
   rgsn init shop.duckdb predict=customers forecast=orders          any order in the next 30 days?
   rgsn init tables/ predict=customers forecast=orders.amount take=sum within="90 days"
+  rgsn init sales.csv predict=sales.buyer forecast=sales           where buyers have no table
   rgsn init tables/ out=shop.yaml                       the graph alone, with examples of tasks
 
 The path is a SQLite or DuckDB file, a workbook, a table, or a folder of tables. It is only read.

@@ -180,6 +180,7 @@ def _number_link(
     """Small whole numbers are among any table's ids, so they must range over most of them."""
     named = [parent for parent in parents if _joined(column) in _stems(parent.name)]
     has_role = is_id_name(column) or ROLES.intersection(words(column))
+    has_role = has_role or (len(source.cells.header) == 2 and not source.key)  # a list of edges
     if not named and (source.declared or not has_role or len(distinct) < 10):
         return None
     best = max(named or parents, key=lambda parent: _reach(distinct, parent), default=None)
@@ -219,7 +220,8 @@ def _text_link(
         )
         others = [(c,) for c in parent.cells.header if is_open and not parent.kinds[c].key]
         for key in [parent.key] * (len(parent.key) == 1) + others:
-            if (parent, key) == (source, (column,)) or is_list(parent.cells[key[0]]):
+            is_own = parent is source and (key == (column,) or not is_repeated)
+            if is_own or is_list(parent.cells[key[0]]):
                 continue
             shared = pc.is_in(_ids(parent, key), distinct).true_count
             fits = shared >= max(len(distinct) / 2, 2) and _is_unique(parent, key, False)
@@ -229,7 +231,7 @@ def _text_link(
 
 
 def _link_types_without_tables(sources: Sequence[Source]) -> None:
-    """Ids that no table lists make a type if several tables hold them, or if they are many.
+    """Categories become a type if they are many, or if they are ids that several tables hold.
 
     So do the items of cells such as `a|b|c`.
     """
@@ -238,16 +240,19 @@ def _link_types_without_tables(sources: Sequence[Source]) -> None:
         for source in sources
         for column in source.cells.header
         if all(column not in link.columns for link in source.links)
-        and source.kinds[column].key not in ("date", "vector")
+        and source.kinds[column].key not in ("date", "vector", "numeric")
     ]
     spread = Counter(_joined(column) for _, column in free)
     for source, column in free:
-        text, parts = filled(source.cells, column), words(column)
-        is_id = is_id_name(column) and parts[-1] != "code" and _joined(column) not in GENERIC
-        is_shared = spread[_joined(column)] > 1
+        text = filled(source.cells, column)
+        is_id = (
+            is_id_name(column) and "code" not in words(column) and _joined(column) not in GENERIC
+        )
+        is_shared = is_id and spread[_joined(column)] > 1
+        is_many = len(text) > len(text.unique()) > (1 if is_shared else FEW_VALUES)
         if share(text, r"[^|]\|[^|]") > 0.2 and (column,) != source.key:
             source.links.append(link_to_values(column, sources, "|"))
-        elif is_id and len(text) > len(text.unique()) > (1 if is_shared else FEW_VALUES):
+        elif is_many and (is_id or source.kinds[column].key == "categorical"):
             source.links.append(link_to_values(column, sources))
 
 

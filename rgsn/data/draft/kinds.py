@@ -15,7 +15,9 @@ from rgsn.errors import DataError
 SAMPLE = 50_000  # rows from which a column's variety is judged
 FEW_VALUES = 100  # make categories even if they are phrases
 MOSTLY = 0.9
+ONE_VALUE, IDENTIFIES = "one value", "nearly all different"  # reasons to leave a column out
 ID_WORDS = {"id", "key", "fk", "pk", "sk", "uuid", "guid", "ref", "code"}
+NO_IDS = ("paid", "valid", "solid", "humid", "rapid", "lipid", "hybrid", "liquid", "fluid", "oid")
 CODE_WORDS = {"zip", "zipcode", "postcode", "postal", "isbn", "ean", "sku"}
 PRIVATE_WORDS = {"email", "phone", "fax", "password", "url", "ssn", "iban", "token", "hash"}
 TIME_WORDS = {"date", "time", "timestamp", "datetime", "ts", "epoch", "at", "on", "dob", "day"}
@@ -41,8 +43,14 @@ def words(name: str) -> list[str]:
 def is_id_name(name: str) -> bool:
     """Whether a column is named like `id`, `user_id`, `id_user`, `userid` or `custkey`."""
     parts = words(name)
-    joined = re.fullmatch(r"\w{3,}(?<![aiou])(?<!val)(?<!hybr)id|\w{4,}key", parts[-1])
+    joined = re.fullmatch(r"\w{3,}id|\w{4,}key", parts[-1]) and not parts[-1].endswith(NO_IDS)
     return bool(parts[-1] in ID_WORDS or parts[0] in ("id", "fk") or joined)
+
+
+def is_year(table: Table, column: str) -> bool:
+    """Whether a column is named like one of years, and holds them."""
+    is_named = {"year", "yearid", "yr", "season"}.intersection(words(column))
+    return bool(is_named) and share(filled(table, column), r"^(1[89]|20)\d\d$") == 1
 
 
 def filled(table: Table, column: str, rows: NDArray | None = None) -> pa.ChunkedArray:
@@ -67,15 +75,17 @@ def kind_of(table: Table, column: str, rows: NDArray | None = None) -> Kind:
     """
     text, stored, named = filled(table, column, rows), table[column].type, set(words(column))
     if (distinct := len(text.unique())) < 2:
-        return Kind(None, "one value" if distinct else "empty")
+        return Kind(None, ONE_VALUE if distinct else "empty")
     if is_list(table[column]):
         is_vector = pa.types.is_floating(stored.value_type)
         return _if_read("vector", table, column) if is_vector else Kind("categorical")
     if pa.types.is_timestamp(stored) or pa.types.is_date(stored) or share(text, DATE) > 0.5:
         return Kind("date")
     is_code = is_id_name(column) or named & CODE_WORDS or share(text, r"^0\d+$") > 0
+    if is_year(table, column):
+        return Kind("numeric")
     if named & PRIVATE_WORDS and distinct > 2 and distinct > len(text) / 2:
-        return Kind(None, "only identifies")
+        return Kind(None, IDENTIFIES)
     if share(text, r"^[-+−]?[\d.,'’ \x{a0}\x{202f}]*\d([eE][-+]?\d+)?$") > 0.5 and not is_code:
         if named & TIME_WORDS and _are_times(table, column, text):
             return Kind("date")
@@ -88,7 +98,7 @@ def kind_of(table: Table, column: str, rows: NDArray | None = None) -> Kind:
     is_prose = share(text, r"\pL\PL*\s\PL*\pL|\p{Han}{4}") > 0.3 and not is_code
     if distinct <= len(text) / 2 and (distinct <= FEW_VALUES or not is_prose):
         return Kind("categorical")
-    return Kind("text") if is_prose else Kind(None, "only identifies")
+    return Kind("text") if is_prose else Kind(None, IDENTIFIES)
 
 
 def _if_read(key: str, table: Table, column: str) -> Kind:

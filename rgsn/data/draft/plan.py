@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from rgsn.data.draft.keys import find_keys, link_to_values
-from rgsn.data.draft.kinds import Kind, filled, words
+from rgsn.data.draft.kinds import IDENTIFIES, Kind, filled, words
 from rgsn.data.draft.leaks import leave_out_leaks
 from rgsn.data.draft.source import Link, Source, read_sources
 from rgsn.data.draft.task import Wish, column_task, find_column, forecast_task
@@ -58,24 +58,25 @@ def make_plan(path: Path, wish: Wish) -> Plan:
     plan = Plan(*read_sources(path, wish.predict or ""))
     find_keys(plan.sources)
     find_times(plan.sources)
-    target, label = None, None
+    entity = None
     if wish.predict:
-        target, label = find_column("predict", wish.predict, plan.sources, plan.left_out)
-        if bool(label) == bool(wish.forecast):
+        table, column = find_column("predict", wish.predict, plan.sources, plan.left_out)
+        entity = _type_named_by(table, column, plan) if wish.forecast and column else table.name
+        if not (wish.forecast or column):
             raise SettingError(
-                f"Give either predict={target.name}.COLUMN, or predict={target.name} with "
+                f"Give either predict={entity}.COLUMN, or predict={entity} with "
                 "forecast=TABLE, the table whose future rows are to be predicted."
             )
-    if target and label:
-        plan.task = column_task(target, label)
-        plan.leave_out(leave_out_leaks(target, label, "value" in plan.task, plan.sources))
-        _refresh_times(plan)
+        if column and not wish.forecast:
+            plan.task = column_task(table, column)
+            plan.leave_out(leave_out_leaks(table, column, "value" in plan.task, plan.sources))
+            _refresh_times(plan)
     for source in plan.sources:
-        source.is_junction = source is not target and _is_junction(source, plan.sources)
-    if target and wish.forecast:
+        source.is_junction = source.name != entity and _is_junction(source, plan.sources)
+    if entity and wish.forecast:
         events, column = find_column("forecast", wish.forecast, plan.sources, plan.left_out)
-        plan.task = forecast_task(target, events, column, wish)
-    _keep_linked(plan, target)
+        plan.task = forecast_task(entity, events, column, wish)
+    _keep_linked(plan, entity)
     for source in plan.sources:
         _settle_dates(source, plan.is_timed)
     return plan
@@ -83,7 +84,7 @@ def make_plan(path: Path, wish: Wish) -> Plan:
 
 def display_name(source: Source) -> str | None:
     """The column that tells people which row this is."""
-    usable = [c for c, kind in source.kinds.items() if kind.key == "text" or "identif" in kind.why]
+    usable = [c for c, kind in source.kinds.items() if kind.key == "text" or kind.why == IDENTIFIES]
     for word in NAME_WORDS:
         for column in usable:
             joined = "".join(words(column))
@@ -113,17 +114,27 @@ def _is_junction(source: Source, sources: list[Source]) -> bool:
     return not data or (is_light and len(source.key) != 1)
 
 
-def _keep_linked(plan: Plan, target: Source | None) -> None:
-    """Leaves out the tables that have no path to the target or, without one, no link at all."""
+def _type_named_by(source: Source, column: str, plan: Plan) -> str:
+    """The node type whose ids a column holds. If it has no table, the column makes it."""
+    if (column,) == source.key:
+        return source.name
+    if not any(link.columns == (column,) for link in source.links):
+        source.links.append(link_to_values(column, plan.sources))
+        source.kinds.pop(column, None)
+    return next(link.node for link in source.links if link.columns == (column,))
+
+
+def _keep_linked(plan: Plan, entity: str | None) -> None:
+    """Leaves out the tables that have no path to the entity or, without one, no link at all."""
     pairs = [{source.name, link.node} for source in plan.sources for link in source.links]
-    alone = target or max(plan.sources, key=lambda source: len(source.cells))
-    if not any(alone.name in pair for pair in pairs) and (target or not pairs):
+    reached = {entity} if entity else set[str]().union(*pairs)
+    if not any(pair & reached for pair in pairs):
+        alone = plan.target or max(plan.sources, key=lambda source: len(source.cells))
         _link_categories(alone, plan.sources)
-        pairs += [{alone.name, link.node} for link in alone.links]
-    reached = {target.name} if target else set().union(*pairs)
+        reached = {alone.name}
     while new := set().union(*(pair for pair in pairs if pair & reached)) - reached:
         reached |= new
-    why = f"not linked to {target.name if target else 'another table'}"
+    why = f"not linked to {entity or 'another table'}"
     plan.leave_out({source: why for source in plan.sources if source.name not in reached})
 
 

@@ -18,7 +18,7 @@ from rgsn.outputs import OverwriteError, check_output
 
 SUFFIXES = (".csv", ".tsv", ".tab", ".psv", ".txt", ".dat", *PARQUET, *WORKBOOKS)
 COMPRESSED = (".gz", ".bz2", ".zst")
-NOT_TABLES = ("readme", "license", "licence", "requirements")
+NOT_TABLES = ("readme", "license.txt", "licence.txt", "requirements.txt")
 
 
 @dataclass(eq=False)
@@ -138,7 +138,9 @@ def _is_table(path: Path) -> bool:
     if path.is_dir():
         parts = [part.path for part in File(path).parts]
         return bool(parts) and all(map(_is_table, parts))
-    if _uncompressed(path).suffix.lower() not in SUFFIXES or _stem(path).lower() in NOT_TABLES:
+    if _uncompressed(path).suffix.lower() not in SUFFIXES or path.name.lower().startswith(
+        NOT_TABLES
+    ):
         return False
     try:
         check_output(path)

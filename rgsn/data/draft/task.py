@@ -28,7 +28,7 @@ class Wish:
     """What the user wants predicted.
 
     Args:
-        predict: `TABLE.COLUMN`; or, with `forecast`, the table whose rows it is about.
+        predict: `TABLE.COLUMN`; or, with `forecast`, the table or the column of ids it is about.
         forecast: the table whose future rows are counted, or its `TABLE.COLUMN` to add up.
         take: `any` or `count`; for a column `sum`, `mean`, `min` or `max`.
         within: how far the forecast looks ahead.
@@ -104,10 +104,10 @@ def _split_by_time(target: Source, label: str) -> dict[str, str] | None:
     return None
 
 
-def forecast_task(target: Source, events: Source, column: str | None, wish: Wish) -> dict[str, Any]:
-    """A `forecast` of the rows of `events` that name a row of `target`."""
-    if not (links := [link for link in events.links if link.parent is target]):
-        raise DataError(f"No column of {events.name} was found to name a row of {target.name}.")
+def forecast_task(entity: str, events: Source, column: str | None, wish: Wish) -> dict[str, Any]:
+    """A `forecast` of the rows of `events` that name a node of the type `entity`."""
+    if not (links := [link for link in events.links if link.node == entity]):
+        raise DataError(f"No column of {events.name} was found to name a row of {entity}.")
     if events.times is None:
         raise DataError(f"{events.name} has no dates, so it has no future to forecast.")
     take = wish.take or ("sum" if column else "any")
@@ -128,7 +128,7 @@ def forecast_task(target: Source, events: Source, column: str | None, wish: Wish
         default_starts(Events(events.times, events.times, None, *ends), within, (0.2, 0.2))
     )
     return {
-        "node": target.name,
+        "node": entity,
         "forecast": {key: value for key, value in forecast.items() if value},
         "split": _bounds(starts // DAY * DAY if within >= DAY else starts // 1),
     }

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from textwrap import wrap
@@ -11,12 +11,16 @@ from typing import Any
 import yaml
 
 from rgsn.data.draft.keys import VALUES
+from rgsn.data.draft.kinds import ONE_VALUE
 from rgsn.data.draft.plan import Plan, display_name
 from rgsn.data.draft.source import Link, Source
 from rgsn.data.draft.task import relation_name
+from rgsn.data.tables.columns import key_of
 from rgsn.data.tables.spec import KINDS
 
 WIDTH = 100
+MANY = 10  # numbered columns that are worth a pattern
+SHOWN = 20  # columns in a line of the summary
 
 
 def as_yaml(plan: Plan, folder: Path) -> str:
@@ -108,9 +112,13 @@ def _doubts(plan: Plan) -> Iterator[str]:
     following = [source.name for source in plan.sources if isinstance(source.time, Link)]
     if plan.task and plan.is_timed and following:
         yield f"the rows of {', '.join(following)} have no dates, so they take a linked row's."
+    static = [s.name for s in plan.sources if not s.time and any(k.parent for k in s.links)]
+    if plan.task and plan.is_timed and static:
+        yield f"the rows of {', '.join(static)} have no dates, so every example sees them all."
     if plan.task and (target := plan.target) and (columns := target.features()):
         when = "from the start" if "forecast" in plan.task else "before the answer is"
-        yield f"these columns of {target.name} must be known {when}: {', '.join(columns)}."
+        listed = ", ".join(columns[:SHOWN]) + (", …" if columns[SHOWN:] else ".")
+        yield f"these columns of {target.name} must be known {when}: {listed}"
 
 
 def _place(source: Source, folder: Path) -> dict[str, Any]:
@@ -126,8 +134,20 @@ def _place(source: Source, folder: Path) -> dict[str, Any]:
 def _columns(plan: Plan, source: Source) -> dict[str, Any]:
     """The keys that nodes and edges share: the time and the features."""
     time = {"from": source.time.node} if isinstance(source.time, Link) else _one(source.time)
-    features = {kind: source.features(kind) for kind in KINDS}
+    features = {kind: _shortened(source, kind) for kind in KINDS}
     return {"time": time or ("static" if plan.is_timed else None)} | features
+
+
+def _shortened(source: Source, kind: str) -> list[str]:
+    """The columns of one kind, with `word_*` for many such as `word_1` and `word_2`."""
+    columns = source.features(kind)
+    stems = Counter(column.rstrip("0123456789") for column in columns)
+    harmless = {*columns, *(c for c, own in source.kinds.items() if own.why == ONE_VALUE)}
+    for stem in (stem for stem, count in stems.items() if stem and count >= MANY):
+        alike = {name for name in source.cells.header if key_of(name).startswith(key_of(stem))}
+        if alike <= harmless:
+            columns = [column for column in columns if column not in alike] + [f"{stem}*"]
+    return columns
 
 
 def _node(plan: Plan, source: Source, folder: Path) -> dict[str, Any]:
@@ -176,7 +196,20 @@ def _unused(source: Source, indent: str) -> list[str]:
 
 
 def _block(entry: dict[str, Any], indent: str) -> list[str]:
-    return [f"{indent}{key}: {_flow(value)}" for key, value in entry.items() if value]
+    """A line for each key that has a value. A long list goes on in further lines."""
+    lines = []
+    for key, value in entry.items():
+        pieces = _flow(value).split(", ") if value else []
+        if isinstance(value, list) and not any(", " in item for item in value) and pieces:
+            lines.append(f"{indent}{key}: {pieces[0]}")
+            for piece in pieces[1:]:
+                fits = len(lines[-1]) + len(piece) + 3 <= WIDTH
+                lines[-1:] = (
+                    [f"{lines[-1]}, {piece}"] if fits else [f"{lines[-1]},", f"{indent}  {piece}"]
+                )
+        elif value:
+            lines.append(f"{indent}{key}: {_flow(value)}")
+    return lines
 
 
 def _flow(value: Any) -> str:

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from rgsn.data.draft.kinds import MOSTLY, Kind, filled, share, words
+from rgsn.data.draft.kinds import MOSTLY, Kind, filled, is_year, share, words
 from rgsn.data.draft.source import Link, Source
 from rgsn.data.tables import values
 from rgsn.errors import DataError
@@ -36,6 +36,21 @@ def find_times(sources: Sequence[Source]) -> None:
         for source in ready or waiting[:1]:
             source.time = max(_dated_links(source), key=lambda k: np.nanmedian(linked_times(k)))
             source.times = linked_times(source.time)
+            _prefer_years(source)
+    if any(source.times is not None for source in sources):
+        for source in sources:
+            if source.times is None and any(link.parent for link in source.links):
+                _prefer_years(source)
+
+
+def _prefer_years(source: Source) -> None:
+    """A row's year is its time if that is the later one, as a season follows a player's debut."""
+    for column in source.cells.header:
+        if is_year(source.cells, column) and not _is_named(column, BIRTH + LATER):
+            years = _seconds(source, column)
+            if (years > (-np.inf if source.times is None else source.times)).mean() > 0.5:
+                source.time, source.times = (column,), years
+                return
 
 
 def leave_out_later_dates(source: Source) -> None:

@@ -192,6 +192,8 @@ def _plain(column: pa.ChunkedArray, place: str) -> pa.ChunkedArray:
         raise DataError(f"{place}: its cells are {kind}. Give each field a column of its own.")
     if pa.types.is_dictionary(kind):
         return _plain(column.cast(kind.value_type), place)
+    if pa.types.is_string_view(kind):  # as Polars writes text; few of Arrow's functions take it
+        return column.cast(pa.large_string())
     if isinstance(kind, pa.BaseExtensionType):
         if kind.extension_name.startswith("pandas."):  # periods and intervals
             return pa.chunked_array([pa.array(column.to_pandas().astype("string"))])
