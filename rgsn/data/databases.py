@@ -5,7 +5,7 @@ import sqlite3
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from itertools import chain, groupby
+from itertools import chain, groupby, islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from rgsn.errors import DataError
 
-CELLS = 2**18  # that are held as Python objects at a time
+CELLS = 2**16  # that are held as Python objects at a time
 PATIENCE = 10.0  # seconds to wait for a writer's lock
 LOGS = {"sqlite": "-wal", "duckdb": ".wal"}  # hold the changes that are not yet in the main file
 ADVICE = {
@@ -112,7 +112,7 @@ class _SQLite(Database):
         chosen, width = ", ".join(map(identifier, columns)) or "NULL", max(len(columns), 1)
         cursor, cells = self.connection.execute(f"SELECT {chosen} FROM {source}"), [None]
         while cells:
-            cells = list(chain.from_iterable(cursor.fetchmany(CELLS // width + 1)))
+            cells = list(chain.from_iterable(islice(cursor, CELLS // width + 1)))
             yield pa.table({str(at): _loosely_typed(cells[at::width]) for at in range(width)})
 
     def keys(self, table: str) -> tuple[tuple[str, ...], list[ForeignKey]]:

@@ -179,8 +179,8 @@ def _number_link(
 ) -> Link | None:
     """Small whole numbers are among any table's ids, so they must range over most of them."""
     named = [parent for parent in parents if _joined(column) in _stems(parent.name)]
-    has_role = is_id_name(column) or ROLES.intersection(words(column))
-    has_role = has_role or (len(source.cells.header) == 2 and not source.key)  # a list of edges
+    is_edge_list = len(source.cells.header) == 2 and not source.key
+    has_role = is_edge_list or is_id_name(column) or ROLES.intersection(words(column))
     if not named and (source.declared or not has_role or len(distinct) < 10):
         return None
     best = max(named or parents, key=lambda parent: _reach(distinct, parent), default=None)
