@@ -61,8 +61,8 @@ class Explanation:
             f"{dataset.target} {names(dataset.target)[node]}",
             name,
             float(shown(odds[0])),
-            _ranked(relations, "relation", "neighbours", "effect", without),
-            _ranked(neighbours, "relation", "type", "id", "name", "effect", without),
+            ranked_frame(relations, "relation", "neighbours", "effect", without),
+            ranked_frame(neighbours, "relation", "type", "id", "name", "effect", without),
         )
 
     @property
@@ -118,7 +118,8 @@ def _title(relation: Relation | str) -> str:
     return f"{source} {name} {target}"
 
 
-def _ranked(rows: list[tuple], *columns: str) -> pd.DataFrame:
+def ranked_frame(rows: list[tuple], *columns: str) -> pd.DataFrame:
+    """A frame of causes, from the largest effect down."""
     frame = pd.DataFrame(rows, columns=list(columns))
     return frame.sort_values("effect", ascending=False, kind="stable", ignore_index=True)
 

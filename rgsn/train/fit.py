@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from rgsn.dataset import Dataset
 from rgsn.settings import ModelSettings, Settings, TrainSettings, Tricks
+from rgsn.tasks.links import LinkTask
 from rgsn.train.loop import Epoch, Fit, train_network
 from rgsn.train.resume import Saver
 
@@ -37,6 +38,10 @@ def fit(
         saver: keeps the state so that training can resume. Without one nothing is written.
     """
     settings = settings or Settings()
+    if isinstance(dataset.task, LinkTask):
+        from rgsn.train.links import train_links  # which brings in Numba
+
+        return train_links(dataset, settings, on_epoch, saver or Saver())
     champion = train_network(dataset, settings, on_epoch, saver or Saver())
     if not settings.train.challenger:
         return champion

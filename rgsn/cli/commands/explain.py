@@ -2,6 +2,7 @@
 
   rgsn explain run=runs/tables node=b017                 prints a table, draws explanation.png
   rgsn explain run=runs/tables node=b017 label=poetry out=why.pdf
+  rgsn explain run=runs/tables node=ada target=b017      the paths behind a link
 
 A cause's effect is how far the label's log-odds fall without it: above 0, it spoke for the label.
 By default the label is the likeliest. The other options are those of `rgsn predict`.
@@ -19,12 +20,13 @@ from rgsn.outputs import check_output
 class Options(trained.RunOptions):
     node: str = MISSING
     label: str | None = None
+    target: str | None = None
     out: str = "explanation.png"
 
 
 def main(arguments: list[str]) -> None:
     options = trained.parse(Options, arguments)
     check_output(options.out)
-    explanation = options.predictor().explain(options.node, options.label)
+    explanation = options.predictor().explain(options.node, options.target or options.label)
     explanation.draw(options.out)
     print(f"{explanation}\n\nPicture: {options.out}")
