@@ -52,6 +52,7 @@ beyond: $(VENV)/.installed ## rgsn-plus on four graphs, and the default beside g
 	$(BIN)/python -m experiments.beyond $(OPTIONS) $(ARGS)
 
 relbench: $(VENV)/.installed ## RelBench's rel-f1, from paths.data
+	$(BIN)/pip install --quiet --constraint constraints.txt "relbench==3.1.*"
 	$(BIN)/python -m experiments.relbench $(OPTIONS) $(ARGS)
 
 links: $(VENV)/.installed-dev ## Link prediction beside popularity, EASE and LightGCN

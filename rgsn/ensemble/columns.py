@@ -36,6 +36,7 @@ class Columns(NamedTuple):
     values: Tensor
     causes: list[str]  # what each column comes from, as an explanation names it
     categorical: list[int]  # the columns that hold a category's number
+    redundant: bool = False  # whether many say nearly the same, as as-of features do
 
 
 _latest: WeakKeyDictionary[Dataset, tuple[object, Columns]] = WeakKeyDictionary()
@@ -48,7 +49,7 @@ def tree_columns(dataset: Dataset, tricks: Tricks) -> Columns:
     """
     if dataset.timing:
         found = asof_features(dataset)
-        return Columns(found.values, [feature.cause for feature in found.fitted.features], [])
+        return Columns(found.values, [feature.cause for feature in found.fitted.features], [], True)
     key = tricks.path_length, list(tricks.label_paths)
     if _latest.get(dataset, (None,))[0] != key:
         _latest.clear()

@@ -47,6 +47,10 @@ def grow_trees(
         "num_threads": torch.get_num_threads(),
         "verbosity": -1,
     }
+    if columns.redundant:  # among so many near copies, the best threshold is mostly luck
+        options |= {"extra_trees": True, "learning_rate": 0.15 if many else 0.08, "max_bin": 63}
+        options["num_leaves"] = int(np.clip(len(train) ** 0.5 / 10, 6, 127))
+        options["min_data_in_leaf"] = int(np.clip(len(train) // 30, 2, 40))
     x, held = (columns.values[nodes].numpy() for nodes in (train, valid))
     about: dict[str, Any] = {
         "categorical_feature": columns.categorical,
@@ -62,7 +66,7 @@ def grow_trees(
         held_rows.set_label(y[valid])
         stop = lightgbm.early_stopping(PATIENCE // (2 if many else 1), verbose=False)
         chosen = options | objective | (changes or {}) | {"bagging_seed": (seed + index) % 2**31}
-        chosen["feature_fraction_seed"] = chosen["bagging_seed"]
+        chosen["feature_fraction_seed"] = chosen["extra_seed"] = chosen["bagging_seed"]
         booster = lightgbm.train(chosen, rows, MOST_ROUNDS, [held_rows], callbacks=[stop])
         models.append(booster.model_to_string())
     return models

@@ -58,7 +58,7 @@ def _with_trees(
     predictor: "Predictor", node: int, omissions: list[Omission], outputs: Tensor
 ) -> tuple[list[Omission], Tensor]:
     """Blends in the trees, for which a cause is taken away by setting its columns to the median."""
-    values, causes, _ = tree_columns(predictor.dataset, predictor.settings.tricks)
+    values, causes, *_ = tree_columns(predictor.dataset, predictor.settings.tricks)
     usual = values[:: len(values) // 10_000 + 1].nanmedian(0).values
     known = {omission.what for omission in omissions}
     only_trees = [c for c in dict.fromkeys(causes) if c not in known and not _is_column(c)]
