@@ -1,16 +1,15 @@
 """`graph.yaml`: which columns of which tables are the nodes, the edges and the labels."""
 
-from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple
 
 import pandas as pd
 import yaml
 
 from rgsn.data.source import reading
-from rgsn.data.tables.columns import CompositeKey
 from rgsn.data.tables.file import File
+from rgsn.data.tables.sections import NO, Section, TextLoader
 from rgsn.errors import DataError
 from rgsn.graph.edges import WEIGHT
 from rgsn.graph.schema import REVERSE, Relation
@@ -22,7 +21,6 @@ FILE_KEYS = ("file", "sheet", "table", "query", *WRITING)
 TIMED_KEYS = ("id", "at", "format", "known_after", "forecast")  # under predict
 TAKES = ("count", "any", "sum", "mean", "min", "max")
 DELIMITERS = {"tab": "\t", r"\t": "\t", "space": " ", "whitespace": " "}
-YES, NO = ("true", "yes", "on"), ("false", "no", "off")
 
 
 class Time(NamedTuple):
@@ -157,70 +155,6 @@ class Spec(NamedTuple):
         return [path for file in dict.fromkeys(files) if file for path in file.paths]
 
 
-class _Loader(yaml.BaseLoader):
-    """Every scalar stays text, so a column may be named `no` or `007`."""
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        for key, count in Counter(str(key.value) for key, _ in node.value).items():
-            if count > 1:
-                raise yaml.MarkedYAMLError(None, None, f"{key} is given twice", node.start_mark)
-        return super().construct_mapping(node, deep)
-
-
-class _Section:
-    """A mapping of the file that knows where it is."""
-
-    def __init__(self, place: str, values: Any, keys: Collection[str] | None = None) -> None:
-        self.place, self.values = place, {} if _absent(values) else values
-        if not isinstance(self.values, Mapping):
-            self.refuse("expected lines of the form `key: value`")
-        for key in self.values if keys else []:
-            if keys and key not in keys:
-                self.refuse(f"there is no key {key}. Choose from: {', '.join(keys)}")
-
-    def refuse(self, why: str) -> NoReturn:
-        raise DataError(f"{self.place}: {why}.")
-
-    def section(self, key: str, keys: Collection[str] | None = None) -> "_Section":
-        return _Section(f"{self.place}, {key}", self.values.get(key), keys)
-
-    def optional(self, key: str, choices: Collection[str] = ()) -> str | None:
-        value = self.values.get(key)
-        if isinstance(value, Mapping | list | tuple):
-            self.refuse(f"{key} must be one value")
-        if _absent(value):
-            return None
-        if choices and str(value).lower() not in choices:
-            self.refuse(f"{key} must be one of {', '.join(map(repr, choices))}, not {value}")
-        return str(value).lower() if choices else str(value)
-
-    def required(self, key: str) -> str:
-        return self.optional(key) or self.refuse(f"{key} is missing")
-
-    def columns(self, key: str) -> str | None:
-        """One column, or a list of those that make an id together."""
-        names = [str(name) for name in self.listed(key)]
-        return CompositeKey.of(names) if names else None
-
-    def number(self, key: str, default: float, low: float, high: float) -> float:
-        value = pd.to_numeric(self.optional(key) or default, errors="coerce")
-        if not low <= value <= high:
-            self.refuse(f"{key} must be a number from {low:,} to {high:,}")
-        return float(value)
-
-    def flag(self, key: str) -> bool | None:
-        value = self.optional(key, YES + NO)
-        return None if value is None else value in YES
-
-    def listed(self, key: str) -> list[Any]:
-        value = self.values.get(key)
-        return [] if _absent(value) else list(value) if isinstance(value, list | tuple) else [value]
-
-
-def _absent(value: Any) -> bool:
-    return value is None or (isinstance(value, str) and value in ("", "null", "~"))
-
-
 def read_spec(source: Path | str | Mapping[str, Any]) -> Spec:
     """From a `graph.yaml`, its folder, or a mapping like it, whose files may be frames."""
     if isinstance(source, Mapping):
@@ -229,7 +163,7 @@ def read_spec(source: Path | str | Mapping[str, Any]) -> Spec:
     with reading(path / "graph.yaml" if path.is_dir() else path) as path:
         text = path.read_bytes()
         try:
-            values = yaml.load(text, _Loader)
+            values = yaml.load(text, TextLoader)
             if isinstance(values, dict) and "relations" in values:  # their options have types
                 values["relations"] = yaml.safe_load(text)["relations"]
         except yaml.YAMLError as error:
@@ -246,7 +180,7 @@ class _Parser:
         self.options: dict[File, dict[str, Any]] = {}  # that entries have given so far
 
     def spec(self, title: str, values: Any) -> Spec:
-        top = _Section(
+        top = Section(
             title, values, ("nodes", "edges", "predict", "relations", "decimal", *WRITING)
         )
         self.defaults = _writing(top)
@@ -265,7 +199,7 @@ class _Parser:
         )
         keys_of_edges += WEIGHT, *KINDS, "vocabulary", "format", "time"
         edges = [
-            self._edges(_Section(f"{title}, edges entry {number}", entry, keys_of_edges))
+            self._edges(Section(f"{title}, edges entry {number}", entry, keys_of_edges))
             for number, entry in enumerate(top.listed("edges"), start=1)
         ]
         links = self._links(top, edges) if "link" in top.section("predict").values else None
@@ -287,7 +221,7 @@ class _Parser:
         decimal = top.optional("decimal", (".", ","))
         return Spec(title, self.nodes, edges, task, relations, decimal)
 
-    def _file(self, entry: _Section) -> File:
+    def _file(self, entry: Section) -> File:
         """The entry's table. An option that one entry gives holds for all that name the table."""
         if isinstance(frame := entry.values.get("file"), pd.DataFrame):
             title = f"The frame of {entry.place.partition(', ')[2]}"
@@ -307,7 +241,7 @@ class _Parser:
             setattr(file, key, value)
         return file
 
-    def _nodes(self, entry: _Section) -> Nodes:
+    def _nodes(self, entry: Section) -> Nodes:
         return Nodes(
             self._file(entry) if entry.values not in ({}, {"time": "static"}) else None,
             entry.columns("id"),
@@ -319,12 +253,12 @@ class _Parser:
             _time(entry),
         )
 
-    def _type(self, entry: _Section) -> str:
+    def _type(self, entry: Section) -> str:
         if (name := entry.required("node")) not in self.nodes:
             entry.refuse(f"{name} is not under nodes, which has: {', '.join(self.nodes)}")
         return name
 
-    def _edges(self, entry: _Section) -> Edges:
+    def _edges(self, entry: Section) -> Edges:
         file, name, ends = self._file(entry), _name(entry, entry.required("relation")), []
         if name.startswith(REVERSE):
             entry.refuse(f"a relation's name cannot start with {REVERSE}; reverses are added")
@@ -350,7 +284,7 @@ class _Parser:
             _time(entry),
         )
 
-    def _links(self, top: _Section, edges: list[Edges]) -> Task:
+    def _links(self, top: Section, edges: list[Edges]) -> Task:
         """A link task. Its own table of links joins `edges`, and `by` becomes their `time`."""
         table_keys = "source", "target", "separator", "at", "format", "known_after", *FILE_KEYS
         entry = top.section("predict", ("link", "value", "split", "repeats", "allow", *table_keys))
@@ -361,7 +295,7 @@ class _Parser:
                 entry.refuse(f"a table of links needs a split, and a name that edges lack: {name}")
             time = entry.required("known_after") and entry.required("at")
             own = {**entry.values, "relation": name, "time": time}
-            edges.append(self._edges(_Section(entry.place, own)))
+            edges.append(self._edges(Section(entry.place, own)))
             found = [edges[-1].relation]
         if len(found) != 1:
             names = ", ".join(dict.fromkeys(each.relation[1] for each in edges))
@@ -382,7 +316,7 @@ class _Parser:
         task = Task(found[0][0], value or "", bool(value), None, None, split, None, allow)
         return task._replace(known_after=delay, link=found[0], repeats=repeats)
 
-    def _task(self, entry: _Section) -> Task:
+    def _task(self, entry: Section) -> Task:
         node = self._type(entry)
         split, forecast, examples = _split(entry), _forecast(entry), None
         if "file" in entry.values or "at" in entry.values:
@@ -408,7 +342,7 @@ class _Parser:
         task = Task(node, label, bool(value), separator, case, split, missing, allow)
         return task._replace(examples=examples, known_after=entry.optional("known_after"))
 
-    def _check_times(self, entry: _Section, node: str, split: Split, apart: bool) -> None:
+    def _check_times(self, entry: Section, node: str, split: Split, apart: bool) -> None:
         """Refuses keys that contradict each other. Nodes without a time get the split's `by`."""
         own = self.nodes[node]
         if apart:
@@ -435,7 +369,7 @@ class _Parser:
             entry.refuse(f"known_after needs a `time` for {node}")
 
 
-def _time(entry: _Section, key: str = "time", date_format: str | None = None) -> Time | None:
+def _time(entry: Section, key: str = "time", date_format: str | None = None) -> Time | None:
     if isinstance(entry.values.get(key), Mapping):
         return Time(follows=entry.section(key, ("from",)).required("from"))
     columns = tuple(map(str, entry.listed(key)))
@@ -446,7 +380,7 @@ def _time(entry: _Section, key: str = "time", date_format: str | None = None) ->
     return Time(columns, entry.optional("format") or date_format)
 
 
-def _forecast(task: _Section) -> Forecast | None:
+def _forecast(task: Section) -> Forecast | None:
     if "forecast" not in task.values:
         return None
     for key in task.values.keys() - {"node", "forecast", "split"}:
@@ -459,11 +393,11 @@ def _forecast(task: _Section) -> Forecast | None:
     return Forecast(entry.required("of"), take, column, within, entry.optional("every"))
 
 
-def _features(entry: _Section) -> list[tuple[str, str]]:
+def _features(entry: Section) -> list[tuple[str, str]]:
     return [(kind, str(column)) for kind in KINDS for column in entry.listed(kind)]
 
 
-def _writing(entry: _Section) -> dict[str, Any]:
+def _writing(entry: Section) -> dict[str, Any]:
     """The options of `File` that an entry gives."""
     delimiter = "~" if entry.values.get("delimiter") == "~" else entry.optional("delimiter")
     comment = entry.optional("comment")
@@ -480,7 +414,7 @@ def _writing(entry: _Section) -> dict[str, Any]:
     return {key: value for key, value in options.items() if value is not None}
 
 
-def _split(task: _Section) -> Split:
+def _split(task: Section) -> Split:
     if not isinstance(given := task.values.get("split"), Mapping):
         return Split(task.optional("split"))
     is_given = {"by", "valid_from", "test_from"} & set(given)
@@ -499,7 +433,7 @@ def _split(task: _Section) -> Split:
     return split._replace(shares=(valid, test), seed=int(entry.number("seed", 0, 0, 2**32 - 1)))
 
 
-def _name(entry: _Section, name: object) -> str:
+def _name(entry: Section, name: object) -> str:
     if not isinstance(name, str) or not name or "/" in name:
         entry.refuse(f"the name {name!r} must be text without a /, which parts meta-paths")
     return name
