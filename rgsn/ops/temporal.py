@@ -13,6 +13,8 @@ from torch import Tensor
 
 from rgsn.ops.cpu import temporal as kernels
 
+SCANNED_VALUES = 2**25
+
 
 class Span(NamedTuple):
     """For each query, the positions from a target's first edge to its last that had happened."""
@@ -99,7 +101,7 @@ def running_sums(x: Tensor, rows: Tensor, times: Tensor, span: Span) -> Tensor:
 def running_maxima(x: Tensor, rows: Tensor, span: Span) -> Tensor:
     """The maximum of `x[rows[edge]]` over each span, as (spans, width); NaN for an empty one."""
     if not x.is_cpu:
-        return maxima_in_torch(x, rows, span)
+        return torch.cat([maxima_in_torch(part, rows, span) for part in _parts(x, rows)], dim=1)
     out = x.new_full((len(span.ends), x.shape[1]), torch.nan)
     kernels.running_maxima(x.contiguous(), rows, *span, *_by_target(span), out)
     return out
@@ -115,11 +117,19 @@ def _running(
     dtype: torch.dtype,
 ) -> Tensor:
     if not x.is_cpu:
-        return running_in_torch(x, rows, times, span, decays, mean).to(dtype)
+        parts = (
+            running_in_torch(part, rows, times, span, decays, mean) for part in _parts(x, rows)
+        )
+        return torch.cat([part.to(dtype) for part in parts], dim=2)
     shape = len(span.ends), len(decays), x.shape[1]
     out, rates = x.new_full(shape, torch.nan if mean else 0, dtype=dtype), times.new_tensor(decays)
     kernels.running(x.contiguous(), rows, times, *span, *_by_target(span), rates, mean, out)
     return out
+
+
+def _parts(x: Tensor, rows: Tensor) -> tuple[Tensor, ...]:
+    """A few columns at a time, since the torch formulas hold a row for every edge."""
+    return x.split(max(SCANNED_VALUES // max(len(rows), 1), 1), dim=1)
 
 
 def _by_target(span: Span) -> tuple[Tensor, Tensor]:

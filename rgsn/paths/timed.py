@@ -11,12 +11,13 @@ from rgsn.settings import (
 )
 
 STEPS, FEWEST_EPOCHS, MOST_EPOCHS = 400, 4, 30
+PRIOR = 30.0  # the L2 penalty, times the number of examples: most of the many columns are noise
 
 
 def timed_settings(dataset: Dataset) -> Settings:
     """One rule for every size. Known labels are among the features, and nothing self-trains."""
     count = len(dataset.splits["train"])
-    batch = min(max(count // 16, 32), 1024)
+    batch = min(max(count // 16, 32), 512)
     model = ModelSettings(
         name="rgsn-plus",
         family="fused",
@@ -33,6 +34,8 @@ def timed_settings(dataset: Dataset) -> Settings:
         model,
         Tricks(norm=False, ft=False, paths=True),
         sampler=SamplerSettings(name="rows", batch_size=batch),
-        optimizer=OptimizerSettings(lr=0.003, eps=1e-8, weight_decay=0.01, one_cycle=True),
+        optimizer=OptimizerSettings(
+            lr=0.003, eps=1e-8, weight_decay=PRIOR / count, decoupled=False, one_cycle=True
+        ),
         train=TrainSettings(epochs=epochs, early_stopping=False, select_by="loss"),
     )

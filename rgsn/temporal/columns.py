@@ -16,6 +16,7 @@ from rgsn.temporal.history import History, given_form
 from rgsn.temporal.timing import spread
 
 PROBED_ROWS = 50_000
+MOST_VALUES, FEWEST_COLUMNS = 2**27, 8  # a long table gets fewer columns
 FEWEST_HOLDERS = 3  # rows that have a category or a word, for it to get a column
 FEWEST_EDGES = 20  # at a node without features, for its id to get a column
 LEAST_COVER = 0.25  # the share of a type's edges that are at those nodes
@@ -70,6 +71,7 @@ class Columns(NamedTuple):
         early = torch.arange(features.shape[0])
         if times is not None:
             early = early[times <= history.timing.valid_from]
+        width = min(width, max(MOST_VALUES // max(len(early), 1), FEWEST_COLUMNS))
         x = sparse.csc_array(to_matrix(select_rows(features, spread(early, PROBED_ROWS))))
         x.eliminate_zeros()
         holders, described = np.diff(x.indptr), _described(history, owner)

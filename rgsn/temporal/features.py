@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
@@ -19,7 +20,9 @@ from rgsn.temporal.timing import early_examples, seeds_of, spread
 
 PROBED_EXAMPLES = 20_000
 MOST_COLUMNS, MOST_VALUES = 800, 2**27  # the second for the examples before validation
+NEEDS = ("half-life 6", "last", "mean", "sum in", "max")  # the statistics that are dropped last
 MOST_DEVIATIONS = 5  # from the mean, at which a network's input is cut off
+ROW_LENGTH = 3.0  # of that input, so that one penalty suits any number of columns
 
 
 class Feature(NamedTuple):
@@ -48,12 +51,12 @@ class Fitted(NamedTuple):
     features: list[Feature]
     means: Tensor  # of each column, over early examples
     deviations: Tensor
+    weights: Tensor  # in a network's input
 
     def standardised(self, values: Tensor) -> Tensor:
         """Rows of features as a network reads them: a gap is the mean, and far paths are faint."""
-        weights = torch.tensor([0.5 ** max(feature.rank - 1, 0) for feature in self.features])
         x = (values - self.means).div_(self.deviations).nan_to_num_(0)
-        return x.clamp_(-MOST_DEVIATIONS, MOST_DEVIATIONS).mul_(weights)
+        return x.clamp_(-MOST_DEVIATIONS, MOST_DEVIATIONS).mul_(self.weights)
 
 
 class AsOfFeatures(NamedTuple):
@@ -86,7 +89,9 @@ def asof_features(graph: AttributedGraph, device: torch.device | str = "cpu") ->
     if graph not in _latest:
         history, trained = History(graph, device), graph.earlier.dataset if graph.earlier else graph
         if trained not in _fitted:
-            _fitted[trained] = _fit(history if trained is graph else History(trained, device))
+            # Always on the CPU, so that no device's rounding decides which columns are kept.
+            is_same = trained is graph and history.device.type == "cpu"
+            _fitted[trained] = _fit(history if is_same else History(trained))
         fitted = _fitted[trained]
         reader = Reader(history, fitted.scales, fitted.columns)
         seeds, start = seeds_of(graph).to(history.device), 0
@@ -108,30 +113,58 @@ def _chosen(blocks: Iterator[Block], kept: list[int]) -> Iterator[Tensor]:
         start += len(names)
 
 
-def _fit(history: History) -> Fitted:
-    """Tries each path on some early examples, until there are as many columns as there is room.
+class _Candidate(NamedTuple):
+    path: Path
+    place: int  # among the path's columns
+    feature: Feature
+    values: Tensor  # for the probed examples
 
-    The nearest paths may take twice the room, so that a wide table does not crowd out another.
-    """
+
+def _fit(history: History) -> Fitted:
+    """Tries each path on some early examples. Far paths get the room that the near ones leave."""
     graph, early = history.graph, early_examples(history.graph)
-    reader, room = Reader(history, Scales.fit(graph), {}), MOST_VALUES // max(len(early), 1)
-    seeds = seeds_of(graph).take(spread(early, PROBED_EXAMPLES)).to(history.device)
-    paths, features, probes = dict[Path, list[int]](), list[Feature](), dict[bytes, Tensor]()
+    reader = Reader(history, Scales.fit(graph), {})
+    room = min(MOST_VALUES // max(len(early), 1), MOST_COLUMNS)
+    seeds, found = seeds_of(graph).take(spread(early, PROBED_EXAMPLES)), dict[bytes, _Candidate]()
     for path in choose_paths(history):
-        if len(features) >= min(room, MOST_COLUMNS) * (2 if path.rank <= 1 else 1):
+        if path.rank > 1 and len(found) >= room:
             break
         parts, blocks = zip(*reader.read(path, seeds), strict=True)
         names, title = [name for part in parts for name in part], path.name(history)
-        for index, column in enumerate(torch.cat(blocks, dim=1).T.cpu().contiguous()):
+        for place, column in enumerate(torch.cat(blocks, dim=1).T.contiguous()):
             plain = column.nan_to_num(math.inf) + 0.0  # one spelling of a gap, and of zero
             digest = hashlib.sha1(plain.numpy().data, usedforsecurity=False).digest()
             # The first column is always kept, so that a model has an input.
-            if digest not in probes and (not probes or (plain != plain[:1]).any()):
-                probes[digest] = column
-                paths.setdefault(path, []).append(index)
-                features.append(Feature(path.rank, title, *names[index]))
-    x = torch.stack(list(probes.values()))
-    means = x.nanmean(1).nan_to_num()
-    deviations = (x - means[:, None]).square_().nanmean(1).sqrt().nan_to_num()
+            if digest not in found and (not found or (plain != plain[:1]).any()):
+                feature = Feature(path.rank, title, *names[place])
+                found[digest] = _Candidate(path, place, feature, column.clone())
+    kept, paths = _shared_out(list(found.values()), 2 * room), dict[Path, list[int]]()
+    for candidate in kept:
+        paths.setdefault(candidate.path, []).append(candidate.place)
+    features, x = [c.feature for c in kept], torch.stack([c.values for c in kept], dim=1)
+    means = x.nanmean(0).nan_to_num()
+    deviations = (x - means).square_().nanmean(0).sqrt().nan_to_num()
     deviations = deviations.where(deviations > 1e-5 * means.abs().clamp(min=0.1), math.inf)
-    return Fitted(reader.scales, reader.columns, paths, features, means, deviations)
+    weights = torch.tensor([0.5 ** max(feature.rank - 1, 0) for feature in features])
+    fitted = Fitted(reader.scales, reader.columns, paths, features, means, deviations, weights)
+    length = float(fitted.standardised(x).square_().sum(1).mean().sqrt())
+    return fitted._replace(weights=weights * (ROW_LENGTH / length if length > 0 else 1))
+
+
+def _shared_out(candidates: list[_Candidate], room: int) -> list[_Candidate]:
+    """At most `room`. The paths take turns, so that a wide table does not crowd out another.
+
+    Each takes its counts and ages first, and then one statistic of all its columns at a time.
+    """
+
+    def need(candidate: _Candidate) -> int:
+        _, _, subject, statistic = candidate.feature
+        if subject in ("count", "age") or statistic == "":
+            return 0
+        return next((i for i, s in enumerate(NEEDS, 1) if statistic.startswith(s)), len(NEEDS) + 1)
+
+    taken, turns = Counter[Path](), {}
+    for index in sorted(range(len(candidates)), key=lambda index: need(candidates[index])):
+        taken[candidates[index].path] += 1
+        turns[index] = taken[candidates[index].path]
+    return [candidates[index] for index in sorted(sorted(turns, key=turns.__getitem__)[:room])]

@@ -2,8 +2,9 @@
 
 from dataclasses import replace
 
+import torch
+
 from rgsn.dataset import Dataset
-from rgsn.device import choose_device
 from rgsn.errors import SettingError
 from rgsn.graph import Block, DeviceGraph, Features, Schema
 from rgsn.settings import Settings
@@ -13,15 +14,20 @@ from rgsn.temporal.sampler import timed_graph
 AS_OF = "as-of features"  # the one path of rgsn-plus's layer, which holds all the columns
 
 
-def timed_view(dataset: Dataset, settings: Settings) -> DeviceGraph:
-    """As-of features for rgsn-plus; for R-GSN and R-GCN, what temporal sampling draws from."""
+def timed_view(
+    dataset: Dataset, settings: Settings, device: torch.device | str = "cpu"
+) -> DeviceGraph:
+    """As-of features for rgsn-plus; for R-GSN and R-GCN, what temporal sampling draws from.
+
+    The features are computed on `device`. The view itself is in host memory.
+    """
     check_respects_time(settings)
     if settings.model.family == "relational":
         fanouts = settings.sampler.fanouts_for(settings.model.depth)
         return replace(
             timed_graph(dataset), fanouts=fanouts, batch_size=settings.sampler.batch_size
         )
-    found, target = asof_features(dataset, choose_device(settings.device)), dataset.target
+    found, target = asof_features(dataset, device), dataset.target
     features: dict[str, Features] = {target: found.fitted.standardised(found.values)}
     whole = Block({target: len(found.values)}, {})
     return DeviceGraph(Schema((target,), ()), whole, features, paths=(AS_OF,))

@@ -7,6 +7,8 @@ import pytest
 import torch
 
 import rgsn
+from rgsn.ensemble.columns import tree_columns
+from rgsn.ensemble.trees import grow_trees
 from rgsn.errors import SettingError
 from rgsn.models.families import FAMILIES
 from rgsn.paths.recipe import auto_settings
@@ -50,9 +52,7 @@ def test_no_prediction_vector_or_explanation_moves_with_later_rows(task, model):
     dataset = rgsn.from_tables(describe(tables, task))
     trained = rgsn.Predictor.fit(dataset, settings_of(model, dataset))
     if model == "auto":  # on noise, validation may have given the trees no share
-        trees = rgsn.ensemble.trees.grow_trees(
-            dataset.task, rgsn.ensemble.columns.tree_columns(dataset, trained.settings.tricks), 0
-        )
+        trees = grow_trees(dataset.task, tree_columns(dataset, trained.settings.tricks), 0)
         trained.readout = replace(trained.readout, trees=trees, tree_share=0.5)
     for last in (60 + seed, 200 + seed):
         changed = trained.on(describe(other_future(tables, last, seed), task))
