@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from rgsn.graph import AttributedGraph
+from rgsn.ops.temporal import Timeline
 from rgsn.temporal.columns import Columns, Owner
 from rgsn.temporal.history import History
 from rgsn.temporal.plan import Path, choose_paths
@@ -94,11 +95,15 @@ def asof_features(graph: AttributedGraph, device: torch.device | str = "cpu") ->
             _fitted[trained] = _fit(history if is_same else History(trained))
         fitted = _fitted[trained]
         reader = Reader(history, fitted.scales, fitted.columns)
-        seeds, start = seeds_of(graph).to(history.device), 0
-        values = torch.empty(len(seeds.nodes), len(fitted.features))
+        seeds, start = seeds_of(graph), 0
+        # In order of entity and time, the examples read each timeline from its start to its end.
+        counts = history.counts[history.timing.entity] + 1
+        order = Timeline.of(seeds.nodes, seeds.nodes + 1, seeds.until, counts).rows.long()
+        seeds = seeds.take(order).to(history.device)
+        values = torch.empty(len(order), len(fitted.features))
         for path, kept in fitted.paths.items():
             for block in _chosen(reader.read(path, seeds), kept):
-                values[:, start : start + block.shape[1]] = block
+                values[:, start : start + block.shape[1]].index_copy_(0, order, block.cpu())
                 start += block.shape[1]
         _latest[graph] = AsOfFeatures(values, fitted)
     return _latest[graph]

@@ -108,6 +108,10 @@ class Reader:
             fitted, x = self._table(owner, NEAR_WIDTH if near else FAR_WIDTH)
             if not fitted.columns:
                 continue
+            if (
+                near and len(rows) <= len(x) < 2 * span.counts.sum()
+            ):  # one gather for all the passes
+                x, rows = x.index_select(0, rows), torch.arange(len(rows), device=x.device).int()
             means = NEAR_MEANS if near else FAR_MEANS
             values = temporal.running_means(x, rows, line.times, span, list(means.values()))
             yield [(c.name, mean) for mean in means for c in fitted.columns], values.flatten(1)
