@@ -45,7 +45,7 @@ def build_graph(
     """
     settings = settings or Settings()
     if dataset.timing:
-        return timed_view(dataset, settings).to(device)
+        return timed_view(dataset, settings, device).to(device)
     model, tricks, view = settings.model, settings.tricks, family_of(settings.model).view
     options = views.Options(
         dataset.target,

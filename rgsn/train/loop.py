@@ -19,7 +19,7 @@ from rgsn.graph import DeviceGraph
 from rgsn.models import Network, RelationWeights
 from rgsn.sampling import Request, Sampler
 from rgsn.settings import Settings
-from rgsn.temporal.views import check_respects_time
+from rgsn.temporal.views import check_respects_time, timed_view
 from rgsn.train.build import (
     build_graph,
     build_network,
@@ -84,7 +84,10 @@ def train_network(
         check_respects_time(settings)
     check_compatible(settings)
     with torch_state(device, settings.seed, settings.train.deterministic):
-        graph = build_graph(dataset, settings)
+        if dataset.timing:
+            graph = timed_view(dataset, settings, device)
+        else:
+            graph = build_graph(dataset, settings)
         hosted = stays_on_host(graph, settings, device)
         graph = graph.without_features_to(device) if hosted else graph.to(device)
         return Training(dataset, graph, settings, saver).finish(on_epoch)
