@@ -33,7 +33,7 @@ METRICS = {
     "regression": "mae",  # RelBench divides it by a constant
     "multiclass_classification": "accuracy",
     "multilabel_classification": None,
-    "recommendation": "map_10",
+    "recommendation": "map",
 }
 
 
@@ -61,7 +61,11 @@ def load_relbench(
             description, metric = source.description(frozen), METRICS[source.task["task_type"]]
         spec = read_spec(description)._replace(title=str(source.task_folder))
         dataset = build(spec, name)
-        return replace(dataset, task=replace(dataset.task, main_metric=metric))
+        scoring: dict[str, Any] = {"main_metric": metric}
+        if metric == "map":
+            k = source.task.get("eval_k") or 10
+            scoring = {"main_metric": f"map_{k}", "map_k": k}
+        return replace(dataset, task=replace(dataset.task, **scoring))
 
     place = hashlib.sha256(bytes(source.task_folder.resolve())).hexdigest()[:12]
     entry = f"{name}-{place}" + "-frozen" * frozen
@@ -151,7 +155,8 @@ class _Folder:
             try:
                 cells = Table.read(file, [column])
                 kind = kind_of(cells, column, rows).key
-                values.times(cells, column) if kind == "date" else None
+                if kind == "date":
+                    values.times(cells, column)
             except DataError:  # a struct, or dates that cannot be read
                 continue
             entry.get(kind or "", []).append(column)
@@ -167,17 +172,18 @@ class _Folder:
         window = pd.Timedelta(self.task.get("timedelta") or 0)
         parts = np.searchsorted(np.array(self.starts, "datetime64[us]"), examples[at], "right")
         follows = (np.array(list(FILES))[parts] == examples[SPLIT]).all()
-        split = (self._bounds() if follows else {"by": SPLIT}) | {"frozen": frozen}
-        if not follows and not frozen:
-            split = SPLIT  # type: ignore[assignment]
+        bounds = self._bounds() if follows else {"by": SPLIT}
+        split = bounds | {"frozen": frozen} if follows or frozen else SPLIT
         known_after = f"{window.total_seconds():f} seconds" if window else None
         return {"file": examples, "at": at, "known_after": known_after, "split": split}
 
     def _links(self, frozen: bool) -> dict[str, Any]:
         ends = {
-            side: {key: self.task[f"{end}_entity_{part}"] for key, part in pairs}
+            side: {
+                "node": self.task[f"{end}_entity_table"],
+                "column": self.task[f"{end}_entity_col"],
+            }
             for side, end in (("source", "src"), ("target", "dst"))
-            for pairs in [(("node", "table"), ("column", "col"))]
         }
         return {"link": self.task["name"]} | ends | self._timed_examples(frozen)
 

@@ -132,6 +132,22 @@ def test_labels_without_times(sales, several):
     assert (found.argmax(1) if several else found).tolist() == marks.tolist()
 
 
+def test_links_are_scored_at_the_task_s_own_k(sales):
+    ends = {"src_entity_table": "users", "src_entity_col": "user"}
+    ends |= {"dst_entity_table": "items", "dst_entity_col": "item"}
+    frames = {
+        split: frame.assign(item=[[user % 12, (user + 1) % 12] for user in frame.user])
+        for split, frame in spending(sales).items()
+    }
+    for split, at in (("val", VALID), ("test", TEST)):  # RelBench ranks at one time in each
+        frames[split] = frames[split][frames[split]["at"] == at]
+    task = {"kind": "external", "task_type": "recommendation", "time_col": "at", "eval_k": 3}
+    add_task(task | ends | {"timedelta": "7 days"}, **frames)
+    dataset = load_relbench("rel", "task")
+    assert dataset.task.metrics[0].name == "map_3"
+    assert len(dataset.splits["test"]) == 2 * len(frames["test"])
+
+
 def test_a_changed_file_is_read_again(sales):
     add_task(FORECAST, **(frames := spending(sales)))
     before = load_relbench("rel", "task").labels.max()
