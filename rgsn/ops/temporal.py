@@ -46,11 +46,12 @@ class Timeline(NamedTuple):
         """Sorts an edge list for `count` targets. Edges of equal time keep their order."""
         offsets = F.pad(targets.bincount(minlength=count).cumsum(0), (1, 0))
         if times.is_cpu:
-            order = torch.empty(len(times), dtype=torch.int32)
-            kernels.sort_by_time(targets.contiguous(), times.contiguous(), offsets, order)
+            keys, order = times.new_empty(len(times)), torch.empty(len(times), dtype=torch.int32)
+            given = targets.contiguous(), times.contiguous(), offsets.clone()
+            kernels.sort_by_time(*given, keys, order)
         else:
-            order = order_in_torch(targets, times)
-        return Timeline(offsets, times[order], sources.int()[order], order)
+            keys = times[order := order_in_torch(targets, times)]
+        return Timeline(offsets, keys, sources.int().index_select(0, order), order)
 
     def until(self, targets: Tensor, at: Tensor) -> Span:
         """The edges of each of `targets` with a time of its `at` or earlier. Target -1 has none."""

@@ -5,30 +5,30 @@ from numba import prange
 
 from rgsn.ops.cpu.launch import Array, kernel
 
-SHORT = 32  # edges of one target, up to which an insertion sort is the quickest
-
 
 @kernel
-def sort_by_time(targets: Array, times: Array, offsets: Array, order: Array) -> None:
-    """Fills `order`: a counting sort by target, then a stable sort of each target's edges."""
-    free = offsets[:-1].copy()
+def sort_by_time(targets: Array, times: Array, free: Array, keys: Array, order: Array) -> None:
+    """Fills `order`, and `keys` with the sorted times. `free` holds the offsets, and is used up.
+
+    A counting sort by target, then a Shellsort of each target's edges by time and row. That needs
+    no memory, and compiles in a fraction of the time that Numba's own stable sort takes.
+    """
     for edge in range(len(targets)):
-        order[free[targets[edge]]] = edge
-        free[targets[edge]] += 1
-    for target in prange(len(offsets) - 1):
-        start, end = offsets[target], offsets[target + 1]
-        if end - start > SHORT:
-            edges = order[start:end].copy()
-            keys = times[edges]
-            if (keys[1:] < keys[:-1]).any():
-                order[start:end] = edges[np.argsort(keys, kind="mergesort")]
-            continue
-        for position in range(start + 1, end):
-            moved, place = order[position], position
-            while place > start and times[order[place - 1]] > times[moved]:
-                order[place] = order[place - 1]
-                place -= 1
-            order[place] = moved
+        place = free[targets[edge]]
+        keys[place], order[place], free[targets[edge]] = times[edge], edge, place + 1
+    for index in prange(len(free) - 1):
+        target = np.int64(index)
+        start, end, gap = free[target - 1] if target else 0, free[target], 1
+        while gap * 5 < end - start:
+            gap = gap * 9 // 4 + 1
+        while gap:  # the same gaps downwards, to 1
+            for position in range(start + gap, end):
+                key, row, place = keys[position], order[position], position
+                while place - gap >= start and (keys[place - gap], order[place - gap]) > (key, row):
+                    keys[place], order[place] = keys[place - gap], order[place - gap]
+                    place -= gap
+                keys[place], order[place] = key, row
+            gap = gap * 4 // 9
 
 
 @kernel
