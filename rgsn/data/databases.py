@@ -17,6 +17,7 @@ from rgsn.errors import DataError
 CELLS = 2**16  # that are held as Python objects at a time
 PATIENCE = 10.0  # seconds to wait for a writer's lock
 LOGS = {"sqlite": "-wal", "duckdb": ".wal"}  # hold the changes that are not yet in the main file
+SHADOWS = "config content data docsize idx node parent rowid segdir segments stat"  # FTS, R*Tree
 ADVICE = {
     "database is locked": "Another program is writing to it. Try again when that has finished.",
     "readonly database": "A write was cut short. Open it once in SQLite, which repairs it.",
@@ -103,8 +104,8 @@ class _SQLite(Database):
         )
         # A virtual table, such as a search index, counts as a view. So do the tables behind it.
         virtual = self._rows("SELECT name FROM sqlite_master WHERE type = 'table' AND rootpage = 0")
-        behind = tuple(f"{name}_" for (name,) in virtual)
-        self.views = {n: identifier(n) for n, is_view in found if is_view or n.startswith(behind)}
+        behind = {f"{name}_{part}" for (name,) in virtual for part in SHADOWS.split()}
+        self.views = {n: identifier(n) for n, is_view in found if is_view or n in behind}
         # Through an index, the rows' order would depend on which columns are read.
         self.tables = {n: f"{identifier(n)} NOT INDEXED" for n, _ in found if n not in self.views}
 

@@ -11,6 +11,8 @@ from random import Random
 import duckdb
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import yaml
 
@@ -163,6 +165,7 @@ def test_text_that_is_not_utf_8_stays_distinct():
     [
         ["datetime(t, 'unixepoch')"],
         ["t"],
+        ["t / 86400.0 + 25569"],
         ["t * 1000"],
         ["t * 1000000"],
         ["t * 1000000000"],
@@ -186,6 +189,13 @@ def test_years_are_not_taken_for_seconds_unless_the_format_says_so():
     run_sql("CREATE TABLE t (at); INSERT INTO t VALUES (1970), (1971)")
     assert values.times(read("at", table="t"), "at").tolist() == [0, 365 * 86_400]
     assert values.times(read("at", table="t"), "at", "unix").tolist() == [1970, 1971]
+
+
+def test_parquet_s_string_views_are_text():
+    pq.write_table(
+        pa.table({"a": pa.array([" x", None, "y"], pa.string_view()), "b": [1, 2, 3]}), "t.pq"
+    )
+    assert read("a", "t.pq")["a"].take([0, 2]).to_pylist() == [" x", "y"]
 
 
 def test_duckdb_s_own_types():

@@ -149,7 +149,7 @@ def test_declared_keys_need_no_telling_names(engine):
         {"node": "a b", "column": ["p", "q"]},
         {"node": "a b", "column": "m", "key": "mail"},
     ]
-    assert "everything is left out: a view" in Path("graph.yaml").read_text()
+    assert "left out: everything (a view)" in Path("graph.yaml").read_text()
     ends = [
         targets.tolist() for _, targets in rgsn.from_tables("graph.yaml").given_edges().values()
     ]

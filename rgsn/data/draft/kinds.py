@@ -21,7 +21,8 @@ NO_IDS = ("paid", "valid", "solid", "humid", "rapid", "lipid", "hybrid", "liquid
 CODE_WORDS = {"zip", "zipcode", "postcode", "postal", "isbn", "ean", "sku"}
 PRIVATE_WORDS = {"email", "phone", "fax", "password", "url", "ssn", "iban", "token", "hash"}
 TIME_WORDS = {"date", "time", "timestamp", "datetime", "ts", "epoch", "at", "on", "dob", "day"}
-TIME_WORDS |= {"created", "updated", "modified", "utc", "when", "dt", "since"}
+TIME_WORDS |= {"created", "updated", "modified", "utc", "when", "dt", "since", "joined", "signup"}
+TIME_WORDS |= {"registered", "opened", "closed", "placed", "ordered", "posted", "start", "started"}
 DATE = r"^(\d{4}[-/.]\d\d?[-/.]\d|\d\d?[-/. ](\d\d?|[A-Za-z]{3,9})[-/. ]\d{4}|\d\d?/\d\d?/\d\d\b"
 DATE += r"|[A-Za-z]{3,9} \d\d?,? \d{4})"
 TIMES = -2.3e9, 4.2e9  # seconds: numbers may be dates if they fall between about 1900 and 2100
@@ -110,8 +111,12 @@ def _if_read(key: str, table: Table, column: str) -> Kind:
 
 
 def _are_times(table: Table, column: str, text: pa.ChunkedArray) -> bool:
-    """Whether numbers are Unix times, Julian days or such as 20240131, and no durations."""
-    if share(text, r"^(\d{9,}|(19|20)\d{6}$|24\d{5}(\.|$)|\d(\.\d+)?e\+?(09|1\d))") < MOSTLY:
+    """Whether numbers are Unix times, counts of days or such as 20240131, and no durations."""
+    days = r"[345]\d{4}(\.|$)|" if {"date", "on", "at"}.intersection(words(column)) else ""
+    if (
+        share(text, "^(" + days + r"\d{9,}|(19|20)\d{6}$|24\d{5}(\.|$)|\d(\.\d+)?e\+?(09|1\d))")
+        < MOSTLY
+    ):
         return False
     try:
         seconds = values.times(table, column)

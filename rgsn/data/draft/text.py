@@ -39,8 +39,8 @@ def as_yaml(plan: Plan, folder: Path) -> str:
             evidence = "; ".join(dict.fromkeys(link.evidence for link in links))
             lines += [f"  - {first.strip()}  # {evidence}", *rest]
         lines += _unused(source, "    ") * source.is_junction
-    for name, why in plan.left_out.items():
-        lines += _comment(f"The table {name} is left out: {why}.")
+    for names in _by_reason(plan.left_out):
+        lines += _comment(f"Tables left out: {names}")
     if plan.task:
         lines += ["predict:", *_block(plan.task, "  ")]
     else:
@@ -67,7 +67,7 @@ def summary(plan: Plan) -> str:
             [f"{count} feature{'s' * (count > 1)}"] if (count := len(source.features())) else []
         )
         lines += [f"  {source.name:{width}} {len(source.cells):>9,} rows  {'; '.join(facts)}"]
-    lines += [f"Left out: {name} ({why})" for name, why in plan.left_out.items()]
+    lines += [f"Left out: {names}" for names in _by_reason(plan.left_out)]
     for source in plan.sources:
         leaks = [(column, kind.why) for column, kind in source.kinds.items() if " away" in kind.why]
         lines += [f"Left out: {source.name}.{column} ({why})" for column, why in leaks]
@@ -186,13 +186,20 @@ def _one(columns: Sequence[str]) -> str | list[str]:
     return columns[0] if len(columns) == 1 else list(columns)
 
 
+def _by_reason(reasons: dict[str, str]) -> list[str]:
+    """Lines such as `phone, fax (nearly all different)`."""
+    names = defaultdict(list)
+    for name, why in reasons.items():
+        names[why].append(name)
+    return [f"{', '.join(own)} ({why})" for why, own in names.items()]
+
+
 def _unused(source: Source, indent: str) -> list[str]:
-    reasons = defaultdict(list)
-    for column, kind in source.kinds.items():
-        if not kind.key and (source.is_junction or column != display_name(source)):
-            reasons[kind.why].append(column)
-    notes = [f"left out: {', '.join(columns)} ({why})" for why, columns in reasons.items()]
-    return [line for note in notes for line in _comment(note, indent)]
+    shown = None if source.is_junction else display_name(source)
+    reasons = {c: kind.why for c, kind in source.kinds.items() if not kind.key and c != shown}
+    return [
+        line for names in _by_reason(reasons) for line in _comment(f"left out: {names}", indent)
+    ]
 
 
 def _block(entry: dict[str, Any], indent: str) -> list[str]:

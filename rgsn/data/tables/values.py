@@ -22,7 +22,8 @@ GAPS = pa.array([
 COMMON_GAPS = pa.array(["", "NA", "null", "NULL", r"\N"])  # that the fast way takes
 SPACES = " \u00a0\u202f'’"  # between thousands
 UNIX = "unix"  # the `format` of times that are counted from 1970
-JULIAN_1970, JULIAN_DAYS = 2_440_587.5, (2.3e6, 2.6e6)  # from about 1585 to 2406
+# Counts of days, by their value in 1970: Julian (1585 to 2406) and spreadsheets' (1982 to 2064).
+DAY_COUNTS = {2_440_587.5: (2.3e6, 2.6e6), 25_569.0: (30_000, 60_000)}
 COMPACT_TIME = r"(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d[0-2]\d([0-5]\d){0,2}"
 
 
@@ -126,13 +127,13 @@ def times(table: Table, column: str, date_format: str | None = None) -> NDArray:
     """A column as seconds since 1970 in UTC, with NaN for a gap.
 
     Without `date_format`, the dates must read in only one way. Numbers that spell no date are
-    Unix times or Julian days, which is how SQLite keeps dates.
+    Unix times or counts of days, which is how SQLite and spreadsheets keep dates.
     """
     cells = table[column]
     if pa.types.is_timestamp(cells.type) or pa.types.is_date(cells.type):
         return _seconds(cells.to_numpy())
     if date_format == UNIX:
-        return _counted_seconds(numbers(table, column))
+        return _from_unix(numbers(table, column))
     if not date_format and (plain := _plain_times(table, column)) is not None:
         return plain
     encoded = table.text(column).combine_chunks().dictionary_encode()
@@ -178,22 +179,34 @@ def _plain_times(table: Table, column: str) -> NDArray | None:
 
 def _are_counts(values: NDArray) -> bool:
     """Whether numbers count time, and do not spell it as 2024, 20240131 or 202401311200 do."""
-    known = values[np.isfinite(values) & (values != 0)]
+    known = _known(values)
     if not len(known) or np.median(abs(known)) < 1e8:
-        return _are_julian(known)
+        return bool(_first_day(known))
     digits = [f"{value:.0f}" for value in known[:: len(known) // 100 + 1]]
     return not all(re.fullmatch(COMPACT_TIME, spelt) for spelt in digits)
 
 
-def _are_julian(known: NDArray) -> bool:
-    return bool(len(known) and JULIAN_DAYS[0] < known.min() and known.max() < JULIAN_DAYS[1])
+def _first_day(known: NDArray) -> float | None:
+    """1970-01-01, in the count of days that these numbers are."""
+    fitting = [
+        day for day, (low, high) in DAY_COUNTS.items() if ((low < known) & (known < high)).all()
+    ]
+    return fitting[0] if len(known) and fitting else None
 
 
 def _counted_seconds(values: NDArray) -> NDArray:
-    """From Julian days, or from Unix times in the unit that puts most before the year 5000."""
-    known = values[np.isfinite(values) & (values != 0)]
-    if _are_julian(known):
-        return ((values - JULIAN_1970) * 86_400).round(3)
+    first = _first_day(_known(values))
+    return ((values - first) * 86_400).round(3) if first else _from_unix(values)
+
+
+def _known(values: NDArray) -> NDArray:
+    """Without gaps, and without the zeros that often stand for them."""
+    return values[np.isfinite(values) & (values != 0)]
+
+
+def _from_unix(values: NDArray) -> NDArray:
+    """Seconds, from the unit that puts most of the times before the year 5000."""
+    known = _known(values)
     typical = np.median(abs(known)) if len(known) else 0
     return values / 1000 ** np.searchsorted([1e11, 1e14, 1e17], typical)
 
