@@ -86,7 +86,7 @@ def test_every_data_set_has_a_config():
         ("train train.epochs=many", ["train.epochs", "many"]),
         ("train train.epochs=0", ["train.epochs", "at least 1"]),
         ("train optimizer.lr=nan", ["optimizer.lr"]),
-        ("train model.within=max", ["model.within=max", "mean, sim_attn"]),
+        ("train model.within=max", ["model.within=max", "mean, sum, sim_attn"]),
         ("train model.name=../up", ["model.name"]),
         ("train model.depth=10000", ["model.depth", "1 to 64"]),
         ("train sampler.fanouts=[0]", ["sampler.fanouts"]),

@@ -140,11 +140,10 @@ COMPILED = {
 
 
 @pytest.mark.parametrize("case", COMPILED)
+@torch._inductor.config.patch({"cpp.vec_isa_ok": False, "compile_threads": 1})
 def test_the_step_compiles_whole_and_once(case, device, monkeypatch):
-    # On a CPU, Inductor builds C++ for every kernel: slowly, and twice as slowly if vectorised.
+    # On a CPU, Inductor builds C++ for every kernel: slowly, and more slowly if it is vectorised.
     backend = "inductor" if device.type == "cuda" or case == "rgsn, one layer" else "aot_eager"
-    monkeypatch.setattr("torch._inductor.config.cpp.vec_isa_ok", False)
-    monkeypatch.setattr("torch._inductor.config.compile_threads", 1)
     monkeypatch.setattr(
         torch, "compile", functools.partial(torch.compile, fullgraph=True, backend=backend)
     )
