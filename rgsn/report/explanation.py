@@ -11,6 +11,7 @@ def draw(
     title: str,
     relations: list[tuple[str, float]],
     neighbours: list[tuple[str, str, float]],
+    quantity: str = "log-odds",
 ) -> None:
     """Saves the bar charts. A neighbour is (relation, name, effect), in its relation's colour."""
     names = dict.fromkeys([name for name, _ in relations] + [name for name, _, _ in neighbours])
@@ -25,7 +26,7 @@ def draw(
             axes.barh(range(len(bars)), effects, 0.7, color=[colours[name] for name in groups])
             axes.set_yticks(range(len(bars)), [_short(label, 32) for label in labels])
             axes.axvline(0, color="0.25", linewidth=0.8)
-            axes.set(title=heading, ylim=(rows - 0.5, -0.5), xlabel="effect on the log-odds")
+            axes.set(title=heading, ylim=(rows - 0.5, -0.5), xlabel=f"effect on the {quantity}")
         figure.suptitle(_short(title, 90), fontsize=10)
         save(figure, path)
 

@@ -197,7 +197,7 @@ def briefly_trained():
 @pytest.mark.parametrize(
     ("command", "words"),
     [
-        ("predict", "Give run="),
+        ("predict", "not a run's folder"),
         ("predict run=nowhere", "not a run's folder"),
         ("predict run=saved out=p.xlsx", "must end in one of .csv"),
         ("predict run=saved top=0", "top must be at least 1"),

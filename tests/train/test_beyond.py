@@ -138,9 +138,7 @@ def test_the_recipe_learns_the_example_and_takes_it_in_another_order(device):
     dataset = rgsn.from_tables(description)
     settings = replace(rgsn.plus_settings(dataset), device=str(device))
     predictor = rgsn.Predictor.fit(dataset, settings)
-    # Degrees are noise in this example, and cost about two of its 44 validation nodes.
-    plain = replace(settings, tricks=replace(settings.tricks, degrees=False))
-    assert rgsn.fit(dataset, plain).metrics["valid_accuracy"] > 0.8
+    assert predictor.metrics["valid_accuracy"] > 0.8
     moved = predictor.on(with_frames(description, books[::-1], purchases))
     pd.testing.assert_frame_equal(moved.predict(books.book_id), predictor.predict(), atol=2e-3)
     assert "book/reader/book" in str(predictor.explain("b240"))

@@ -8,7 +8,6 @@ boxplots, learning curves and the command that repeats a run. It is one file and
 or account. Nothing is trained.
 """
 
-import gc
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -27,17 +26,6 @@ from rgsn.report.web.sections import Section
 
 
 @contextmanager
-def _seldom_collected() -> Iterator[None]:
-    """Saves a second: drawing sets off dozens of garbage collections, each over every record."""
-    usual = gc.get_threshold()
-    gc.set_threshold(200_000)
-    try:
-        yield
-    finally:
-        gc.set_threshold(*usual)
-
-
-@contextmanager
 def _past_edited_files() -> Iterator[None]:
     """Names a file that the user has edited, which stays as it is, and goes on."""
     try:
@@ -46,7 +34,6 @@ def _past_edited_files() -> Iterator[None]:
         print(error, file=sys.stderr)
 
 
-@_seldom_collected()
 def main(arguments: list[str]) -> None:
     paths = configure(arguments).paths
     results, runs = Path(paths.results).expanduser(), Path(paths.runs).expanduser()
