@@ -64,7 +64,7 @@ def test_only_the_paper_s_rows_on_the_paper_s_data_keep_its_recipe():
 
 
 def test_every_data_set_has_a_config():
-    assert {path.stem for path in CONF.glob("dataset/*")} == {*NAMES, "tables", "ogb"}
+    assert {path.stem for path in CONF.glob("dataset/*")} == {*NAMES, "tables", "ogb", "relbench"}
     assert all(configure([f"dataset={name}"]).dataset.name == name for name in NAMES)
 
 
