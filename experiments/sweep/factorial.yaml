@@ -13,6 +13,7 @@ hydra:
       seed: range(10)
 model:
   head: ${rgsn.on:ogbn-mag,false,true}  # as in Table 4
+tricks: {degrees: false}  # as in Table 4
 checkpoint: false
 wandb:
   group: factorial

@@ -103,6 +103,7 @@ class Explanation:
             self.title,
             list(zip(relations["relation"], relations["effect"], strict=True)),
             list(zip(neighbours["relation"], names, neighbours["effect"], strict=True)),
+            "predicted value" if self.label is None else "log-odds",
         )
 
 
