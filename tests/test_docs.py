@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 
 from rgsn.cli.main import main
+from rgsn.models import families
 from rgsn.settings import Settings
 
 ROOT = Path(__file__).parents[1]
@@ -69,3 +70,13 @@ def test_the_ready_made_sweep_runs():
     command = ["train", "--config-dir", str(ROOT / "experiments"), "+sweep=toggles"]
     assert main([*command, "dataset=mini-arxiv", "train.epochs=1"]) == 0
     assert len(list(Path("runs").rglob("record.json"))) == 24
+
+
+def test_the_developer_s_examples_run(checkout, monkeypatch):
+    monkeypatch.setitem(families.FAMILIES, "gin", None)  # so that it is taken out again
+    names = {"__name__": "__main__"}
+    for example in blocks("development.md", "python"):
+        exec(example, names)
+    record = names["run"].record
+    assert record.metrics["test_error"] < record.baseline["test_error"]
+    assert "b240" in names["predictor"].predict().id.tolist()

@@ -67,9 +67,10 @@ def outcome(run: "Run") -> str:
     effort += ", resumed" if run.resumed else ""
     epochs = f"at epoch {record.best_epoch} of {len(record.history)}"
     lines = [f"{scores(record, record.task_metrics[0])}  {epochs}  ({effort})"]
-    if (share := record.metrics.get("tree_share")) is not None:
-        network = {0: "rgsn-plus", 1: "R-GSN", -1: "network"}[
-            int(record.metrics.get("rgsn_chosen", -1))
-        ]
+    share, chosen = record.metrics.get("tree_share"), record.metrics.get("rgsn_chosen")
+    network = "network" if chosen is None else "R-GSN" if chosen else "rgsn-plus"
+    if share is not None:
         lines.append(f"chosen on validation: {1 - share:.0%} {network}, {share:.0%} boosted trees")
+    elif chosen is not None:
+        lines.append(f"chosen on validation: {network}; no trees are grown for this task")
     return "\n  ".join(lines)

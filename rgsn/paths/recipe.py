@@ -20,7 +20,7 @@ from rgsn.settings import (
     TrainSettings,
     Tricks,
 )
-from rgsn.tasks import MultiLabel
+from rgsn.tasks import MultiLabel, Task
 from rgsn.tasks.classes import ClassTask
 from rgsn.tasks.links import LinkRanking, LinkTask
 
@@ -101,6 +101,8 @@ def _inputs(dataset: Dataset) -> Tricks:
     """Which paths are read, and whether labels travel along them."""
     if dataset not in _chosen:
         tricks = Tricks(norm=False, ft=False, paths=True)
+        if type(dataset.task).label_rows is Task.label_rows:  # no labels to propagate or probe
+            return tricks
         if dataset.origin == "user":
             tricks.degrees = degrees_help(dataset)
             tricks.feature_paths = choose_feature_paths(dataset, tricks)

@@ -88,17 +88,23 @@ class Task(ABC):
     def evidence(self, outputs: Tensor, label: str | None) -> tuple[str | None, Tensor]:
         """For `explain`: a class and its log-odds in each row of `outputs`, or None and a value.
 
-        The first row is the prediction itself, and the others lack one cause each.
+        The first row is the prediction itself, and the others lack one cause each. By default
+        the value is the first column of `predictions`.
         """
-        return None, outputs[:, 0]
+        if label is not None:
+            raise SettingError("label picks a class, but this model predicts a number.")
+        columns = self.predictions(outputs, None)[1]
+        return None, torch.as_tensor(next(iter(columns.values()))).double()
 
     def label_rows(self, labels: Tensor) -> Tensor:
         """For label propagation: each label as a float16 row of shares, or of -1 if unknown."""
-        raise SettingError(f"A {self.name} task cannot use tricks.labels.")
+        raise SettingError(f"The {self.name} task has no `label_rows`, which tricks.labels needs.")
 
     def pseudo_labels(self, outputs: Tensor, share: float) -> Tensor:
         """For self-training: `label_rows` of the training labels and the surest predictions."""
-        raise SettingError(f"A {self.name} task cannot use tricks.stages.")
+        raise SettingError(
+            f"The {self.name} task has no `pseudo_labels`, which tricks.stages needs."
+        )
 
     def metric(self, name: str | None = None) -> Metric:
         """The one of `metrics` that has this name; by default the first."""

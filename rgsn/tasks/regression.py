@@ -86,12 +86,6 @@ class Regression(Task):
     def truth(self, labels: Tensor) -> dict[str, NDArray]:
         return {"true_value": labels.numpy()}
 
-    def evidence(self, outputs: Tensor, label: str | None) -> tuple[None, Tensor]:
-        """The predicted value itself."""
-        if label is not None:
-            raise SettingError("label picks a class, but this model predicts a number.")
-        return None, self.values(outputs)
-
     def label_rows(self, labels: Tensor) -> Tensor:
         """Each value is shared between the two nearest of `BINS` points."""
         low, high = self.scaled(torch.tensor([self.scaling["low"], self.scaling["high"]])).tolist()

@@ -5,6 +5,7 @@ from torch import Tensor
 
 from rgsn.dataset import Dataset
 from rgsn.ensemble.readout import Readout
+from rgsn.ensemble.trees import suits_trees
 from rgsn.graph import DeviceGraph
 from rgsn.infer import Inference, infer, infer_batched, infer_sampled
 from rgsn.models import Network, RelationWeights
@@ -51,7 +52,7 @@ class Evaluator:
         task = readout.task_of(self.dataset)
         metrics = task.score_split("valid", outputs[:count], self.valid)
         metrics |= task.score_split("test", outputs[count:], self.test)
-        if self.settings.tricks.trees:
+        if self.settings.tricks.trees and suits_trees(task):
             metrics["tree_share"] = readout.tree_share
         if self.options.svm:
             metrics |= svm_scores(inference.embeddings[count:], task.labels[self.test])

@@ -128,7 +128,10 @@ def test_a_new_task_trains_is_recorded_predicts_and_explains():
     found = predictor.predict().query("split == 'test'")
     error = (found["count"] - labels[found.id.tolist()].numpy()).abs().mean()
     assert error == pytest.approx(run.record.metrics["test_error"], rel=1e-5)
-    assert "value_without" in predictor.explain(3).relations
+    assert predictor.explain(3).prediction == pytest.approx(predictor.predict(3)["count"][0], 1e-5)
+    default = rgsn.auto_settings(dataset)
+    default.train.epochs = 2
+    assert {"test_error", "rgsn_chosen"} <= rgsn.fit(dataset, default).metrics.keys()
     settings = small_settings()
     settings.train.select_by = "accuracy"
     with pytest.raises(SettingError, match="Choose from: error, loss"):
