@@ -8,7 +8,17 @@ import argparse
 import numpy as np
 
 from rgsn.device import choose_device
-from scripts.benchmark import chart, commands, inference, loading, models, page, rewriting, updates
+from scripts.benchmark import (
+    chart,
+    commands,
+    inference,
+    loading,
+    models,
+    page,
+    rewriting,
+    temporal,
+    updates,
+)
 from scripts.benchmark.harness import Timing, measure_in_process
 
 SUITES = {
@@ -19,6 +29,7 @@ SUITES = {
     "updates": updates.UPDATES,
     "loading": loading.LOADING,
     "rewriting": rewriting.REWRITING,
+    "temporal": temporal.TEMPORAL,
     "commands": commands.COMMANDS,
     "memory": models.MEMORY,
 }
