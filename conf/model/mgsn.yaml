@@ -1,5 +1,6 @@
 # @package _global_
 # The four-step layer with meta-paths as relations. docs/reproduction.md says what is inferred.
+# Table 6's rows leave out the own term. Here it stays, since not every meta-path leads back to a node.
 defaults: [/recipe/magnn, _self_]
 model:
   name: mgsn
