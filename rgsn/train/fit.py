@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from rgsn.dataset import Dataset
+from rgsn.errors import DivergenceError
 from rgsn.settings import ModelSettings, Settings, TrainSettings, Tricks
 from rgsn.tasks.links import LinkTask
 from rgsn.train.loop import Epoch, Fit, train_network
@@ -15,6 +16,7 @@ TRIAL_STEPS, TRIAL_RATIO = 80, 1.25
 STEPS_BETWEEN_EVALUATIONS = 10
 MARGIN = 0.98  # of the champion's validation loss, which the challenger must get below
 SOLVED = 0.02  # of the trivial baseline's loss; below it, nothing is left to gain
+HOW_IT_RUNS = "capture", "compile", "deterministic", "host_memory"
 
 
 class _FarBehindError(Exception):
@@ -70,7 +72,7 @@ def _challenger(dataset: Dataset, champion: Settings, loss: float) -> Fit | None
         patience_steps=200,
         select_by="loss",
         evaluate_every=max(STEPS_BETWEEN_EVALUATIONS // steps, 1),
-        deterministic=champion.train.deterministic,
+        **{name: getattr(champion.train, name) for name in HOW_IT_RUNS},
     )
     losses = []
 
@@ -81,6 +83,6 @@ def _challenger(dataset: Dataset, champion: Settings, loss: float) -> Fit | None
 
     try:
         result = train_network(dataset, settings, on_epoch, Saver())
-    except _FarBehindError:
+    except (_FarBehindError, DivergenceError):
         return None
     return result if result.metrics["valid_loss"] < MARGIN * loss else None
