@@ -18,7 +18,7 @@ TERMS = {
     "HAN": "heterogeneous graph attention network",
     "HGT": "heterogeneous graph transformer",
     "MAGNN": "meta-path aggregated graph neural network",
-    "(N)": "with L2 normalisation",
+    "(N)": "with L2 normalisation: each layer's output is scaled to length 1",
     "SIM-ATTN": "similarity attention: learned weights for the neighbours within one relation",
     "SIM": "similarity aggregation: a relation weighs more if its messages resemble the others'",
     "Norm": "normalisation of the inputs, the messages and each layer's output",
