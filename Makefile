@@ -23,7 +23,7 @@ unexport ARGS
 $(TABLES) figures all report doctor: export RGSN_ARGS := $(value ARGS)
 
 .PHONY: help setup quickstart $(TABLES) figures all beyond relbench links report dashboard sync benchmark \
-	doctor gpu-check test lint format constraints
+	doctor gpu-check test lint docs format constraints
 
 help: ## List these targets
 	@sed -n 's/^\([a-z0-9-]*\):.*## /\1\t/p' Makefile | expand -t 21
@@ -84,6 +84,9 @@ lint: $(VENV)/.installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: $(VENV)/.installed ## Write docs/api.md from the docstrings
+	$(BIN)/python -m scripts.api_docs
 
 format: $(VENV)/.installed-dev ## Format the code
 	$(BIN)/ruff check --fix --select I .

@@ -17,7 +17,17 @@ FORMAT = 2  # format 1 does not name its task
 
 @dataclass(frozen=True, eq=False)
 class Dataset(AttributedGraph):
-    """A graph (see `AttributedGraph` for its fields), and the `task` that is learned on it."""
+    """A graph and the task that is learned on it.
+
+    `from_tables`, `from_dgl`, `from_pyg` and `load_dataset` each give one.
+
+    Attributes:
+        graph: the DGL heterograph, reverse relations included.
+        features: a matrix for each node type that has features.
+        ids: the user's ids of each type's nodes, where they are not just their numbers.
+        task: what is predicted, with the labels, the splits and the metrics.
+        notes: what reading skipped or left unused.
+    """
 
     task: Task = field(kw_only=True)
 

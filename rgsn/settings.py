@@ -319,7 +319,7 @@ class Settings(Checked):
     """All that decides a run's result, besides the data. Each section explains its own options.
 
     Args:
-        seed: of every random choice in training.
+        seed: fixes every random choice in training.
         device: `cpu`, `cuda`, `cuda:1` and so on; `auto` takes a GPU if there is one.
     """
 

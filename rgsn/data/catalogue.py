@@ -43,7 +43,7 @@ def load_dataset(
     """Loads a data set by name, and first downloads or generates it if it has to.
 
     Args:
-        name: one of `NAMES`, or a folder in `paths.data` that is in OGB's node-property format.
+        name: such as "imdb" or "ogbn-mag", or a folder in `paths.data` in OGB's format.
         paths: where data sets and their caches are kept.
         url: a mirror of the publisher's archive.
         check: refuse a copy whose counts are not the publisher's. Without it, such a copy is

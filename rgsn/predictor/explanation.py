@@ -25,13 +25,22 @@ class Explanation:
 
     A cause's `effect` is how far the label's log-odds fall without it: above 0, it spoke for it.
     For a number it is how far that falls, and `value_without` stands for `probability_without`.
+
+    Attributes:
+        node: the node's type and id, or its name.
+        label: the class that is explained; None if a number is predicted.
+        prediction: the label's probability, or the number.
+        relations: a row for each column, relation or meta-path, with `relation`, `neighbours`,
+            `effect` and `probability_without`.
+        neighbours: a row for each neighbour, with `relation`, `type`, `id`, `name`, `effect` and
+            `probability_without`.
     """
 
     node: str
-    label: str | None  # None if a number is predicted
-    prediction: float  # the label's probability, or the number
-    relations: pd.DataFrame  # relation, neighbours, effect, probability_without
-    neighbours: pd.DataFrame  # relation, type, id, name, effect, probability_without
+    label: str | None
+    prediction: float
+    relations: pd.DataFrame
+    neighbours: pd.DataFrame
 
     @staticmethod
     def of(
@@ -67,7 +76,7 @@ class Explanation:
 
     @property
     def probability(self) -> float:
-        """The label's."""
+        """The probability of `label`."""
         return self.prediction
 
     @property

@@ -27,13 +27,21 @@ FORMAT = 2  # format 1 is for R-GCN and R-GSN alone, without weights and degrees
 
 
 class Update(NamedTuple):
-    """What one change did."""
+    """What one change did.
 
-    predictions: pd.DataFrame  # of the nodes whose output moved
-    recomputed: int  # vectors, over all layers
-    full_pass: bool  # whether the last layer ran for every node
-    drift: float | None  # how far one of SIM's weights would be from its frozen value, if tracked
-    notes: Sequence[str] = ()  # of `update_to`: what reading found, such as how many ids are new
+    Attributes:
+        predictions: those of the nodes whose output moved, as `predict` gives them.
+        recomputed: how many vectors were computed again, over all layers.
+        full_pass: whether the last layer ran for every node.
+        drift: how far one of SIM's weights would be from its frozen value; None if not tracked.
+        notes: what `update_to` found in reading, such as how many ids are new.
+    """
+
+    predictions: pd.DataFrame
+    recomputed: int
+    full_pass: bool
+    drift: float | None
+    notes: Sequence[str] = ()
 
 
 class Live:

@@ -76,7 +76,7 @@ class Predictor:
         """Opens a trained model with its graph.
 
         Args:
-            folder: a run's, or what `save` wrote, or a folder of runs, whose latest is taken.
+            folder: a run's folder, one that `save` wrote, or a folder of runs, for the latest.
             device: "auto", "cpu" or "cuda".
             aggregators: where the run's plug-ins are, as `within=` or `across=`.
         """
@@ -93,7 +93,7 @@ class Predictor:
         return _kind(dataset)(*checkpoint, dataset, settings, readout)
 
     def save(self, folder: Path | str) -> None:
-        """Writes the model and the graph of its training into `folder`, which holds no other."""
+        """Writes the model and the graph of its training into `folder`. It replaces no model."""
         it = self.original
         path = Path(folder).expanduser() / CHECKPOINT
         if path.exists():
@@ -161,6 +161,8 @@ class Predictor:
 
     def explain(self, node: object, label: object = None) -> Explanation:
         """Which columns, relations and neighbours drove one prediction.
+
+        On a link task, give the source as `node` and the other end as `target`.
 
         Args:
             node: its id.
