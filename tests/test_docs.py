@@ -9,9 +9,11 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+import rgsn
 from rgsn.cli.main import main
 from rgsn.models import families
 from rgsn.settings import Settings
+from scripts import api_docs
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -19,6 +21,16 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
+
+
+def prose(page):
+    return re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)
+
+
+def anchors(page):
+    """The names that GitHub gives the headings."""
+    headings = re.findall(r"(?m)^#+ (.*)", prose(page))
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
 @pytest.fixture
@@ -37,6 +49,45 @@ def test_the_walk_through_runs(checkout):
                 subprocess.run(line, shell=True, check=True)
     assert pd.read_csv("changed.csv").id.tolist() == ["b240"]
     assert pd.read_csv("predictions.csv").id.tolist()[-1] == "b240"
+
+
+def test_the_tutorial_runs_and_shows_what_is_printed(checkout, capsys):
+    commands = [shlex.split(line)[1:] for line in blocks("tutorial.md", "sh")]
+    readme = [
+        shlex.split(line, comments=True)[1:]
+        for line in blocks("../README.md", "sh")[1].splitlines()
+    ]
+    assert readme == commands[:3]
+    printed = []
+    for arguments in commands:
+        assert main(arguments) == 0, arguments
+        printed.append(capsys.readouterr().out)
+    drafted, trained, explained = blocks("tutorial.md", "text")
+    assert printed[0] == drafted
+    # The model's own scores depend on the processor; the baseline's do not.
+    baselines = re.compile(r"trivial baseline: [\d.]+%")
+    assert baselines.findall(printed[1]) == baselines.findall(trained)
+    assert printed[3].startswith(explained.partition(",")[0])
+    assert len(pd.read_csv("predictions.csv").probability_yes) == 300
+
+
+def test_the_python_reference_is_current():
+    assert api_docs.PAGE.read_text() == api_docs.render(), "Run `make docs`."
+    assert {f"rgsn.{name}" for name in rgsn.__all__} <= {name for _, name in api_docs.entries()}
+
+
+def test_a_docstring_s_arguments_become_a_list():
+    def example(first, *rest):
+        """Does a thing.
+
+        Args:
+            first: goes on
+                over two lines.
+            rest: the others.
+        """
+
+    listed = "Does a thing.\n\n- `first`: goes on over two lines.\n- `rest`: the others."
+    assert api_docs.describe(example) == listed
 
 
 def test_the_library_s_examples_run(checkout):
@@ -61,9 +112,13 @@ def test_every_option_is_documented():
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_to_files(page):
-    targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+def test_links_lead_to_files_and_headings(page):
+    broken = []
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", prose(page)):
+        path = page.parent / target if target else page
+        if not path.exists() or (anchor and anchor not in anchors(path)):
+            broken.append(f"{target}#{anchor}")
+    assert broken == []
 
 
 def test_the_ready_made_sweep_runs():
