@@ -181,7 +181,10 @@ class TimedGraph(DeviceGraph):
 
     def sample(self, examples: Tensor) -> Sample:
         """The batch of these examples."""
-        return self.neighbourhoods.sample(examples, self.fanouts)
+        batch, nodes = self.neighbourhoods.sample(examples, self.fanouts)
+        if self.host is not None:  # sampled there; the network fetches the input rows itself
+            batch = batch._replace(blocks=[block.to(self.device) for block in batch.blocks])
+        return Sample(batch, nodes)
 
 
 def timed_graph(graph: AttributedGraph) -> TimedGraph:

@@ -29,6 +29,9 @@ def train_and_predict():
                 ),
             ]:
                 assert_frame_equal(use(on_card), use(on_cpu), atol=1e-4)
+            hosted = settings_of(model, dataset)
+            hosted.train.host_memory = hosted.tricks.degrees = True
+            assert rgsn.fit(dataset, hosted).metrics["test_mae"] > 0
 
 
 def test_both_methods_give_on_the_card_what_they_give_on_the_cpu():

@@ -246,3 +246,12 @@ def test_a_label_is_a_row_from_when_it_is_known_and_never_its_own_input(separato
     assert dataset.features["order outcome"][:2].tolist() == rows
     predictor = rgsn.Predictor.fit(dataset)
     pd.testing.assert_frame_equal(predictor.on(description).predict(), predictor.predict())
+
+
+def test_unix_times_are_dates_where_a_duration_says_so():
+    tables = {
+        name: rows.assign(day=np.int64(seconds(rows["day"]))) if "day" in rows else rows
+        for name, rows in TABLES.items()
+    }
+    unix, plain = (changed("count", ["predict", "split"], None, each) for each in (tables, TABLES))
+    assert rgsn.from_tables(unix).fingerprint == rgsn.from_tables(plain).fingerprint

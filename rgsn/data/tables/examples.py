@@ -3,21 +3,21 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import torch
 from numpy.typing import NDArray
 
 from rgsn.data.checks import check_classes, has_label
 from rgsn.data.names import group, positions
 from rgsn.data.raw import task_of
-from rgsn.data.scaling import PARAMETERS, fit_numbers, scale_numbers
 from rgsn.data.tables import forecast as forecasts
+from rgsn.data.tables import periods
 from rgsn.data.tables.columns import key_of
 from rgsn.data.tables.file import File
+from rgsn.data.tables.outcomes import encode_classes, encode_numbers
 from rgsn.data.tables.read import Table
 from rgsn.data.tables.spec import Forecast, Spec, Time
 from rgsn.data.tables.task import read_labels, read_splits
@@ -33,13 +33,8 @@ from rgsn.data.tables.times import (
 from rgsn.dataset import Dataset
 from rgsn.errors import DataError
 from rgsn.graph import Relation, heterograph
-from rgsn.tasks import SPLITS
 from rgsn.temporal.examples import with_examples, with_outcomes
 from rgsn.temporal.timing import ALWAYS, Seeds, Timing, timing_of
-
-MOST_KNOWN_CLASSES = 256  # the commonest, that a known label tells apart
-# A frozen database's training examples are copied, up to this many in all and this many times.
-STALE_EXAMPLES, MOST_COPIES = 20_000, 8
 
 
 class Examples(NamedTuple):
@@ -131,15 +126,30 @@ class TimedTask:
             return np.full(len(self.clock.nodes[self.task.node]), -1), [], {}
         return self.examples.labels, self.examples.class_names, self.splits
 
-    def visible(self, dataset: Dataset) -> Dataset:
-        """`dataset` without the edges that came after their target node, to look for leaks in."""
-        edges, own = {}, torch.from_numpy(self.clock.nodes[self.task.node])
+    def first_examples(self, dataset: Dataset) -> tuple[Dataset, NDArray]:
+        """To look for copies of the label in: each entity's first label, and what it saw then."""
+        nodes, at, labels, _ = self.examples
+        rows = np.flatnonzero(has_label(labels) & np.isfinite(at))
+        rows = rows[np.argsort(at[rows], kind="stable")]
+        entities, firsts = np.unique(nodes[rows], return_index=True)
+        count, unknown = dataset.counts[self.task.node], np.nan if self.task.numeric else -1
+        first, own = (
+            np.full((count, *labels.shape[1:]), unknown, labels.dtype),
+            np.full(count, ALWAYS),
+        )
+        first[entities], own[entities] = labels[rows[firsts]], at[rows[firsts]]
+        edges = {}
         for relation, table in dataset.edge_tables.items():
             for side in (side for side in (0, 1) if relation[2 * side] == self.task.node):
                 assert table.times is not None
-                table = table.select(table.times <= own[table[side]])
+                table = table.select(table.times <= torch.from_numpy(own)[table[side]])
             edges[relation] = table.sources.numpy(), table.targets.numpy()
-        return replace(dataset, graph=heterograph(dataset.counts, edges), given={}, edge_tables={})
+        graph = heterograph(dataset.counts, edges)
+        return replace(dataset, graph=graph, given={}, edge_tables={}), first
+
+    def visible(self, dataset: Dataset) -> Dataset:
+        """The graph of `first_examples`."""
+        return self.first_examples(dataset)[0]
 
     def finish(self, dataset: Dataset) -> Dataset:
         """`dataset` with its times, its known outcomes, and the examples apart from nodes."""
@@ -151,14 +161,15 @@ class TimedTask:
         dataset = self._with_outcomes(replace(dataset, times=times, timing=self.timing._asdict()))
         if not self.task.apart:
             return dataset
-        examples, until, splits = self.examples, self.examples.at, self.splits
+        nodes, at, labels, names = self.examples
+        until, splits = at, self.splits
         if self.task.split.frozen and not self.like:
-            examples, until, splits = self._frozen()
-        seeds = Seeds(*map(torch.from_numpy, (examples.nodes.astype(np.int64), until, examples.at)))
+            rows, until, splits = periods.frozen(splits, self.starts, at)
+            nodes, at, labels = nodes[rows], at[rows], labels[rows]
+        seeds = Seeds(*map(torch.from_numpy, (nodes.astype(np.int64), until, at)))
         if self.like:
-            return with_examples(dataset, seeds, self.like.task.unlabelled(len(until)))
-        names = examples.class_names
-        task = task_of(self.task.node, examples.labels, splits, len(names), names)
+            return with_examples(dataset, seeds, self.like.task.unlabelled(len(at)))
+        task = task_of(self.task.node, labels, splits, len(names), names)
         return with_examples(dataset, seeds, task)
 
     def _entities(self, ids: dict[str, pa.Array]) -> NDArray:
@@ -182,7 +193,9 @@ class TimedTask:
         for file, time in [first, *given_times(spec)]:
             if file and time and time.columns:
                 starts = self.task.split.starts if self._splits_by_own_time() else None
-                return are_dates(tables[file], time, starts[0] if starts else None)
+                forecast = self.task.forecast
+                length = forecast.within if forecast else self.task.known_after
+                return are_dates(tables[file], time, starts[0] if starts else length)
         raise DataError(f"{spec.title}: no table gives a column as its `time`.")
 
     def _splits_by_own_time(self) -> bool:
@@ -215,6 +228,8 @@ class TimedTask:
         names = ["no", "yes"] if forecast.take == "any" else []
         if self.like:
             return Examples(np.zeros(0, int), np.zeros(0), np.zeros(0), names)
+        if self.task.split.column and not self.starts:
+            raise DataError(f"{self.spec.title}: a forecast is split by valid_from and test_from.")
         if not len(events.times):
             raise DataError(
                 f"{self.spec.title}, forecast: no {forecast.of} has a time and a value."
@@ -246,77 +261,46 @@ class TimedTask:
         self.notes += notes
         return Examples(nodes, at, labels, names)
 
-    def _split(self) -> dict[str, NDArray]:
+    def _split(self) -> periods.Splits:
         """Examples whose label is not known before the next split begins are in none."""
-        _, at, labels, _ = self.examples
-        known, split = has_label(labels) & np.isfinite(at), self.task.split
+        (_, at, labels, _), split, title = self.examples, self.task.split, self.spec.title
+        known = np.flatnonzero(has_label(labels) & np.isfinite(at))
         if self.table is not None:
             check_classes(labels, f"{self.table.title}, column {self.task.label}")
+        elif len(labels):
+            check_classes(labels, f"{title}, forecast")
         if split.column and not self.starts and self.table is not None:
             given = read_splits(self.table, split, labels, self.spec.decimal)
-            parts = np.full(len(at), -1)
-            for index, name in enumerate(SPLITS):
-                parts[given[name]] = index
-            self.starts = self._starts_of(parts, known)
+            given = {name: np.intersect1d(rows, known) for name, rows in given.items()}
+            if (starts := periods.starts_of(given, at)) is None:
+                other = ", or `transductive: true` beside `by`" * (not self.task.apart)
+                raise DataError(
+                    f"{title}: the split by {split.column} does not follow the examples' times, so "
+                    f"training would see the future. Give valid_from and test_from{other}."
+                )
+            self.starts = starts
         else:
-            if not self.starts and known.any():
-                ends = [1 - sum(split.shares), 1 - split.shares[1]]
-                self.starts = tuple(np.quantile(at[known], ends, method="higher").tolist())
-            parts = np.searchsorted(self.starts, at, "right")
-        ends = np.array([*self.starts, np.inf])[parts]
-        crossing = known & (parts >= 0) & (at + (self.horizon or 0) > ends)
-        if crossing.any():
+            if not self.starts and len(known):
+                self.starts = periods.starts_by_shares(at[known], split.shares)
+            given = periods.between(self.starts, at, known)
+        splits = periods.without_crossing(given, self.starts or (0, 0), at + (self.horizon or 0))
+        if crossing := sum(len(given[name]) - len(rows) for name, rows in splits.items()):
             why = "their labels are not yet known when the next split begins"
-            self.notes.append(f"{crossing.sum():,} examples are in no split: {why}")
-        splits = {n: np.flatnonzero(known & ~crossing & (parts == i)) for i, n in enumerate(SPLITS)}
+            self.notes.append(f"{crossing:,} examples are in no split: {why}")
         for name in (name for name, rows in splits.items() if not len(rows)):
             show = Timing("", self.clock.dated, 0, 0).show
-            starts = " and the test at ".join(map(show, self.starts))
+            begins = " and the test at ".join(map(show, self.starts))
             end = show(self.events.last if self.events else self.clock.end)
             raise DataError(
-                f"{self.spec.title}: no labelled example is in {name}. Validation begins at "
-                f"{starts}, the data ends at {end}, and an example's "
-                "window must end within its split. Move valid_from and test_from."
+                f"{title}: no labelled example is in {name}. Validation begins at {begins}, the "
+                f"data ends at {end}, and an example's window must end within its split. Move "
+                "valid_from and test_from."
             )
         return splits
 
-    def _starts_of(self, parts: NDArray, known: NDArray) -> tuple[float, ...]:
-        """Where a given split's later parts begin. It must follow the examples' times."""
-        own = [self.examples.at[known & (parts == index)] for index in range(len(SPLITS))]
-        starts = tuple(float(times.min(initial=np.inf)) for times in own[1:])
-        if any(t.max(initial=ALWAYS) > start for t, start in zip(own, starts, strict=False)):
-            raise DataError(
-                f"{self.spec.title}: the split by {self.task.split.column} does not follow the "
-                "examples' times, so training would see the future. Give valid_from and test_from "
-                "under split"
-                + ", or `transductive: true` beside `by`" * (not self.task.apart)
-                + "."
-            )
-        return starts
-
-    def _frozen(self) -> tuple[Examples, NDArray, dict[str, NDArray]]:
-        """Validation and test examples see only up to their split's start.
-
-        So that training meets the same staleness, its examples see up to a random earlier time,
-        at most the validation period's length before their own. Few are copied, with other draws.
-        """
-        examples, train = self.examples, self.splits["train"]
-        copies = min(STALE_EXAMPLES // len(train), MOST_COPIES)
-        added = np.tile(train, max(copies - 1, 0))
-        rows = np.append(np.arange(len(examples.at)), added)
-        examples = Examples(
-            examples.nodes[rows], examples.at[rows], examples.labels[rows], examples.class_names
-        )
-        train = np.append(train, np.arange(len(rows) - len(added), len(rows)))
-        until = examples.at.copy()
-        for start in self.starts:
-            until[examples.at >= start] = start
-        until[train] -= np.random.default_rng(0).uniform(0, np.ptp(self.starts), len(train))
-        return examples, until, self.splits | {"train": train}
-
     def _with_outcomes(self, dataset: Dataset) -> Dataset:
         """Known labels; or, for a forecast of a column, that column's values as they come."""
-        (nodes, at, numbers, _), forecast = self.examples, self.task.forecast
+        (nodes, at, numbers, names), forecast = self.examples, self.task.forecast
         if self.horizon is None or (forecast and not forecast.column):
             return dataset
         # An example never sees its own label, even with `known_after: 0`.
@@ -324,33 +308,11 @@ class TimedTask:
         if self.events and self.events.amounts is not None:
             nodes, times, numbers = self.events.nodes, self.events.times, self.events.amounts
         early, name = times <= self.timing.valid_from, self.timing.outcome_relation[0]
-        encoder: dict[str, Any] = {"column": forecast.column if forecast else self.task.label}
-        if forecast or self.task.numeric:
-            rows = np.flatnonzero(~np.isnan(numbers))
-            encoder |= {"kind": "numeric"} | fit_numbers(numbers[rows[early[rows]]])
-            encoder = self.like.encoders[name][0] if self.like else encoder
-            x = scale_numbers(numbers[rows], *(encoder[part] for part in PARAMETERS))[:, None]
+        fitted = self.like.encoders[name][0] if self.like else None
+        if self.table is None or self.task.numeric:
+            column = str(forecast.column) if forecast else self.task.label
+            rows, x, encoder = encode_numbers(column, numbers, early, fitted)
         else:
-            encoder = self.like.encoders[name][0] if self.like else encoder | self._classes(early)
-            rows, x = self._known_classes(encoder["vocabulary"])
+            rows, x, encoder = encode_classes(self.table, self.task, early, names, fitted)
         parts = map(torch.from_numpy, (nodes[rows].astype(np.int64), times[rows], x))
         return with_outcomes(dataset, encoder, *parts)
-
-    def _classes(self, early: NDArray) -> dict[str, Any]:
-        """An encoder of the commonest classes among the labels that are known early."""
-        _, _, labels, names = self.examples
-        labels = labels[early & has_label(labels)]
-        sizes = labels.sum(0) if labels.ndim == 2 else np.bincount(labels)
-        common = np.sort(np.argsort(-sizes, kind="stable")[:MOST_KNOWN_CLASSES])
-        return {"kind": "categorical", "vocabulary": [names[i] for i in common if sizes[i]]}
-
-    def _known_classes(self, classes: list[str]) -> tuple[NDArray, NDArray]:
-        """The rows whose label is among `classes`, and those labels as a categorical column."""
-        assert self.table is not None
-        items, rows = self.table.items(self.task.label, self.task.separator)
-        items = pc.utf8_lower(items) if self.task.case == "fold" else items
-        columns = positions(items, pa.array(classes, pa.large_string()))
-        known, places = np.unique(rows[columns >= 0], return_inverse=True)
-        x = np.zeros((len(known), len(classes) + 1), np.float32)
-        x[places, columns[columns >= 0]] = 1
-        return known, x

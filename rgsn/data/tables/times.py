@@ -68,7 +68,11 @@ def parse_duration(text: str, dated: bool, what: str) -> float:
 
 
 def are_dates(table: Table, time: Time, typed: str | None) -> bool:
-    """Whether a task's times are dates: by the column's type, a bound, or else by its cells."""
+    """Whether a task's times are dates.
+
+    That goes by the column's type, by a bound or a duration
+    that the user `typed`, or else by its cells.
+    """
     column = time.columns[0]
     if time.format or time.columns[1:] or pa.types.is_temporal(table[column].type):
         return True
