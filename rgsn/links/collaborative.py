@@ -12,7 +12,7 @@ from rgsn.tasks.ranking import Lists, Queries
 
 BETA = 0.5  # the power of a target's popularity that RP3β divides by
 MOST_RANK, FACTOR_WORK = 256, 3 * 10**8  # the latter is the rank times the number of links
-ITERATIONS = 2
+LEAST_RANK, ITERATIONS = 32, 2
 
 
 def similar_targets(links: Matrix) -> Matrix:
@@ -22,9 +22,15 @@ def similar_targets(links: Matrix) -> Matrix:
     return normalized(product(normalized(links.T.tocsr()), onward))
 
 
+def balanced(links: Matrix, power: float) -> Matrix:
+    """Each link divided by a power of both its ends' degrees, so that hubs dominate no factor."""
+    rows, columns = (np.maximum(links.sum(axis=axis), 1) ** -power for axis in (1, 0))
+    return scaled(links, rows, columns)
+
+
 def rank_for(links: int) -> int:
     """The rank of a factor that is quick to find for so many links."""
-    return int(np.clip(FACTOR_WORK // max(links, 1), 32, MOST_RANK))
+    return int(np.clip(FACTOR_WORK // max(links, 1), LEAST_RANK, MOST_RANK))
 
 
 class Factor(NamedTuple):

@@ -1,5 +1,6 @@
 """R-GSN and R-GCN for links: the network embeds both ends, and a score is their dot product."""
 
+from collections import deque
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from rgsn.infer.layerwise import evaluating, over
 from rgsn.links.snapshot import Snapshot
 from rgsn.models import Network, RelationWeights
 from rgsn.models.network import ByType, RunLayer
+from rgsn.nn import Layer
 from rgsn.sampling import NeighbourSampler, Request, Sampler
 from rgsn.settings import ALL_NEIGHBOURS, Settings
 from rgsn.tasks.links import LinkRanking, LinkTask
@@ -22,9 +24,19 @@ NEGATIVES = 1024  # random targets, against which all the links of a batch are r
 
 
 def embed_ends(network: Network, x: ByType, run: RunLayer) -> ByType:
-    """The head's outputs for every type of the last layer, scaled for their dot products."""
-    for rows in network.walk(x, run):
-        last = rows
+    """The head's outputs for every type of the last layer, scaled for their dot products.
+
+    That layer gets no activation or dropout, whose noise a dot product would multiply.
+    """
+    last: ByType = {}
+
+    def keep_last(index: int, layer: Layer, rows: ByType) -> ByType:
+        if index < len(network.layers) - 1:
+            return run(index, layer, rows)
+        last.update(run(index, layer, rows))
+        return {}
+
+    deque(network.walk(x, keep_last), maxlen=0)
     return {name: network.decode(h) * network.layout.outputs**-0.25 for name, h in last.items()}
 
 

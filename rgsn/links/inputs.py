@@ -9,17 +9,17 @@ from scipy import sparse
 from rgsn.dataset import Dataset
 from rgsn.graph.features import to_matrix
 from rgsn.links import products
-from rgsn.links.collaborative import Factor, rank_for, similar_targets
+from rgsn.links.collaborative import LEAST_RANK, Factor, balanced, rank_for, similar_targets
 from rgsn.links.products import Matrix, normalized, pruned, scaled
 from rgsn.links.snapshot import Snapshot
 from rgsn.links.walks import Path, Steps, Walk, name_of
-from rgsn.tasks.links import LinkRanking
+from rgsn.tasks.links import SHORTLIST, LinkRanking
 from rgsn.tasks.ranking import Queries
 
-LONGEST, SHORTEST, MOST_PAIRS = 150, 40, 2 * 10**7  # a shortlist; the pairs in all of them
+SHORTEST, MOST_PAIRS = 40, 2 * 10**7  # a shortlist; the pairs in all of them
 # The shares of a shortlist that are filled once the meta-paths, and then RP3β, have had their turn.
 BY_PATHS, BY_SIMILARITY = 0.25, 0.9
-STRENGTHS = 0.5, 4.0  # of EASE's ridge penalty
+STRENGTHS = 0.5, 2.0, 16.0  # of EASE's ridge penalty
 OWN_COLUMNS = 16  # of each end's features
 HOPS = 3
 
@@ -56,7 +56,7 @@ class Plan(NamedTuple):
             columns,
             float(gaps.mean()) if len(gaps) else 1.0,
             sources,
-            min(int(np.clip(MOST_PAIRS // max(sources, 1), SHORTEST, LONGEST)), max(targets, 1)),
+            min(int(np.clip(MOST_PAIRS // max(sources, 1), SHORTEST, SHORTLIST)), max(targets, 1)),
             rank_for(len(snapshot.episode.shown)),
         )
 
@@ -82,7 +82,10 @@ class Shortlister:
             return matrix.maximum(matrix.T).tocsr() if within else matrix
 
         self.links = both_ways(0).sign()
-        self.factor, similar = Factor.of(self.links, plan.rank), similar_targets(self.links)
+        # EASE on the links as they are, and on links that weigh less at hubs.
+        matrices = [self.links, balanced(self.links, 0.5)][: 1 + (plan.rank > LEAST_RANK)]
+        self.factors = [(x, Factor.of(x, plan.rank)) for x in matrices]
+        similar = similar_targets(self.links)
         self.shared = name_of((link, link.turned, link))
         self.walks = [(self.shared, Walk(normalized(both_ways(s)), None, similar)) for s in speeds]
         self.walks += [
@@ -106,14 +109,18 @@ class Shortlister:
     @property
     def causes(self) -> list[str]:
         """What each column of the inputs comes from, as an explanation names it."""
-        scores = [name for name, _ in self.walks] + [self.shared] * len(STRENGTHS)
+        scores = [name for name, _ in self.walks] + [self.shared] * len(STRENGTHS) * len(
+            self.factors
+        )
         sides = [("source", self.ends[0]), ("target", self.ends[1])]
         own = [f"the {side}'s degrees and features" for side, x in sides for _ in x.T]
         return [name for name in scores for _ in range(2)] + own
 
     def without_paths(self, inputs: NDArray) -> NDArray:
         """A pair's inputs, as they would be if no path joined it."""
-        nothing = np.tile(np.float32([-1, -0.5]), len(self.walks) + len(STRENGTHS))  # type: ignore[arg-type]
+        nothing = np.tile(
+            np.float32([-1, -0.5]), len(self.walks) + len(STRENGTHS) * len(self.factors)
+        )  # type: ignore[arg-type]
         return np.concatenate([nothing, inputs[len(nothing) :]])
 
     def __call__(self, queries: Queries, also: int | None = None) -> tuple[NDArray, NDArray]:
@@ -142,9 +149,9 @@ class Shortlister:
             products.entries_at(left, walk.last, lists) * self.spread
             for left, (_, walk) in zip(lefts, self.walks, strict=True)
         ]
-        scores += [
-            100 * x * (lists >= 0) for x in self.factor.ease(self.links[sources], lists, STRENGTHS)
-        ]
+        for x, factor in self.factors:
+            unit = 100 / x.data.mean() if x.nnz else 0
+            scores += [unit * s * (lists >= 0) for s in factor.ease(x[sources], lists, STRENGTHS)]
         for index, score in enumerate(scores):
             inputs[..., 2 * index] = np.arcsinh(score) / 2 - 1
             inputs[..., 2 * index + 1] = (

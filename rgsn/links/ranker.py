@@ -4,11 +4,12 @@ Pairs become the nodes of a graph without edges, on which the usual training run
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import cast
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from numpy.typing import NDArray
 from torch import Tensor
 
@@ -38,7 +39,10 @@ FirstStage = Shortlister | Residuals
 
 @dataclass(frozen=True, eq=False)
 class Shortlisted(Classification):
-    """Is a shortlisted pair a link? The validation pairs are scored as the rankings they make."""
+    """Is a shortlisted pair a link? The validation pairs are scored as the rankings they make.
+
+    A label is 1 for a link and else 0, plus twice the number of links that its source has to find.
+    """
 
     lists: list[tuple[NDArray, Queries]] = field(default_factory=list)  # of validation
     map_k: int = 10
@@ -46,6 +50,12 @@ class Shortlisted(Classification):
     @property
     def metrics(self) -> list[Metric]:
         return self._main_first(ranking_metrics(self.map_k))
+
+    def loss(self, outputs: Tensor, labels: Tensor) -> Tensor:
+        """The metrics weigh all sources alike, so the pairs of one with many links weigh less."""
+        weights = (labels >= 0) * (labels // 2).clamp(1, 20) ** -0.7
+        each = F.cross_entropy(outputs, labels % 2, reduction="none")
+        return (each * weights).sum() / weights.sum().clamp(min=1e-9)
 
     def score(self, outputs: Tensor, labels: Tensor) -> dict[str, float]:
         sizes = [int((targets >= 0).sum()) for targets, _ in self.lists]
@@ -85,7 +95,8 @@ def pair_dataset(
             rows, places = (targets >= 0).nonzero()
             lists.extend([(targets, queries)] * (split == "valid"))
             if len(rows):
-                yield inputs[rows, places], queries.true[rows, targets[rows, places]]
+                sought = np.diff(queries.true.indptr)[rows]
+                yield inputs[rows, places], queries.true[rows, targets[rows, places]] + 2 * sought
 
     parts, sizes = list[tuple[NDArray, NDArray]](), {}
     for split, most in MOST_EXAMPLES.items():
@@ -125,7 +136,8 @@ def with_trees(network: Network, pairs: Dataset, seed: int) -> Readout:
         "learning_rate": 0.1,
         "max_bin": 63,
     }
-    trees = grow_trees(task, Columns(inputs, [], []), seed, options)
+    plain = replace(task, labels=task.labels % 2) if ranks else task
+    trees = grow_trees(plain, Columns(inputs, [], []), seed, options)
     own, other = network_outputs(network, inputs[valid]), tree_outputs(trees, task, inputs[valid])
     share = min(SHARES, key=lambda s: task.score(own.lerp(other, s), task.labels[valid])["loss"])
     return Readout(trees=trees if share else [], tree_share=share)

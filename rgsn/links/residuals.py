@@ -4,9 +4,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rgsn.graph.edges import EdgeTable
-from rgsn.links.collaborative import Factor
+from rgsn.links.collaborative import Factor, balanced
 from rgsn.links.inputs import Plan
-from rgsn.links.products import Matrix, identity, normalized, pruned, scaled
+from rgsn.links.products import Matrix, identity, pruned, scaled
 from rgsn.links.snapshot import Snapshot
 from rgsn.links.walks import Steps, name_of
 from rgsn.tasks.links import LinkValues
@@ -63,8 +63,9 @@ class Residuals:
                 columns.append(totals / (similar @ count + SHRINKAGE))
             described = plan.describe(steps, task.relation[2 * side])
             self.own.append(np.column_stack([*columns, described]).astype(np.float32))
-        balanced = normalized(normalized(links, 0.25).T.tocsr(), 0.25).T.tocsr()
-        self.factors = [Factor.of(matrix, min(plan.rank, RANK)) for matrix in (balanced, residuals)]
+        self.factors = [
+            Factor.of(matrix, min(plan.rank, RANK)) for matrix in (balanced(links, 0.25), residuals)
+        ]
 
     @property
     def causes(self) -> list[str]:

@@ -27,6 +27,7 @@ from rgsn.tasks.regression import Regression
 
 FOLDS = 6  # of the training links, each of which is hidden in turn
 MOST_TIMES = 16  # at which training asks for links; the latest are taken
+SHORTLIST = 150  # the most targets that a model of two stages scores for a source
 EMBEDDING_WIDTH = 64
 
 
