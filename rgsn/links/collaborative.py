@@ -96,4 +96,4 @@ class CollaborativeScorer:
 
     def scores(self, sources: NDArray, targets: NDArray) -> NDArray:
         """Of each source's row of `targets`."""
-        return self.factor.ease(self.links[sources], targets, (1.0,))[0]
+        return self.factor.ease(self.links[sources], targets, (2.0,))[0]

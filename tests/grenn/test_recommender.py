@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 
 from rgsn.errors import DataError, DivergenceError, SettingError
 from rgsn.grenn import Columns, Recommender, Shrinkage
+from tests.links.graphs import tables
 
 MOVIELENS = Path(os.environ.get("RGSN_DATA", "")) / "movielens-directors"
 SHRINKAGE = Shrinkage(reader=2, author=3, post=1.5, tie=0.7)
@@ -224,3 +225,29 @@ def test_the_default_meets_its_target_on_movielens():
         Recommender.fit(engagements, MOVIELENS / "posts.csv").score(engagements).rmse["test"]
         <= 0.855
     )
+
+
+def test_plain_users_and_items_are_ranked_better_than_by_popularity():
+    links = tables()[0][["user", "item", "split"]]
+    fitted = Recommender.fit(links)
+    assert not (fitted.has_authors or fitted.has_strengths)
+    found = fitted.score_ranking(links).ndcg_20
+    assert found["test"] > 1.5 * found["test, by popularity"]
+    top = fitted.top("u3", 5)
+    assert list(top) == ["post", "score"]
+    assert (top.post.str[1:].astype(int) % 3 == 0).mean() > 0.5
+    assert_allclose(fitted.predict(top.assign(user="u3")).score, top.score, rtol=1e-4)
+    assert fitted.add(pd.DataFrame({"user": "u3", "item": [top.post[0], "new"]})).posts == 1
+    assert top.post[0] not in set(fitted.top("u3", 99).post)
+    fitted.save("model.pt")
+    pd.testing.assert_frame_equal(Recommender.load("model.pt").top("u3"), fitted.top("u3"))
+    with pytest.raises(SettingError, match="by=strength"):
+        fitted.top("u3", by="strength")
+
+
+def test_a_model_with_strengths_and_authors_needs_them_in_updates():
+    fitted = Recommender.fit(ratings(count=50), POSTS)
+    with pytest.raises(DataError, match="no column strength"):
+        fitted.add(ratings(count=5).drop(columns="strength"))
+    with pytest.raises(DataError, match="no column author"):
+        fitted.add(posts=pd.DataFrame({"post": ["fresh"]}))

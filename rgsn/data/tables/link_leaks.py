@@ -16,7 +16,7 @@ from rgsn.tasks.links import LinkRanking, LinkTask
 from rgsn.tasks.ranking import link_matrix
 
 NEARLY_ALL, FEWEST = 0.9, 10  # a share of links that is no accident, among at least so many
-SAME = 0.999  # the correlation of a copy
+SAME, COMPARED = 0.999, 10_000  # the rank correlation of a copy, on so many rows
 
 
 def relations_beside(spec: Spec) -> list[Relation]:
@@ -60,8 +60,10 @@ def check_links(dataset: Dataset, allow: Collection[str]) -> list[str]:
     (source, name, target), train = task.relation, task.splits["train"]
     if not isinstance(task, LinkRanking):
         for x in filter(torch.is_tensor, [task.table.features, task.table.weights]):
-            columns = cast(torch.Tensor, x)[train].view(len(train), -1).T.double()
-            alike = torch.corrcoef(torch.cat([task.labels[train][None], columns]))[0, 1:].abs()
+            rows = train[:: len(train) // COMPARED + 1]
+            columns = [task.labels[rows], *cast(torch.Tensor, x)[rows].view(len(rows), -1).T]
+            ranks = torch.stack([column.unique(return_inverse=True)[1] for column in columns])
+            alike = torch.corrcoef(ranks.double())[0, 1:].abs()
             if len(train) >= FEWEST and (alike > SAME).any() and name not in allow:
                 raise DataError(
                     f"A column of {name} copies the value to predict, so the model would be handed "

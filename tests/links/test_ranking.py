@@ -1,0 +1,97 @@
+"""Ranks, metrics and sparse products against plain implementations."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from scipy import sparse
+from sklearn.metrics import ndcg_score
+
+from rgsn.links.collaborative import Factor
+from rgsn.links.products import entries_at, product
+from rgsn.tasks.ranking import Lists, Queries, best_targets, in_chunks, ranking_scores
+
+SEEDS = st.integers(0, 10**6)
+
+
+def problem(seed, sources=7, targets=45):
+    """Few different scores and popularities, so that ties are common."""
+    random = np.random.default_rng(seed)
+    kinds = random.choice(3, (sources, targets), p=random.dirichlet([4, 1, 2]))
+    kinds[np.arange(sources), random.integers(targets, size=sources)] = 2
+    known, true = sparse.csr_array(kinds == 1), sparse.csr_array(kinds == 2)
+    queries = Queries(np.arange(sources), known, true, random.integers(4, size=targets))
+    lists = Lists.of_all(random.integers(5, size=kinds.shape).astype(np.float32), known)
+    lists.targets[random.random(kinds.shape) < random.random()] = -1
+    return lists, queries, kinds
+
+
+def by_sorting(lists, queries, kinds, row):
+    """Whether each candidate is true, in order: listed first, and the true last among equals."""
+
+    def key(target):
+        listed = lists.targets[row, target] >= 0
+        merit = lists.scores[row, target] if listed else queries.popularity[target]
+        return not listed, -merit, kinds[row, target]
+
+    return kinds[row, sorted(np.flatnonzero(kinds[row] != 1), key=key)] == 2
+
+
+@given(SEEDS)
+def test_metrics_equal_those_of_a_sorted_list(seed):
+    lists, queries, kinds = problem(seed)
+    expected = []
+    for row in queries.sources:
+        hits = by_sorting(lists, queries, kinds, row)
+        precisions = [hits[: n + 1].mean() for n in range(min(10, len(hits))) if hits[n]]
+        padded = np.append(hits, False)  # scikit-learn needs two candidates
+        ndcg = ndcg_score([padded], [-np.arange(len(padded))], k=20)
+        recall, mrr = hits[:20].sum() / hits.sum(), 1 / (hits.argmax() + 1)
+        loss = np.log(np.flatnonzero(hits) + 1).mean()
+        expected.append([ndcg, recall, mrr, sum(precisions) / min(hits.sum(), 10), loss])
+    found = ranking_scores([(lists, queries)])
+    assert list(found) == ["ndcg_20", "recall_20", "mrr", "map_10", "loss"]
+    assert_allclose(list(found.values()), np.mean(expected, 0))
+    parts = [(Lists(*(x[q.sources] for x in lists)), q) for q in in_chunks(queries, 2**21)]
+    assert len(parts) == 4
+    assert ranking_scores(parts) == pytest.approx(found)
+
+
+def test_a_constant_score_earns_nothing():
+    true, known = sparse.csr_array(np.eye(3, 100, dtype=bool)), sparse.csr_array((3, 100))
+    queries = Queries(np.arange(3), known, true, np.zeros(100))
+    for lists in Lists.empty(3), Lists.of_all(np.ones((3, 100), np.float32), known):
+        found = ranking_scores([(lists, queries)])
+        assert (found["ndcg_20"], found["map_10"], found["mrr"]) == (0, 0, pytest.approx(0.01))
+
+
+@given(SEEDS, st.integers(1, 60))
+def test_top_lists_go_on_by_popularity_and_hold_no_known_target(seed, count):
+    lists, queries, kinds = problem(seed)
+    for row, found in enumerate(best_targets(lists, queries, count).targets):
+        listed = lists.targets[row] >= 0
+        merits = np.where(listed, 100 + lists.scores[row], queries.popularity)
+        expected = [t for t in np.argsort(-merits, kind="stable") if kinds[row, t] != 1]
+        assert found[found >= 0].tolist() == expected[:count]
+
+
+@given(SEEDS, st.integers(1, 12))
+def test_partial_products_equal_the_dense_one(seed, kept):
+    left = sparse.random_array((9, 14), density=0.3, rng=seed, format="csr", dtype=np.float32)
+    right = sparse.random_array((14, 40), density=0.5, rng=seed + 1, format="csr", dtype=np.float32)
+    whole = (left @ right).toarray()
+    largest = np.where(whole >= np.sort(whole)[:, [-kept]], whole, 0)
+    assert_allclose(product(left, right, kept).toarray(), largest, rtol=1e-5)
+    lists = np.random.default_rng(seed).random((9, 41)).argsort()[:, :kept].astype(np.int32) - 1
+    expected = np.take_along_axis(whole, lists, 1) * (lists >= 0)
+    assert_allclose(entries_at(left, right, lists), expected, rtol=1e-5)
+
+
+def test_a_factor_of_full_rank_gives_ease():
+    x = (np.random.default_rng(0).random((50, 20)) < 0.3).astype(np.float32)
+    inverse = np.linalg.inv(x.T @ x + 3 * np.linalg.eigvalsh(x.T @ x)[0] * np.eye(20))
+    expected = x @ (np.eye(20) - inverse / inverse.diagonal())
+    links, lists = sparse.csr_array(x), np.tile(np.arange(20), (50, 1))
+    (found,) = Factor.of(links, 32).ease(links, lists, (3.0,))
+    assert_allclose(found[x == 0], expected[x == 0], atol=1e-4)
