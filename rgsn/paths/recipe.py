@@ -22,7 +22,7 @@ from rgsn.settings import (
 )
 from rgsn.tasks import MultiLabel, Task
 from rgsn.tasks.classes import ClassTask
-from rgsn.tasks.links import LinkRanking, LinkTask
+from rgsn.tasks.links import FOLDS, SHORTLIST, LinkRanking, LinkTask
 
 MANY_LABELS = 10_000  # from here on, noise in the steps matters more than overfitting
 LABELLED_SHARE = 0.2
@@ -30,7 +30,6 @@ BATCH = 1024
 STEPS = 500  # of a stage with many labels, in at least FEWEST_EPOCHS
 FEWEST_EPOCHS = 6
 PRIOR = 1.0  # the L2 penalty, times the number of labels
-PAIRS_PER_LINK = 10  # about so many shortlisted pairs are trained on for each link
 PROBED = 2000  # nodes of each split, at most
 
 _chosen: WeakKeyDictionary[Dataset, Tricks] = WeakKeyDictionary()
@@ -87,7 +86,10 @@ def plus_settings(dataset: Dataset) -> Settings:
 
 def _link_settings(task: LinkTask) -> Settings:
     """For links, an MLP reads the scores of each pair's meta-paths."""
-    examples = len(task.splits["train"]) * (PAIRS_PER_LINK if isinstance(task, LinkRanking) else 1)
+    examples = len(task.splits["train"])
+    if isinstance(task, LinkRanking):  # each fold has a shortlist for each of its sources
+        sources = len(task.links["sources"][task.splits["train"]].unique())
+        examples = min(examples, FOLDS * sources) * min(SHORTLIST, task.sizes[1])
     epochs = min(max(round(3 * STEPS * BATCH / examples), 4), 40)
     return Settings(
         ModelSettings(name="rgsn-plus", family="mlp", input_width=None, dropout=0.1),

@@ -230,7 +230,7 @@ def test_the_default_meets_its_target_on_movielens():
 def test_plain_users_and_items_are_ranked_better_than_by_popularity():
     links = tables()[0][["user", "item", "split"]]
     fitted = Recommender.fit(links)
-    assert not (fitted.has_authors or fitted.has_strengths)
+    assert (fitted.has_authors, fitted.has_strengths) == (False, False)
     found = fitted.score_ranking(links).ndcg_20
     assert found["test"] > 1.5 * found["test, by popularity"]
     top = fitted.top("u3", 5)
