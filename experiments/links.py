@@ -66,7 +66,7 @@ def movielens(folder: Path, **predict: str) -> rgsn.Dataset:
 
 def scored(task: LinkRanking, scores_at: Callable[[Episode], NDArray], *splits: str) -> Scores:
     """The metrics of a baseline that gives a matrix of all pairs, as these small graphs allow."""
-    found = {}
+    found: Scores = {}
     for split in splits:
         asked = [(scores_at(episode), task.queries(episode)) for episode in task.episodes(split)]
         lists = [(Lists.of_all(x[q.sources].astype(np.float32), q.known), q) for x, q in asked]

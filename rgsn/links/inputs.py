@@ -118,9 +118,8 @@ class Shortlister:
 
     def without_paths(self, inputs: NDArray) -> NDArray:
         """A pair's inputs, as they would be if no path joined it."""
-        nothing = np.tile(
-            np.float32([-1, -0.5]), len(self.walks) + len(STRENGTHS) * len(self.factors)
-        )  # type: ignore[arg-type]
+        scores = len(self.walks) + len(STRENGTHS) * len(self.factors)
+        nothing = np.tile(np.array([-1, -0.5], np.float32), scores)
         return np.concatenate([nothing, inputs[len(nothing) :]])
 
     def __call__(self, queries: Queries, also: int | None = None) -> tuple[NDArray, NDArray]:

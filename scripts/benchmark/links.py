@@ -57,7 +57,7 @@ def generate(folder: Path, scale: float) -> None:
 def als(folder: Path) -> None:
     """Trains ALS, and writes each user's top list less all of the user's links."""
     from implicit.als import AlternatingLeastSquares
-    from threadpoolctl import threadpool_limits
+    from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
 
     from rgsn.tasks.ranking import Lists, Queries, link_matrix, ranking_scores
 
@@ -89,11 +89,13 @@ def measured(*arguments: str) -> dict[str, float]:
     _, status, usage = os.wait4(process.pid, 0)
     if status:
         raise SystemExit(f"{' '.join(arguments)} failed.")
-    return {
+    found = {
         "seconds": round(time.perf_counter() - started, 1),
         "cpu_seconds": round(usage.ru_utime + usage.ru_stime, 1),
         "peak_gib": round(usage.ru_maxrss / 2**20, 2),
     }
+    print(*arguments[1:3], found, flush=True)
+    return found
 
 
 def compare(folder: Path, scale: float) -> dict[str, Any]:
