@@ -54,8 +54,6 @@ def plus_settings(dataset: Dataset) -> Settings:
     """
     if isinstance(dataset.task, LinkTask):
         return _link_settings(dataset.task)
-    if dataset.timing:
-        return timed_settings(dataset)
     labelled, classes = len(dataset.splits["train"]), dataset.task.outputs
     many = labelled >= MANY_LABELS
     model = ModelSettings(
@@ -69,6 +67,8 @@ def plus_settings(dataset: Dataset) -> Settings:
         activation="elu",
         dropout=0.1 if many else 0.5,
     )
+    if dataset.timing:
+        return timed_settings(dataset, model)
     tricks = deepcopy(_inputs(dataset))
     tricks.stages = (1 if many else 2) if isinstance(dataset.task, ClassTask) else 0
     if many:

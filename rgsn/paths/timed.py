@@ -1,5 +1,7 @@
 """The settings of rgsn-plus on a timed graph, where it reads as-of features."""
 
+from dataclasses import replace
+
 from rgsn.dataset import Dataset
 from rgsn.settings import (
     ModelSettings,
@@ -14,24 +16,16 @@ STEPS, FEWEST_EPOCHS, MOST_EPOCHS = 400, 4, 30
 PRIOR = 30.0  # the L2 penalty, times the number of examples: most of the many columns are noise
 
 
-def timed_settings(dataset: Dataset) -> Settings:
-    """One rule for every size. Known labels are among the features, and nothing self-trains."""
+def timed_settings(dataset: Dataset, model: ModelSettings) -> Settings:
+    """One rule for every size, from rgsn-plus's usual `model`.
+
+    Known labels are among the features, and nothing self-trains.
+    """
     count = len(dataset.splits["train"])
     batch = min(max(count // 16, 32), 512)
-    model = ModelSettings(
-        name="rgsn-plus",
-        family="fused",
-        within="mean",
-        own="none",
-        depth=1,
-        input_width=None,
-        width=128,
-        activation="relu",
-        dropout=0.3,
-    )
     epochs = min(max(round(STEPS * batch / count), FEWEST_EPOCHS), MOST_EPOCHS)
     return Settings(
-        model,
+        replace(model, width=128, activation="relu", dropout=0.3),
         Tricks(norm=False, ft=False, paths=True),
         sampler=SamplerSettings(name="rows", batch_size=batch),
         optimizer=OptimizerSettings(

@@ -255,3 +255,13 @@ def test_unix_times_are_dates_where_a_duration_says_so():
     }
     unix, plain = (changed("count", ["predict", "split"], None, each) for each in (tables, TABLES))
     assert rgsn.from_tables(unix).fingerprint == rgsn.from_tables(plain).fingerprint
+
+
+def test_a_column_that_copies_the_examples_labels_is_refused():
+    customers = TABLES["customer"].assign(kind=["a", "b"] * 7)
+    kinds = TABLES["example"]["customer"].map(customers.set_index("id")["kind"])
+    tables = TABLES | {"customer": customers, "example": TABLES["example"].assign(worth=kinds)}
+    description = changed("table", ["predict", "value"], None, tables)
+    description["predict"]["label"] = "worth"
+    with pytest.raises(DataError, match="copied by the column kind"):
+        rgsn.from_tables(description)

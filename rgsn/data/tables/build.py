@@ -106,10 +106,9 @@ def build(spec: Spec, name: str, like: Dataset | None = None) -> Dataset:
     )
     if not like:
         dataset = with_relations(dataset, spec.relations)
-        if not (spec.task.apart or links):
-            _check_label_is_not_copied(
-                spec, timed.visible(dataset) if timed else dataset, labels, own
-            )
+        if not (spec.task.forecast or links):
+            seen, labels = timed.first_examples(dataset) if timed else (dataset, labels)
+            _check_label_is_not_copied(spec, seen, labels, own)
     return reader.finish(dataset) if (reader := links or timed) else dataset
 
 

@@ -147,10 +147,6 @@ class TimedTask:
         graph = heterograph(dataset.counts, edges)
         return replace(dataset, graph=graph, given={}, edge_tables={}), first
 
-    def visible(self, dataset: Dataset) -> Dataset:
-        """The graph of `first_examples`."""
-        return self.first_examples(dataset)[0]
-
     def finish(self, dataset: Dataset) -> Dataset:
         """`dataset` with its times, its known outcomes, and the examples apart from nodes."""
         times = {
