@@ -134,7 +134,7 @@ def _keep_linked(plan: Plan, entity: str | None) -> None:
         reached = {alone.name}
     while new := set().union(*(pair for pair in pairs if pair & reached)) - reached:
         reached |= new
-    why = f"not linked to {entity or 'another table'}"
+    why = f"no usable link to {entity or 'another table'}"
     plan.leave_out({source: why for source in plan.sources if source.name not in reached})
 
 
