@@ -85,7 +85,7 @@ class Shortlister:
         # EASE on the links as they are, and on links that weigh less at hubs.
         matrices = [self.links, balanced(self.links, 0.5)][: 1 + (plan.rank > LEAST_RANK)]
         self.factors = [(x, Factor.of(x, plan.rank)) for x in matrices]
-        similar = similar_targets(self.links)
+        self.factor_scores, similar = len(matrices) * len(STRENGTHS), similar_targets(self.links)
         self.shared = name_of((link, link.turned, link))
         self.walks = [(self.shared, Walk(normalized(both_ways(s)), None, similar)) for s in speeds]
         self.walks += [
@@ -109,16 +109,14 @@ class Shortlister:
     @property
     def causes(self) -> list[str]:
         """What each column of the inputs comes from, as an explanation names it."""
-        scores = [name for name, _ in self.walks] + [self.shared] * len(STRENGTHS) * len(
-            self.factors
-        )
+        scores = [name for name, _ in self.walks] + [self.shared] * self.factor_scores
         sides = [("source", self.ends[0]), ("target", self.ends[1])]
         own = [f"the {side}'s degrees and features" for side, x in sides for _ in x.T]
         return [name for name in scores for _ in range(2)] + own
 
     def without_paths(self, inputs: NDArray) -> NDArray:
         """A pair's inputs, as they would be if no path joined it."""
-        scores = len(self.walks) + len(STRENGTHS) * len(self.factors)
+        scores = len(self.walks) + self.factor_scores
         nothing = np.tile(np.array([-1, -0.5], np.float32), scores)
         return np.concatenate([nothing, inputs[len(nothing) :]])
 
@@ -151,11 +149,10 @@ class Shortlister:
         for x, factor in self.factors:
             unit = 100 / x.data.mean() if x.nnz else 0
             scores += [unit * s * (lists >= 0) for s in factor.ease(x[sources], lists, STRENGTHS)]
-        for index, score in enumerate(scores):
+        for index, score in enumerate(scores):  # each by its size, and beside its list's largest
+            largest = np.abs(score).max(1, keepdims=True) + 1e-9
             inputs[..., 2 * index] = np.arcsinh(score) / 2 - 1
-            inputs[..., 2 * index + 1] = (
-                2 * score / (np.abs(score).max(1, keepdims=True) + 1e-9) - 0.5
-            )
+            inputs[..., 2 * index + 1] = 2 * score / largest - 0.5
         first, width = 2 * len(scores), self.ends[0].shape[1]
         inputs[..., first : first + width] = self.ends[0][sources, None]
         inputs[..., first + width :] = self.ends[1][lists]

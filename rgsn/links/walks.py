@@ -15,6 +15,7 @@ from rgsn.graph import Relation
 from rgsn.graph.features import to_matrix
 from rgsn.links.products import Matrix, identity, normalized, product, pruned
 from rgsn.links.snapshot import Snapshot
+from rgsn.tasks.ranking import CHUNK_VALUES
 
 FEATURES = "features"  # the name of the steps between a node and its features
 KEPT_FEATURES = 32  # of a node: its largest
@@ -153,9 +154,13 @@ class Steps:
 
     def _features(self, node_type: str) -> Matrix:
         """A number is two features, for above and below its centre."""
-        x = Matrix(to_matrix(self.snapshot.whole.features[node_type]))
-        x = sparse.hstack([x.maximum(0), (-x).maximum(0)], "csr")
-        return pruned(x, KEPT_FEATURES)
+        x, parts = to_matrix(self.snapshot.whole.features[node_type]), []
+        size = max(CHUNK_VALUES // x.shape[1], 1) if isinstance(x, np.ndarray) else x.shape[0] + 1
+        for first in range(0, max(x.shape[0], 1), size):
+            rows = Matrix(x[first : first + size])
+            both = sparse.hstack([rows.maximum(0), (-rows).maximum(0)], "csr")
+            parts.append(pruned(both, KEPT_FEATURES))
+        return sparse.vstack(parts, "csr")
 
 
 class Walk(NamedTuple):

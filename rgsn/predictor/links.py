@@ -140,7 +140,7 @@ class LinkPredictor(Predictor):
         own = task.table.select(same.nonzero()[-1:, 0])
         if task.relation[0] == task.relation[2]:
             same |= (task.table.sources == target) & (task.table.targets == source)
-        if task.at is None or (isinstance(task, LinkRanking) and not task.repeats):
+        if not task.repeats:
             shown, known = (rows[~same[rows]] for rows in (episode.shown, episode.known))
             episode = episode._replace(shown=shown, known=known)
         if not len(own.sources):  # a new link, whose columns are typical

@@ -1,5 +1,6 @@
 """Training a model of links, through the usual loop."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Generic, TypeVar, cast
@@ -28,6 +29,7 @@ from rgsn.train.resume import Saver
 from rgsn.train.step import Step
 
 MOST_VALIDATED = 2000  # sources whose rankings choose an embedding model's epoch
+MOST_PAIRS = 10**10  # of sources and targets, all of which an embedding model scores
 Built = TypeVar("Built")
 
 
@@ -126,6 +128,14 @@ class _EmbeddingTraining(Training):
         self, dataset: Dataset, settings: Settings, saver: Saver, device: torch.device
     ) -> None:
         self.task = cast(LinkTask, dataset.task)
+        if (
+            isinstance(self.task, LinkRanking)
+            and (pairs := math.prod(self.task.sizes)) > MOST_PAIRS
+        ):
+            raise SettingError(
+                f"{settings.model.name} scores all {pairs:,} pairs of a source and a target; the "
+                f"limit is {MOST_PAIRS:,}. model=auto has no such limit."
+            )
 
         def view(episode: Episode) -> tuple[Snapshot, DeviceGraph]:
             snapshot = Snapshot(dataset, episode)

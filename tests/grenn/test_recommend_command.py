@@ -133,3 +133,9 @@ def test_mistakes_get_a_message_and_change_no_file(line, message, capsys):
     assert message in error
     assert "Traceback" not in error
     assert {path: path.read_bytes() for path in Path().glob("[!.]*.*")} == before
+
+
+def test_two_columns_without_a_header_are_enough():
+    Path("pairs.txt").write_text("ann\tx\nann\ty\nbo\tx\ncy\tz\n")
+    assert recommend("fit engagements=pairs.txt files.engagements.header=false model=m.pt") == 0
+    assert Recommender.load("m.pt").top("bo").post.tolist() == ["y", "z"]

@@ -110,6 +110,10 @@ def test_copies_are_refused():
         rgsn.from_tables(given)
     given["predict"]["allow"] = ["sold_to"]
     assert "sold_to" in rgsn.from_tables(given).graph.etypes
+    given = description(links, users, items, link="made", split=None)
+    given["nodes"]["item"]["categorical"] = ["brand"]
+    with pytest.raises(DataError, match="cannot also be a feature of item"):
+        rgsn.from_tables(given)
     links["double"] = 2 * links.stars
     for column, message in [("stars", "this is the label"), ("double", "copies the value")]:
         with pytest.raises(DataError, match=message):

@@ -1,6 +1,7 @@
 """Training on links, and using the result, from Python and from the command line."""
 
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -163,3 +164,13 @@ def test_the_commands(capsys):
     record = json.loads(next(Path("runs").glob("*/rgcn*/record.json")).read_text())
     assert record["task"]["name"] == "links"
     assert record["baseline"].keys() == record["metrics"].keys()
+
+
+def test_the_manual_s_example_runs():
+    root = Path(__file__).parents[2]
+    shutil.copytree(root / "examples/bookshop", ".", dirs_exist_ok=True)
+    blocks = (root / "docs/links.md").read_text().split("```")
+    Path("graph.yaml").write_text(blocks[1].removeprefix("yaml"))
+    commands = [line.partition("#")[0].split()[1:] for line in blocks[3].splitlines()[1:]]
+    commands[0].append("train.epochs=1")
+    assert [main(command) for command in commands] == [0] * 4

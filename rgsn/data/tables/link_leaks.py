@@ -26,6 +26,19 @@ def relations_beside(spec: Spec) -> list[Relation]:
     return list(dict.fromkeys(others))
 
 
+def check_ends_are_no_features(spec: Spec) -> None:
+    """Refuses a node's feature that is the column from which its link is read."""
+    for entry in (entry for entry in spec.edges if entry.relation == spec.task.link):
+        for name, nodes in spec.nodes.items():
+            ends = {key_of(end.column or "") for end in entry.ends} - {key_of(nodes.id or "")}
+            for _, column in nodes.features if nodes.file is entry.file else ():
+                if key_of(column) in ends and name in entry.relation[::2]:
+                    raise DataError(
+                        f"{entry.file.title}, column {column}: this is the link to predict, so it "
+                        f"cannot also be a feature of {name}. The model would be handed the answer."
+                    )
+
+
 def check_shared_rows(spec: Spec, entries: Sequence[Links]) -> None:
     """Refuses a relation from the links' table that says something of the link in each row.
 

@@ -81,6 +81,8 @@ class LinkReader:
         if spec.timed:
             self._read_times(tables, {name: len(text) for name, text in ids.items()}, own)
         self.splits = {} if like else self._split()
+        if not (like or spec.task.numeric):
+            link_leaks.check_ends_are_no_features(spec)
         if not (like or spec.timed or spec.task.numeric):
             link_leaks.check_shared_rows(spec, self.entries)
 
