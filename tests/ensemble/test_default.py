@@ -51,7 +51,7 @@ def spending(customer, order):
 def test_the_trees_columns_hold_pandas_aggregates():
     description, _, order = orders(spending, value="y")
     dataset = rgsn.from_tables(description)
-    values, causes, categorical = tree_columns(dataset, Tricks())
+    values, causes, categorical, _ = tree_columns(dataset, Tricks())
     assert [causes[index] for index in categorical] == ["column town"]
     assert spans_of(dataset, "customer")[-1].stop == dataset.features["customer"].shape[1]
     groups = pd.Series(dataset.features["order"][:, 0].numpy()).groupby(order.by)

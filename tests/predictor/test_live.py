@@ -114,6 +114,7 @@ def test_drift_is_how_far_sim_s_weights_would_move():
 
 
 def test_a_graph_with_one_type_no_features_and_a_chain_of_new_nodes():
+    dgl.seed(0)
     graph = dgl.rand_graph(80, 150)
     graph.ndata["label"] = torch.arange(80) % 2
     predictor = rgsn.Predictor.fit(rgsn.from_dgl(graph), settings_of("train.epochs=2"))
@@ -171,8 +172,7 @@ def test_rgsn_update_writes_what_moved_since_the_last_call(capsys):
 
 
 def test_a_full_pass_keeps_the_direction_of_edges_within_one_type():
-    graph = dgl.to_simple(dgl.rand_graph(40, 90))
-    edges = pd.DataFrame(torch.stack(graph.edges(), 1).numpy(), columns=["a", "b"])
+    edges = pd.DataFrame([(n, (n + k) % 40) for n in range(40) for k in (1, 7)], columns=["a", "b"])
 
     def tables(edges):
         nodes = pd.DataFrame({"x": range(40), "y": ["p", "q", "q", "p"] * 10})

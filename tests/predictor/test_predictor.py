@@ -170,6 +170,7 @@ def test_a_graph_that_is_not_a_newer_version_is_refused():
 
 
 def test_a_dgl_graph_trains_and_grows():
+    dgl.seed(0)
     graph = dgl.rand_graph(200, 600)
     graph.ndata["feat"] = torch.randn(200, 8)
     graph.ndata["label"] = (graph.ndata["feat"][:, 0] > 0).long()

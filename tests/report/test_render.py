@@ -1,3 +1,4 @@
+import json
 import shutil
 import subprocess
 import sys
@@ -10,11 +11,12 @@ import pytest
 from matplotlib.figure import Figure
 from scipy import stats
 
+from experiments import tables as real_tables
 from rgsn.cli.config import load_table
 from rgsn.cli.main import main
 from rgsn.records import Record
 from rgsn.report import store
-from rgsn.report.render import render
+from rgsn.report.render import render, write_page
 from rgsn.settings import Settings
 
 COMMITTED = Path(__file__).parents[2] / "results"
@@ -168,4 +170,6 @@ def test_the_committed_tables_follow_from_their_records(unfigured, monkeypatch):
     rendered_files = "table.*", "table?.*", "differences.csv"
     shutil.copytree(COMMITTED, "results", ignore=shutil.ignore_patterns("schema", *rendered_files))
     assert main(["report"]) == 0
+    scores = json.loads(Path("results/beyond/real-tables/scores.json").read_bytes())["tasks"]
+    write_page(real_tables.summary(scores), Path("results/beyond/real-tables"), "table")
     assert tables(Path("results")) == tables(COMMITTED)
