@@ -30,6 +30,7 @@ class Column(NamedTuple):
     name: str
     kind: str  # numeric, date, flag (a category or a gap), word or other
     scaling: tuple[float, ...] = ()  # a number's or a date's centre, spread and scale
+    part_of: str = ""  # the user's column, where that is encoded as several
 
     def unscaled(self, x: Tensor) -> Tensor:
         """The values as the user's table has them."""
@@ -67,7 +68,8 @@ class Columns(NamedTuple):
         features, times = _rows(history, owner)
         if features is None:
             ids = _busiest(history, owner, width) if isinstance(owner, str) else []
-            return Columns(owner, [Column(f"id={i}", "flag") for i in ids], [], [], None, ids)
+            flags = [Column(f"id={i}", "flag", part_of="id") for i in ids]
+            return Columns(owner, flags, [], [], None, ids)
         early = torch.arange(features.shape[0])
         if times is not None:
             early = early[times <= history.timing.valid_from]
@@ -152,14 +154,17 @@ def _columns_of(encoders: Sequence[dict[str, Any]]) -> Iterator[Column]:
         if kind in ("numeric", "date"):
             yield Column(name, kind, (encoder["centre"], encoder["spread"], encoder["scale"]))
         elif kind == "vector":
-            yield from (Column(f"{name}[{i}]", "other") for i in range(len(encoder["centre"])))
+            for i in range(len(encoder["centre"])):
+                yield Column(f"{name}[{i}]", "other", part_of=name)
         else:
             sign, sort = ("=", "flag") if kind == "categorical" else (" has ", "word")
-            yield from (Column(f"{name}{sign}{v}", sort) for v in [*encoder["vocabulary"], "other"])
+            for value in [*encoder["vocabulary"], "other"]:
+                yield Column(f"{name}{sign}{value}", sort, part_of=name)
         if encoder.get("gaps"):
-            yield Column(f"{name} is blank", "flag")
+            yield Column(f"{name} is blank", "flag", part_of=name)
         for cycle in encoder.get("cycles", []):
-            yield from (Column(f"{name}, {wave} of {cycle}", "other") for wave in ("sin", "cos"))
+            for wave in ("sin", "cos"):
+                yield Column(f"{name}, {wave} of {cycle}", "other", part_of=name)
 
 
 def _busiest(history: History, node_type: str, most: int) -> list[str]:

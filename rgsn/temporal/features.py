@@ -33,14 +33,19 @@ class Feature(NamedTuple):
     path: str  # such as customer/order
     subject: str  # a column of the path's far end, or its count or age
     statistic: str
+    part_of: str = ""  # as `Column.part_of`
 
     @property
     def cause(self) -> str:
-        """What an explanation calls all the statistics of its subject."""
-        return f"{self.path}: {self.subject}"
+        """What an explanation calls all the statistics of its subject.
+
+        A single row's column is one cause. Its parts would name categories that the row is not in.
+        """
+        whole = self.part_of if not self.statistic else ""
+        return f"{self.path}: {whole or self.subject}"
 
     def __str__(self) -> str:
-        return self.cause + f" ({self.statistic})" * bool(self.statistic)
+        return f"{self.path}: {self.subject}" + f" ({self.statistic})" * bool(self.statistic)
 
 
 class Fitted(NamedTuple):
@@ -136,12 +141,14 @@ def _fit(history: History) -> Fitted:
             break
         parts, blocks = zip(*reader.read(path, seeds), strict=True)
         names, title = [name for part in parts for name in part], path.name(history)
+        part_of = {c.name: c.part_of for each in reader.columns.values() for c in each.columns}
         for place, column in enumerate(torch.cat(blocks, dim=1).T.contiguous()):
             plain = column.nan_to_num(math.inf) + 0.0  # one spelling of a gap, and of zero
             digest = hashlib.sha1(plain.numpy().data, usedforsecurity=False).digest()
             # The first column is always kept, so that a model has an input.
             if digest not in found and (not found or (plain != plain[:1]).any()):
-                feature = Feature(path.rank, title, *names[place])
+                subject, statistic = names[place]
+                feature = Feature(path.rank, title, subject, statistic, part_of.get(subject, ""))
                 found[digest] = _Candidate(path, place, feature, column.clone())
     kept, paths = _shared_out(list(found.values()), 2 * room), dict[Path, list[int]]()
     for candidate in kept:
@@ -163,7 +170,7 @@ def _shared_out(candidates: list[_Candidate], room: int) -> list[_Candidate]:
     """
 
     def need(candidate: _Candidate) -> int:
-        _, _, subject, statistic = candidate.feature
+        subject, statistic = candidate.feature.subject, candidate.feature.statistic
         if subject in ("count", "age") or statistic == "":
             return 0
         return next((i for i, s in enumerate(NEEDS, 1) if statistic.startswith(s)), len(NEEDS) + 1)

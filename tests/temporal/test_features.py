@@ -79,7 +79,8 @@ def test_every_summary_equals_a_walk_over_all_edges(seed, task):
             if node < 0:
                 wanted = {key: value for key, value in wanted.items() if key[0] != "count"}
             own = [index for index, other in enumerate(paths) if other == path]
-            wanted = torch.tensor([wanted.get(fitted.features[i][2:], np.nan) for i in own])
+            keys = [(fitted.features[i].subject, fitted.features[i].statistic) for i in own]
+            wanted = torch.tensor([wanted.get(key, np.nan) for key in keys])
             wanted = wanted.float().nan_to_num(np.nan, np.nan)  # a static row has no age
             torch.testing.assert_close(
                 values[example, own], wanted, equal_nan=True, rtol=1e-4, atol=1e-4
