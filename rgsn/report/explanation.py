@@ -1,5 +1,6 @@
 """One prediction's causes as bars, and beside them the strongest neighbours."""
 
+import textwrap
 from itertools import cycle
 from pathlib import Path
 
@@ -30,7 +31,8 @@ def draw(
             axes.set_yticks(range(len(bars)), [_short(label, 32) for label in labels])
             axes.axvline(0, color="0.25", linewidth=0.8)
             axes.set(title=heading, ylim=(rows - 0.5, -0.5), xlabel=f"effect on the {quantity}")
-        figure.suptitle(_short(title, 90), fontsize=10)
+        # Matplotlib's own wrapping would read a user's dollar signs as maths.
+        figure.suptitle(textwrap.fill(_short(title, 90), 45 * len(panels)), fontsize=10)
         save(figure, path)
 
 
