@@ -1,4 +1,5 @@
-# Every option and its default is in rgsn/settings.py; `rgsn train --cfg job` lists them.
+# The options and their defaults are in rgsn/settings.py and rgsn/environment.py;
+# `rgsn train --cfg job` lists them.
 # Later entries win: the data set, then the model, then a table's row, then the command line.
 # ${rgsn.on:imdb,A,B} is A on that data set and B on any other.
 defaults:

@@ -12,9 +12,9 @@ import wandb_workspaces.workspaces as ws
 from rgsn.cli import publish
 from rgsn.cli.config import load_table, table_names
 from rgsn.cli.tuning import search
+from rgsn.environment import WandbSettings
 from rgsn.errors import RgsnError
 from rgsn.outputs import write_output
-from rgsn.settings import WandbSettings
 
 DATASET = "dataset.name"
 MOST_RUNS = 100

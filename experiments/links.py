@@ -23,13 +23,14 @@ import rgsn
 from rgsn.cli.config import configure
 from rgsn.cli.options import parse
 from rgsn.data.relbench import load_relbench
+from rgsn.environment import Paths
 from rgsn.links.snapshot import Snapshot
 from rgsn.links.walks import Step, Steps
 from rgsn.metric import LOSS
 from rgsn.outputs import write_output
 from rgsn.report.page import Grid, Page, markdown
 from rgsn.runs import provenance
-from rgsn.settings import Paths, Settings
+from rgsn.settings import Settings
 from rgsn.tasks.links import Episode, LinkRanking
 from rgsn.tasks.ranking import Lists, ranking_scores
 

@@ -23,11 +23,12 @@ import rgsn
 from rgsn.cli.options import parse
 from rgsn.data.relbench import load_relbench
 from rgsn.device import choose_device
+from rgsn.environment import Paths
 from rgsn.outputs import write_output
 from rgsn.report.page import Grid, Page, markdown, spread
 from rgsn.report.render import write_page
 from rgsn.runs import provenance
-from rgsn.settings import ModelSettings, Paths, SamplerSettings, Settings, TrainSettings, Tricks
+from rgsn.settings import ModelSettings, SamplerSettings, Settings, TrainSettings, Tricks
 
 FORMAT = 1
 TASKS = {"driver-dnf": "roc_auc", "driver-top3": "roc_auc", "driver-position": "mae"}

@@ -20,13 +20,14 @@ from experiments.real_tables import TASKS
 from rgsn.cli.options import parse
 from rgsn.dataset import Dataset
 from rgsn.device import choose_device
+from rgsn.environment import Paths
 from rgsn.files import write_text
 from rgsn.metric import Metric
 from rgsn.report.differences import paired
 from rgsn.report.page import NOT_RUN, Grid, Page, markdown
 from rgsn.report.render import write_page
 from rgsn.runs.provenance import describe
-from rgsn.settings import Paths, Settings, check_choice
+from rgsn.settings import Settings, check_choice
 
 FORMAT, SCORES = 1, "scores.json"
 

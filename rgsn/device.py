@@ -12,9 +12,10 @@ from typing import Literal, NamedTuple
 
 import torch
 
+from rgsn.environment import under_torchrun
 from rgsn.errors import SettingError
 from rgsn.install import COMMAND, nvidia
-from rgsn.settings import check_choice, under_torchrun
+from rgsn.settings import check_choice
 
 
 class Diagnosis(NamedTuple):

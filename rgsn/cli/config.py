@@ -19,10 +19,11 @@ import rgsn
 from rgsn.cli.datasets import DatasetChoice
 from rgsn.cli.quoting import escaped, protect_paths, split_make_arguments
 from rgsn.cli.quoting import quoted as quoted
+from rgsn.environment import Paths, WandbSettings
 from rgsn.errors import SettingError
 from rgsn.identity import GraphKey, results_folder
 from rgsn.report.spec import TableSpec
-from rgsn.settings import Paths, Settings, WandbSettings, between, check_choice
+from rgsn.settings import Settings, between, check_choice
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 # A wheel carries conf/ inside the package; a checkout has it beside the package.

@@ -12,9 +12,10 @@ from typing import Any
 from omegaconf import MISSING
 
 import rgsn
+from rgsn.environment import Paths
 from rgsn.errors import SettingError
 from rgsn.identity import id_of_path
-from rgsn.settings import Paths, check_name
+from rgsn.settings import check_name
 
 DESCRIPTION = "graph.yaml"
 # Options that choose the data, or that bring in a config file which may.

@@ -9,8 +9,9 @@ from rgsn.data.cache import cached
 from rgsn.data.fetch import fetch, find
 from rgsn.data.source import Source
 from rgsn.dataset import Dataset
+from rgsn.environment import Paths
 from rgsn.errors import DataError, SettingError
-from rgsn.settings import Paths, check_name
+from rgsn.settings import check_name
 
 OGB = ("ogbn-mag", "ogbn-arxiv", "ogbn-products", "ogbn-proteins", "ogbn-papers100M")
 

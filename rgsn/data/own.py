@@ -12,7 +12,7 @@ from dgl import DGLGraph
 
 from rgsn.data.cache import cached
 from rgsn.dataset import Dataset
-from rgsn.settings import Paths
+from rgsn.environment import Paths
 
 Description = Path | str | Mapping[str, Any]
 

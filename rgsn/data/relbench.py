@@ -22,8 +22,8 @@ from rgsn.data.tables.build import build
 from rgsn.data.tables.read import Table
 from rgsn.data.tables.spec import KINDS, read_spec
 from rgsn.dataset import Dataset
+from rgsn.environment import Paths
 from rgsn.errors import DataError, SettingError
-from rgsn.settings import Paths
 
 MANIFEST, VERSION = "manifest.yaml", 1
 FILES = {"train": "train.parquet", "valid": "val.parquet", "test": "test.parquet"}

@@ -13,6 +13,7 @@ import torch
 
 from rgsn.dataset import Dataset
 from rgsn.device import choose_device
+from rgsn.environment import WandbSettings
 from rgsn.files import blamed_on, drafted
 from rgsn.records import Record, task_entry
 from rgsn.runs import provenance
@@ -28,7 +29,7 @@ from rgsn.runs.folder import (
     log,
 )
 from rgsn.runs.tracking import tracking
-from rgsn.settings import Settings, WandbSettings, check_name, config_of
+from rgsn.settings import Settings, check_name, config_of
 from rgsn.train.distributed.group import ProcessGroup, process_group
 from rgsn.train.evaluation import named_weights
 from rgsn.train.fit import fit

@@ -11,9 +11,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from rgsn.environment import WandbSettings
 from rgsn.errors import RgsnError
 from rgsn.files import write_text
-from rgsn.settings import WandbSettings
 
 FINISHED, FAILED, KILLED = 0, 1, 255  # exit codes, as W&B reads them
 # By default W&B also logs the git remote, the host, the command line, paths and installed packages.

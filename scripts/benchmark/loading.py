@@ -22,7 +22,7 @@ import torch
 import rgsn
 from rgsn.data import cache
 from rgsn.dataset import Dataset
-from rgsn.settings import Paths
+from rgsn.environment import Paths
 from scripts.benchmark.graphs import Job
 from scripts.benchmark.harness import OURS, Entry, Suite, Timings, median_seconds
 

@@ -14,7 +14,7 @@ import rgsn
 from rgsn.cli.config import configure, load_table
 from rgsn.data.catalogue import pending_download
 from rgsn.dataset import Dataset
-from rgsn.settings import Paths, WandbSettings
+from rgsn.environment import Paths, WandbSettings
 from rgsn.train.build import build_graph, build_network, build_step
 from rgsn.train.gpu.capture import make_runner
 from rgsn.train.loop import torch_state

@@ -8,8 +8,8 @@ import pytest
 import torch
 
 from rgsn.data import cache, load_dataset, magnn, ogb
+from rgsn.environment import Paths
 from rgsn.errors import DataError
-from rgsn.settings import Paths
 from tests import archives
 
 WRITES = "raw/relations/author___writes___paper/edge.csv.gz"

@@ -20,9 +20,10 @@ from torch.testing import assert_close
 import rgsn
 from rgsn.cli.config import configure
 from rgsn.cli.main import main
+from rgsn.environment import WandbSettings
 from rgsn.errors import DataError, DivergenceError
 from rgsn.runs.folder import claimed
-from rgsn.settings import TrainSettings, WandbSettings
+from rgsn.settings import TrainSettings
 from rgsn.train import resume
 from rgsn.train.evaluation import Evaluator
 from rgsn.train.step import Step

@@ -23,10 +23,10 @@ from omegaconf import DictConfig
 from rgsn.cli import config, jobs
 from rgsn.cli.quoting import protect_paths
 from rgsn.cli.sweeps import axes, dispatch
+from rgsn.environment import under_torchrun
 from rgsn.errors import SettingError
 from rgsn.metric import LOSS
 from rgsn.runs.folder import BusyError
-from rgsn.settings import under_torchrun
 
 
 def main(arguments: list[str]) -> None:

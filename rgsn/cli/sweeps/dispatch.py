@@ -14,8 +14,8 @@ from rgsn.cli.quoting import PATH_OPTION
 from rgsn.cli.sweeps.axes import PLUGGABLE, Sweep, as_recorded
 from rgsn.cli.sweeps.launchers import Launcher
 from rgsn.cli.sweeps.outcomes import Job, Outcome, attempt
+from rgsn.environment import under_torchrun
 from rgsn.errors import RgsnError, SettingError
-from rgsn.settings import under_torchrun
 
 LONGEST_JOB_TYPE = 64  # W&B's limit
 

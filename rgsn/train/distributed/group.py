@@ -9,8 +9,8 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
+from rgsn.environment import under_torchrun
 from rgsn.errors import RgsnError
-from rgsn.settings import under_torchrun
 
 Value = TypeVar("Value")
 
