@@ -3,7 +3,7 @@
 import os
 from typing import TYPE_CHECKING
 
-from rgsn import api
+from rgsn import api, lazy
 from rgsn.install import missing
 
 if TYPE_CHECKING:
@@ -13,4 +13,4 @@ if TYPE_CHECKING:
 os.environ.setdefault("DGLBACKEND", "pytorch")
 missing.explain_missing_dgl()
 
-__all__, __getattr__ = list(api.HOMES), api.find
+__all__, __getattr__ = list(api.HOMES), lazy.on_first_use(__name__, api.HOMES)

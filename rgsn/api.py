@@ -1,7 +1,6 @@
 """What `import rgsn` offers. Each name is imported when it is first used."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from rgsn.data import from_dgl as from_dgl
@@ -35,10 +34,3 @@ HOMES = {
     "plus_settings": "paths.recipe",
     "run": "runs.run",
 }
-
-
-def find(name: str) -> Any:
-    """Imports `name` from its module, for `rgsn.__getattr__`."""
-    if name not in HOMES:
-        raise AttributeError(f"module 'rgsn' has no attribute {name!r}")
-    return getattr(import_module(f"rgsn.{HOMES[name]}"), name)

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from rgsn.errors import DataError
 from rgsn.graph import AttributedGraph, store
+from rgsn.graph.attributed import accept_graph
 from rgsn.tasks import Classification, MultiLabel, Task
 
 FORMAT = 2  # format 1 does not name its task
@@ -91,6 +92,9 @@ class Dataset(AttributedGraph):
         """The inverse of `to_plain`."""
         task = Task.from_plain({"task": _task_of_format_1(plain)} | plain)
         return Dataset(**AttributedGraph.fields_from(plain), task=task)
+
+
+accept_graph(Dataset)
 
 
 def _task_of_format_1(plain: dict[str, Any]) -> str:

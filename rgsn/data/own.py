@@ -6,13 +6,14 @@ The readers are imported on first use, since they bring in pandas and Arrow, whi
 import hashlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
-
-from dgl import DGLGraph
+from typing import TYPE_CHECKING, Any
 
 from rgsn.data.cache import cached
 from rgsn.dataset import Dataset
 from rgsn.environment import Paths
+
+if TYPE_CHECKING:
+    from dgl import DGLGraph
 
 Description = Path | str | Mapping[str, Any]
 
@@ -41,7 +42,7 @@ def from_tables(
 
 
 def from_dgl(
-    graph: DGLGraph,
+    graph: "DGLGraph",
     target: str | None = None,
     label: str = "label",
     features: str | Sequence[str] | None = "feat",

@@ -1,9 +1,8 @@
 """A heterogeneous graph with its nodes' ids and features. It has no labels."""
 
 from dataclasses import dataclass, field, fields
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-import dgl
 import torch.nn.functional as F
 from torch import Tensor
 
@@ -14,7 +13,11 @@ from rgsn.graph.edges import edge_weights, keys_of
 from rgsn.graph.features import Features, SparseRows
 from rgsn.graph.ids import Ids
 from rgsn.graph.schema import Origin, Relation, Schema, origins_of
+from rgsn.graph.topology import Ends, Topology
 from rgsn.ops import Adjacency
+
+if TYPE_CHECKING:
+    from dgl import DGLGraph
 
 
 class Earlier(NamedTuple):
@@ -26,13 +29,13 @@ class Earlier(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class AttributedGraph:
-    """A DGL heterograph and what is known of its nodes.
+    """A heterogeneous graph and what is known of its nodes.
 
     Treat the tensors as constants: what is derived from them is computed once.
     """
 
     name: str
-    graph: dgl.DGLGraph  # as models see it, reverse relations included
+    topology: Topology  # as models see it, reverse relations included
     features: dict[str, Features]  # a type without an entry gets a learned table
     origin: str = "user"  # or: published, unchecked (a copy whose counts differ), stand-in
     # For each relation that was made symmetric: which of its edges were given in that direction.
@@ -44,7 +47,7 @@ class AttributedGraph:
     # What made each type's features from the columns of a table.
     encoders: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
     patterns: dict[str, Any] = field(default_factory=dict)  # that defined relations, by name
-    # For the relations whose rows say more than `graph`: repeats, weights, columns, times.
+    # For the relations whose rows say more than `edges`: repeats, weights, columns, times.
     edge_tables: dict[Relation, EdgeTable] = field(default_factory=dict)
     # What made the weights and features of those rows. The encoder of weights comes first.
     edge_encoders: dict[Relation, list[dict[str, Any]]] = field(default_factory=dict)
@@ -57,8 +60,12 @@ class AttributedGraph:
     names: dict[str, Ids] = field(default_factory=dict)  # that explanations show beside the ids
     notes: list[str] = field(default_factory=list)  # what reading skipped, for the user to see
     earlier: Earlier | None = None  # of a newer version to predict on; never saved
+    if TYPE_CHECKING:
+        graph: Any = None
 
     def __post_init__(self) -> None:
+        if not isinstance(self.topology, Topology):  # a DGL graph
+            vars(self)["topology"] = Topology.of(self.topology)
         for name, features in self.features.items():
             count, rows = self.counts[name], features.shape[0]
             if rows != count:
@@ -68,27 +75,39 @@ class AttributedGraph:
             if not all(value.isfinite() for value in extremes):
                 raise DataError(f"{self.name}: the {name} features hold a blank or infinite value.")
 
+    if not TYPE_CHECKING:
+
+        @property
+        def graph(self) -> "DGLGraph":
+            """The DGL heterograph, which is made when it is first asked for."""
+            return self.topology.graph
+
+    @property
+    def edges(self) -> dict[Relation, Ends]:
+        """Each relation's sources and targets, as in `graph`."""
+        return dict(self.topology.edges)
+
     @property
     def schema(self) -> Schema:
         """The node types and relations."""
-        return Schema.of(self.graph)
+        return self.topology.schema
 
     @property
     def counts(self) -> dict[str, int]:
         """The number of nodes of each type."""
-        return {name: self.graph.num_nodes(name) for name in self.graph.ntypes}
+        return dict(self.topology.counts)
 
     @property
     def origins(self) -> dict[Relation, Origin]:
         """For each relation, the given one whose edges it holds."""
         return origins_of(self.schema.relations, self.given)
 
-    def given_edges(self) -> dict[Relation, tuple[Tensor, Tensor]]:
+    def given_edges(self) -> dict[Relation, Ends]:
         """The distinct edges as they were given, without the reverses that were added."""
         edges = {}
         for relation, origin in self.origins.items():
             if origin.relation == relation:
-                sources, targets = self.graph.edges(etype=relation)
+                sources, targets = self.topology.edges[relation]
                 kept = self.given.get(relation, slice(None))
                 edges[relation] = sources[kept], targets[kept]
         return edges
@@ -105,7 +124,7 @@ class AttributedGraph:
                 totals[relation] = found
         for relation, origin in self.origins.items():
             if origin.relation in totals:
-                keys = keys_of(*self.graph.edges(etype=relation)).numpy()
+                keys = keys_of(*self.topology.edges[relation]).numpy()
                 weights = F.pad(edge_weights(totals[origin.relation], origin, keys), (0, 1))
                 whole.edges[relation] = whole.edges[relation]._replace(weights=weights)
         return whole
@@ -116,7 +135,7 @@ class AttributedGraph:
         Empty optional fields are left out, so that adding one changes no fingerprint.
         """
         plain = {part.name: getattr(self, part.name) for part in fields(AttributedGraph)}
-        del plain["graph"], plain["earlier"]
+        del plain["topology"], plain["earlier"]
         for part in ("ids", "names"):
             plain[part] = {key: tuple(value) for key, value in plain[part].items()}
         distinct = self.given_edges() if self.edge_tables else {}
@@ -125,7 +144,7 @@ class AttributedGraph:
         return plain | {
             "given": self.given,
             "counts": self.counts,
-            "edges": {r: self.graph.edges(etype=r) for r in self.schema.relations},
+            "edges": self.edges,
             "features": {
                 name: (rows.entries[:4], rows.width) if isinstance(rows, SparseRows) else rows
                 for name, rows in self.features.items()
@@ -137,7 +156,7 @@ class AttributedGraph:
         """The constructor's arguments, from what `to_plain` gave. Other keys are passed over."""
         names = [part.name for part in fields(AttributedGraph)]
         return {name: plain[name] for name in names if name in plain} | {
-            "graph": dgl.heterograph(plain["edges"], plain["counts"]),
+            "topology": Topology(plain["counts"], plain["edges"]),
             "ids": {name: Ids(*parts) for name, parts in plain.get("ids", {}).items()},
             "edge_tables": {
                 r: EdgeTable.from_plain(table, plain["edges"][r], plain["given"].get(r))
@@ -149,3 +168,16 @@ class AttributedGraph:
                 for name, rows in plain["features"].items()
             },
         }
+
+
+def accept_graph(kind: Any) -> None:
+    """Lets the constructor of `kind` take a DGL `graph` in place of `topology`."""
+    init = kind.__init__
+
+    def construct(self: Any, *parts: Any, graph: Any = None, **named: Any) -> None:
+        init(self, *parts, **named | ({} if graph is None else {"topology": graph}))
+
+    kind.__init__ = construct
+
+
+accept_graph(AttributedGraph)

@@ -1,9 +1,8 @@
-"""DGL heterographs from arrays of ids, which are checked first: DGL crashes on a bad one."""
+"""Graphs from arrays of ids, which are checked first: DGL and the kernels crash on a bad one."""
 
 from collections.abc import Collection, Iterable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import dgl
 import numpy as np
 import torch
 from numpy.typing import ArrayLike, NDArray
@@ -12,6 +11,10 @@ from torch import Tensor
 from rgsn.errors import DataError
 from rgsn.graph.edges import EdgeTable, turned
 from rgsn.graph.schema import Origin, Relation, origins_of, reverse_of
+from rgsn.graph.topology import Topology
+
+if TYPE_CHECKING:
+    from dgl import DGLGraph
 
 Edges = Mapping[Relation, tuple[ArrayLike, ArrayLike]]  # source ids, target ids
 Columns = Mapping[Relation, Mapping[str, Tensor]]  # as `EdgeTable.columns`
@@ -62,9 +65,14 @@ def with_reverses(edges: Edges) -> Edges:
     return found  # type: ignore[return-value]
 
 
-def heterograph(counts: Mapping[str, int], edges: Edges) -> dgl.DGLGraph:
+def topology_of(counts: Mapping[str, int], edges: Edges) -> Topology:
     """Each relation's distinct edges, in order of target and then of source."""
-    return connect(counts, edges, both_ways(edges, one_way=edges))["graph"]
+    return connect(counts, edges, both_ways(edges, one_way=edges))["topology"]
+
+
+def heterograph(counts: Mapping[str, int], edges: Edges) -> "DGLGraph":
+    """`topology_of` as a DGL graph."""
+    return topology_of(counts, edges).graph
 
 
 def connect(
@@ -73,7 +81,7 @@ def connect(
     origins: Mapping[Relation, Origin],
     columns: Columns | None = None,
 ) -> dict[str, Any]:
-    """The fields `graph`, `given`, `edge_tables` and `multigraph` of an `AttributedGraph`.
+    """The fields `topology`, `given`, `edge_tables` and `multigraph` of an `AttributedGraph`.
 
     Args:
         counts: the number of nodes of each type.
@@ -118,9 +126,14 @@ def connect(
                 given[relation][torch.from_numpy(keys.searchsorted(distinct[base]))] = True
         if backward or relation not in ordered:
             ordered[relation] = _ends(keys)
-    graph = dgl.heterograph(ordered, dict(counts))
-    multigraph = columns is not None
-    return {"graph": graph, "given": given, "edge_tables": tables, "multigraph": multigraph}
+    topology, multigraph = Topology(dict(counts), ordered), columns is not None
+    return {
+        "graph": topology.graph,
+        "topology": topology,
+        "given": given,
+        "edge_tables": tables,
+        "multigraph": multigraph,
+    }
 
 
 def _is_first(keys: NDArray) -> NDArray:

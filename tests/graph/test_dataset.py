@@ -55,7 +55,7 @@ def test_the_fingerprint_follows_the_content_alone():
     same = replace(Dataset.from_plain(dataset.to_plain()), name="other")
     swapped = dataset.splits | {"valid": dataset.splits["test"], "test": dataset.splits["valid"]}
     others = [
-        replace(dataset, graph=random_dataset(seed=1).graph),
+        replace(dataset, topology=random_dataset(seed=1).topology),
         replace(dataset, features=dataset.features | {"paper": dataset.features["paper"] + 1e-9}),
         with_task(dataset, labels=dataset.labels.roll(1)),
         with_task(dataset, splits=swapped),
