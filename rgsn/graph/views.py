@@ -3,11 +3,10 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import reduce
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import torch
-from dgl import DGLGraph
 from scipy import sparse
 from torch import Tensor
 
@@ -22,6 +21,9 @@ from rgsn.graph.schema import Metapath, Relation, Schema, reverse_of
 from rgsn.graph.summaries import summary_matrices
 from rgsn.ops import Adjacency, Instances
 from rgsn.settings import Tricks
+
+if TYPE_CHECKING:
+    from dgl import DGLGraph
 
 MOST_INSTANCES = 10**7  # that are ever listed
 
@@ -147,7 +149,7 @@ def directed(dataset: AttributedGraph, options: Options) -> DeviceGraph:
     return DeviceGraph(schema, split._replace(years=years), features)
 
 
-def directed_graph(dataset: AttributedGraph) -> DGLGraph:
+def directed_graph(dataset: AttributedGraph) -> "DGLGraph":
     """The published edges and a reverse of each relation, citations included."""
     edges = dataset.given_edges()
     reverses = {reverse_of(relation): ends[::-1] for relation, ends in edges.items()}

@@ -58,7 +58,8 @@ def ablate_edges(
     dataset, seeds, most = predictor.dataset, torch.tensor([node]), _affordable(predictor)
     omissions, outputs, relations = [], [], dataset.schema.into(dataset.target)
     for relation in [] if optional and most < len(relations) else relations:
-        neighbours = dataset.graph.in_edges(node, etype=relation)[0]
+        senders, receivers = dataset.edges[relation]
+        neighbours = senders[receivers == node]
         for omission in edge_omissions(relation, neighbours.tolist(), most):
             one = omission.neighbour
             sources = neighbours if one is None else torch.tensor([one])
@@ -71,8 +72,9 @@ def ablate_edges(
 
 
 def _affordable(predictor: "Predictor") -> int:
-    graph = predictor.dataset.graph
-    return min(MOST_PASSES, MOST_EDGE_READS // max(graph.num_edges() + graph.num_nodes(), 1))
+    dataset = predictor.dataset
+    size = sum(len(sources) for sources, _ in dataset.edges.values()) + sum(dataset.counts.values())
+    return min(MOST_PASSES, MOST_EDGE_READS // max(size, 1))
 
 
 def _changed(predictor: "Predictor", change: Change) -> "Predictor":

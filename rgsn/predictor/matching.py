@@ -89,8 +89,8 @@ def _shared_edges(
     shared = most = 0
     for relation in newer.schema.relations:
         if node_type in (None, relation[0], relation[2]):
-            old = np.sort(keys_of(*trained_on.graph.edges(etype=relation)).numpy())
-            sources, targets = newer.graph.edges(etype=relation)
+            old = np.sort(keys_of(*trained_on.edges[relation]).numpy())
+            sources, targets = newer.edges[relation]
             new = keys_of(places[relation[0]][sources], places[relation[2]][targets]).numpy()
             shared += int((old.searchsorted(new, "right") - old.searchsorted(new)).sum())
             most += min(len(old), len(new))

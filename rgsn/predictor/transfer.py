@@ -1,9 +1,8 @@
 """A trained network on a newer version of its graph."""
 
 from dataclasses import replace
-from typing import TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
-from dgl import DGLGraph
 from torch import Tensor
 
 from rgsn.data.graphs.read import is_graph
@@ -13,9 +12,11 @@ from rgsn.dataset import Dataset
 from rgsn.errors import DataError
 from rgsn.graph.features import dense
 from rgsn.predictor.matching import matched, with_training_ids
-from rgsn.rewrite import with_relations
 
-Newer: TypeAlias = Description | DGLGraph | Dataset  # or a graph of PyG
+if TYPE_CHECKING:
+    from dgl import DGLGraph
+
+Newer: TypeAlias = "Description | DGLGraph | Dataset"  # or a graph of PyG
 
 
 def read_newer(newer: Newer, trained_on: Dataset, features: str | None = None) -> Dataset:
@@ -24,7 +25,10 @@ def read_newer(newer: Newer, trained_on: Dataset, features: str | None = None) -
     The result has no labels. Its `notes` say how many nodes are new.
     """
     dataset = newer if isinstance(newer, Dataset) else read_like(newer, trained_on, features)
-    if missing := {n: p for n, p in trained_on.patterns.items() if n not in dataset.graph.etypes}:
+    named = {name for _, name, _ in dataset.edges}
+    if missing := {n: p for n, p in trained_on.patterns.items() if n not in named}:
+        from rgsn.rewrite import with_relations  # slow to import
+
         dataset = with_relations(dataset, missing)
     if (dataset.encoders, dataset.edge_encoders) != (trained_on.encoders, trained_on.edge_encoders):
         raise DataError(

@@ -78,7 +78,7 @@ def test_with_one_layer_an_omission_equals_deleting_those_edges(monkeypatch):
     for (relation, neighbour, _), found in zip(omissions[1:], logits[2:], strict=True):
         sources, _, edges = dataset.graph.in_edges(6, "all", etype=relation)
         edges = edges if neighbour is None else edges[sources == neighbour]
-        less = replace(dataset, graph=dgl.remove_edges(dataset.graph, edges, relation))
+        less = replace(dataset, topology=dgl.remove_edges(dataset.graph, edges, relation))
         expected = infer(
             network, rgsn.build_graph(less, predictor.settings), weights=weights
         ).logits[6]
