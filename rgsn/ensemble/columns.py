@@ -5,7 +5,6 @@ from itertools import chain, pairwise
 from typing import NamedTuple, cast
 from weakref import WeakKeyDictionary
 
-import dgl
 import numpy as np
 import torch
 import torch.nn.functional as F
@@ -107,11 +106,15 @@ def _labels(dataset: Dataset, trained: Dataset, tricks: Tricks) -> list[tuple[st
 def _aggregates(dataset: Dataset, trained: Dataset) -> Iterator[tuple[str, Tensor]]:
     """Each path's means; where just one step fans in, also its sums, least and largest values."""
     schema, edges, sources = dataset.schema, dataset.block().edges, dict[str, Tensor]()
-    fanned = {r for r in schema.relations if (trained.graph.in_degrees(etype=r) > 1).any()}
+    fanned = {r for r in schema.relations if (trained.edges[r][1].bincount() > 1).any()}
 
     def extremes(x: Tensor, relation: Relation) -> list[Tensor]:
-        graph = dataset.graph[relation]
-        found = dgl.ops.copy_u_min(graph, x), dgl.ops.copy_u_max(graph, x)
+        listed = edges[relation]  # in order of target, with one spare entry at the end
+        least, most = (
+            F.embedding_bag(listed.sources[:-1], rows, listed.starts.int(), mode="max")
+            for rows in (-x, x)
+        )
+        found = -least, most
         total = ops.spmm(x, [edges[relation]], mean=False)[0]
         return [total, *(part.nan_to_num(0, 0, 0) for part in found)]
 

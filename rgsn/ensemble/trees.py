@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from rgsn.ensemble.columns import Columns
+from rgsn.lazy import import_without
 from rgsn.tasks import Classification, MultiLabel, Regression, Task
 
 # A round grows a tree for each output, so with many of them trees do not earn their time.
@@ -27,8 +28,7 @@ def grow_trees(
     task: Task, columns: Columns, seed: int, changes: dict[str, Any] | None = None
 ) -> list[str]:
     """LightGBM's models as text, stopped at their lowest validation loss. `changes` are options."""
-    import lightgbm  # slow to import
-
+    lightgbm = _lightgbm()
     train, valid = task.splits["train"], task.splits["valid"]
     if len(train) > MOST_TREE_ROWS:
         train = train[np.random.default_rng(seed).permutation(len(train))[:MOST_TREE_ROWS]]
@@ -74,8 +74,7 @@ def grow_trees(
 
 def tree_outputs(models: list[str], task: Task, rows: Tensor) -> Tensor:
     """What `grow_trees`' models give for these rows of the columns."""
-    import lightgbm
-
+    lightgbm = _lightgbm()
     boosters = [lightgbm.Booster(model_str=model) for model in models]
     options: dict[str, Any] = {"raw_score": True, "num_threads": torch.get_num_threads()}
     if not len(rows):
@@ -85,6 +84,11 @@ def tree_outputs(models: list[str], task: Task, rows: Tensor) -> Tensor:
     if isinstance(task, Classification) and task.outputs == 2:  # the log-odds between the two
         return outputs.mean(1, keepdim=True) * torch.tensor([-0.5, 0.5])
     return outputs.unflatten(1, (-1, task.outputs)).mean(1)
+
+
+def _lightgbm() -> Any:
+    """LightGBM without its wrappers for scikit-learn, whose import takes half a second."""
+    return import_without("lightgbm", "sklearn")
 
 
 def _objectives(task: Task) -> list[tuple[dict[str, Any], NDArray]]:

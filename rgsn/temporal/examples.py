@@ -3,12 +3,11 @@
 from dataclasses import replace
 from typing import Any
 
-import dgl
 import torch
 from torch import Tensor
 
 from rgsn.dataset import Dataset
-from rgsn.graph import AttributedGraph, Relation
+from rgsn.graph import AttributedGraph, Relation, Topology
 from rgsn.graph.attributed import Earlier, EdgeTable
 from rgsn.graph.ids import Ids
 from rgsn.tasks import Task
@@ -69,10 +68,9 @@ def _with_rows(
     graph: AttributedGraph, name: str, relation: Relation, table: EdgeTable
 ) -> dict[str, Any]:
     """The fields that change when the type `name` gets one node for each edge of `table`."""
-    edges = {r: graph.graph.edges(etype=r) for r in graph.schema.relations}
     counts = graph.counts | {name: len(table.sources)}
     return {
-        "graph": dgl.heterograph(edges | {relation: table[:2]}, counts),
+        "topology": Topology(counts, graph.edges | {relation: table[:2]}),
         "edge_tables": graph.edge_tables | {relation: table},
         "times": graph.times | {name: table.times},
     }

@@ -32,7 +32,7 @@ from rgsn.data.tables.times import (
 )
 from rgsn.dataset import Dataset
 from rgsn.errors import DataError
-from rgsn.graph import Relation, heterograph
+from rgsn.graph import Relation, topology_of
 from rgsn.temporal.examples import with_examples, with_outcomes
 from rgsn.temporal.timing import ALWAYS, Seeds, Timing, timing_of
 
@@ -144,8 +144,8 @@ class TimedTask:
                 assert table.times is not None
                 table = table.select(table.times <= torch.from_numpy(own)[table[side]])
             edges[relation] = table.sources.numpy(), table.targets.numpy()
-        graph = heterograph(dataset.counts, edges)
-        return replace(dataset, graph=graph, given={}, edge_tables={}), first
+        topology = topology_of(dataset.counts, edges)
+        return replace(dataset, topology=topology, given={}, edge_tables={}), first
 
     def finish(self, dataset: Dataset) -> Dataset:
         """`dataset` with its times, its known outcomes, and the examples apart from nodes."""
