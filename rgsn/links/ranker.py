@@ -18,7 +18,7 @@ from rgsn.ensemble.columns import Columns
 from rgsn.ensemble.readout import SHARES, Readout
 from rgsn.ensemble.trees import grow_trees, tree_outputs
 from rgsn.errors import DataError
-from rgsn.graph import Block, DeviceGraph, heterograph
+from rgsn.graph import Block, DeviceGraph, topology_of
 from rgsn.graph.edges import EdgeTable
 from rgsn.infer import infer
 from rgsn.links.inputs import Plan, Shortlister
@@ -110,7 +110,7 @@ def pair_dataset(
             raise DataError(f"{dataset.name}: there are too few links in the {split} split.")
     inputs, labels = (torch.from_numpy(np.concatenate(part)) for part in zip(*parts, strict=True))
     train, valid = torch.arange(len(labels)).split(list(sizes.values()))
-    graph = heterograph({PAIR: len(labels)}, {(PAIR, "none", PAIR): (np.arange(0),) * 2})
+    graph = topology_of({PAIR: len(labels)}, {(PAIR, "none", PAIR): (np.arange(0),) * 2})
     pairs = Dataset(dataset.name, graph, {PAIR: inputs}, "pairs", task=_pair_task(task, labels))
     pairs.splits.update(train=train, valid=valid, test=valid[:0])  # the test is of the links
     if isinstance(pairs.task, Shortlisted):

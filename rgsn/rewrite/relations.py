@@ -5,12 +5,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-import dgl
 from torch import Tensor
 
 from rgsn.dataset import Dataset
 from rgsn.errors import SettingError
-from rgsn.graph import Relation, metapaths
+from rgsn.graph import Relation, Topology, metapaths
 from rgsn.graph.build import both_ways, connect
 from rgsn.graph.schema import REVERSE
 from rgsn.rewrite.errors import BudgetError, RuleError
@@ -56,7 +55,7 @@ def with_relations(dataset: Dataset, relations: Mapping[str, Definition]) -> Dat
 def _with_relation(dataset: Dataset, name: str, definition: Definition) -> Dataset:
     if not isinstance(name, str) or not name or name.startswith(REVERSE):
         raise RuleError(f"Its name must be text that does not start with {REVERSE}.")
-    if name in dataset.graph.etypes:
+    if any(name == relation[1] for relation in dataset.edges):
         raise RuleError("The data set already has a relation of that name.")
     body, options = _pattern_and_options(definition)
     # The text is kept for newer data. It is of no use without the names that Python gave it.
@@ -66,7 +65,7 @@ def _with_relation(dataset: Dataset, name: str, definition: Definition) -> Datas
     edges = dataset.given_edges()
     if isinstance(body, str) and re.fullmatch(r"[^/\n:<>]+(/[^/\n:<>]+)+", body.strip()):
         # As in `model.metapaths`, a step may follow an edge either way.
-        edges = {r: dataset.graph.edges(etype=r) for r in dataset.schema.relations}
+        edges = dataset.edges
         body = _metapath_pattern(metapaths.parse(dataset.schema, body.strip()))
     types = _types(dataset, edges)
     pattern = body if isinstance(body, Pattern) else Pattern(types, body)
@@ -137,7 +136,6 @@ def _with_edges(
 ) -> Dataset:
     new = {relation: (ends[0].numpy(), ends[1].numpy())}
     added = connect(dataset.counts, new, both_ways(new, one_way=() if reverse else new))
-    graphs = dataset.graph, added["graph"]
-    edges = {r: graph.edges(etype=r) for graph in graphs for r in graph.canonical_etypes}
+    topology = Topology(dataset.counts, dataset.edges | added["topology"].edges)
     given = dataset.given | added["given"]
-    return replace(dataset, graph=dgl.heterograph(edges, dataset.counts), given=given)
+    return replace(dataset, topology=topology, given=given)
