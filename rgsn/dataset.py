@@ -10,7 +10,6 @@ from torch import Tensor
 
 from rgsn.errors import DataError
 from rgsn.graph import AttributedGraph, store
-from rgsn.graph.attributed import accept_graph
 from rgsn.tasks import Classification, MultiLabel, Task
 
 FORMAT = 2  # format 1 does not name its task
@@ -24,6 +23,7 @@ class Dataset(AttributedGraph):
 
     Attributes:
         graph: the DGL heterograph, reverse relations included.
+        edges: its sources and targets, by relation.
         features: a matrix for each node type that has features.
         ids: the user's ids of each type's nodes, where they are not just their numbers.
         task: what is predicted, with the labels, the splits and the metrics.
@@ -94,9 +94,6 @@ class Dataset(AttributedGraph):
         return Dataset(**AttributedGraph.fields_from(plain), task=task)
 
 
-accept_graph(Dataset)
-
-
 def _task_of_format_1(plain: dict[str, Any]) -> str:
     return MultiLabel.name if plain["labels"].dim() == 2 else Classification.name
 
@@ -107,9 +104,9 @@ def save_dataset(path: Path, dataset: Dataset, key: str = "") -> None:
     store.save_plain(path, FORMAT, values)
 
 
-def open_dataset(path: Path, key: str = "") -> Dataset:
-    """Reads what `save_dataset` wrote with the same `key`."""
-    with store.opening(path, FORMAT, "a graph") as stored:
+def open_dataset(path: Path, key: str = "", mapped: bool = False) -> Dataset:
+    """Reads what `save_dataset` wrote with the same `key`. `store.opening` explains `mapped`."""
+    with store.opening(path, FORMAT, "a graph", mapped) as stored:
         if stored["key"] != key:
             raise KeyError(key)
         dataset = Dataset.from_plain(stored["dataset"])

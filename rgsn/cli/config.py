@@ -1,6 +1,5 @@
 """From Hydra's configuration to typed settings."""
 
-import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,17 +16,16 @@ from omegaconf import DictConfig, OmegaConf
 
 import rgsn
 from rgsn.cli.datasets import DatasetChoice
-from rgsn.cli.quoting import escaped, protect_paths, split_make_arguments
+from rgsn.cli.quoting import protect_paths
 from rgsn.cli.quoting import quoted as quoted
+from rgsn.cli.words import CONF as CONF
+from rgsn.cli.words import escaped
 from rgsn.environment import Paths, WandbSettings
 from rgsn.errors import SettingError
 from rgsn.identity import GraphKey, results_folder
 from rgsn.report.spec import TableSpec
 from rgsn.settings import Settings, between, check_choice
 
-_PACKAGE = Path(__file__).resolve().parents[1]
-# A wheel carries conf/ inside the package; a checkout has it beside the package.
-CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
 NETWORK_OPTION = re.compile(
     r"[+~]*(model|tricks|sampler|metapath2vec|row|sweep|evaluation\.protocol)\b|-cd|--config-dir"
 )
@@ -116,19 +114,6 @@ def search_path(folder: str | None) -> list[str]:
     if not Path(folder).is_dir():
         raise SettingError(f"--config-dir {folder} is not a folder.")
     return [f"hydra.searchpath=[{quoted(f'file://{Path(folder).absolute()}')}]"]
-
-
-def with_ogb_names(arguments: list[str]) -> list[str]:
-    """Adds the words of make's `ARGS`, and spells out a `dataset=ogbn-NAME` that conf/ lacks."""
-    arguments = [*arguments, *split_make_arguments(os.environ.pop("RGSN_ARGS", ""))]
-    spelt = []
-    for argument in arguments:
-        found = re.fullmatch(r"dataset=(ogbn[-_][\w-]+)", argument)
-        if found and not (CONF / f"dataset/{found[1]}.yaml").exists():
-            spelt += ["dataset=ogb", f"dataset.name={found[1]}"]
-        else:
-            spelt.append(argument)
-    return spelt
 
 
 def with_default_model(arguments: list[str]) -> list[str]:

@@ -8,7 +8,7 @@ from dataclasses import fields, is_dataclass
 from hydra.errors import HydraException, MissingConfigException, OverrideParseException
 from omegaconf.errors import ConfigAttributeError, ConfigKeyError, OmegaConfBaseException
 
-from rgsn.cli.config import CONF
+from rgsn.cli.words import CONF
 from rgsn.errors import RgsnError
 from rgsn.files import NO_ROOM
 
@@ -33,7 +33,7 @@ def run_each(steps: Mapping[str, Callable[[], object]]) -> None:
         try:
             step()
         except Exception as error:
-            if len(steps) == 1:
+            if len(steps) == 1 or isinstance(error, BrokenPipeError):
                 raise
             show(error, title)
             failed.append(title)

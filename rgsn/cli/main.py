@@ -8,6 +8,8 @@ import sys
 from importlib import import_module
 from pathlib import Path
 
+from rgsn.cli.words import with_ogb_names
+
 FOLDER = Path(__file__).with_name("commands")
 GROUPS = {
     "Train": ("init", "train", "tune", "data"),
@@ -25,6 +27,7 @@ def help_of(command: str) -> str:
 
 
 def usage() -> str:
+    """The list of commands."""
     lines = ["usage: rgsn COMMAND [name=value ...]"]
     for group, names in GROUPS.items():
         lines += ["", group]
@@ -41,31 +44,48 @@ def usage() -> str:
 
 
 def main(argv: list[str] | None = None) -> int:
+    """Runs a command line, by default this process's, and returns its exit status."""
     command, *arguments = (sys.argv[1:] if argv is None else argv) or ["--help"]
-    if {"-h", "--help"} & {command, *arguments}:
-        print(help_of(command) if command in COMMANDS else usage())
-        return 0
-    if command not in COMMANDS:
+    if command not in COMMANDS and not {"-h", "--help"} & {command, *arguments}:
         known = ", ".join(COMMANDS)
         print(f"rgsn: {command} is not a command. Choose from: {known}.", file=sys.stderr)
         return 2
     # Idle threads soon sleep. By default they spin, which stalls a job that shares its cores.
     os.environ.setdefault("GOMP_SPINCOUNT", "3000")
-    # Imports make half a million lasting objects. Searching them for garbage, again and again and
-    # then at exit, would take longer than a small run's training.
-    gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
-    from rgsn.cli import config, datasets, failures
-
+    spare_the_collector()
     try:
-        arguments = config.with_ogb_names(arguments)
-        if command in ("train", "tune", "data"):
-            arguments = datasets.with_description_here(arguments)
-        import_module(f"rgsn.cli.commands.{command}").main(arguments)
+        _run(command, arguments)
+        sys.stdout.flush()
     except KeyboardInterrupt:
         print("rgsn: Stopped. Give the same command to go on.", file=sys.stderr)
         return 130
+    except BrokenPipeError:  # the reader has had enough, as in `rgsn data | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # for Python's last flush
+        return 141
     except Exception as error:
+        from rgsn.cli import failures  # brings in Hydra
+
         failures.show(error)
         return 1
     return 0
+
+
+def spare_the_collector() -> None:
+    """Imports make half a million lasting objects. Nobody need search them for garbage.
+
+    Doing so again and again, and then at exit, would take longer than a small run's training.
+    """
+    gc.set_threshold(1_000_000)
+    atexit.register(gc.freeze)
+
+
+def _run(command: str, arguments: list[str]) -> None:
+    if command not in COMMANDS or {"-h", "--help"} & set(arguments):
+        print(help_of(command) if command in COMMANDS else usage())
+        return
+    arguments = with_ogb_names(arguments)
+    if command in ("train", "tune", "data"):
+        from rgsn.cli.datasets import with_description_here
+
+        arguments = with_description_here(arguments)
+    import_module(f"rgsn.cli.commands.{command}").main(arguments)

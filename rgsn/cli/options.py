@@ -4,7 +4,7 @@ from typing import TypeVar, cast, get_type_hints
 
 from omegaconf import OmegaConf
 
-from rgsn.cli.quoting import as_typed, escaped
+from rgsn.cli.words import escaped
 from rgsn.errors import SettingError
 
 Options = TypeVar("Options")
@@ -14,7 +14,7 @@ def parse(schema: type[Options], arguments: list[str]) -> Options:
     """Fills the dataclass `schema`. Text is taken as typed, so the id `007` stays `007`."""
     options = OmegaConf.structured(schema)
     for argument in arguments:
-        name, equals, value = as_typed(argument).partition("=")
+        name, equals, value = _unquoted(argument).partition("=")
         if not equals:
             raise SettingError(f"Cannot read {argument!r}. Options look like name=value.")
         if value.startswith("[") and OmegaConf.is_list(OmegaConf.select(options, name)):
@@ -24,6 +24,15 @@ def parse(schema: type[Options], arguments: list[str]) -> Options:
     if missing := sorted(OmegaConf.missing_keys(options)):
         raise SettingError(f"Give {' and '.join(f'{name}=…' for name in missing)}.")
     return cast(Options, OmegaConf.to_object(options))
+
+
+def _unquoted(argument: str) -> str:
+    """Takes off the quotes that a path may have been given for Hydra's sake."""
+    if not {"'", '"'} & set(argument):
+        return argument
+    from rgsn.cli.quoting import as_typed  # brings in Hydra
+
+    return as_typed(argument)
 
 
 def split_own(schema: type[Options], arguments: list[str]) -> tuple[Options, list[str]]:

@@ -27,5 +27,7 @@ def publish(config: Config, folder: Path) -> None:
         for path in folder.glob("*.csv"):
             cells = pd.read_csv(path, keep_default_na=False, na_values=[""])
             key = DIFFERENCES if path.stem == DIFFERENCES else TABLE
-            media[key] = wandb.Table(dataframe=cells, allow_mixed_types=True)
+            media[key] = table = wandb.Table(dataframe=cells, allow_mixed_types=True)
+            # As a file of the run. Otherwise W&B stages it in the user's home, and logs that path.
+            table.bind_to_run(run, key, 0)
         run.log(media)

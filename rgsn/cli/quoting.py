@@ -1,7 +1,6 @@
 """Reading paths as they are typed, whatever Hydra's grammar would make of them."""
 
 import re
-import shlex
 from pathlib import Path
 from typing import Any
 
@@ -9,18 +8,10 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import ChoiceSweep, Quote, QuotedString
 from hydra.errors import HydraException
 
-PATH_OPTION = re.compile(r"\+*(dataset\.(path|url)|paths\.\w+|model\.(within|across))")
+from rgsn.cli.words import PATH_OPTION, escaped
+
 PLAIN = re.compile(r"[A-Za-z_/][\w/.:-]*", re.ASCII)  # Hydra reads this as text, or as a keyword
 KEYWORDS = ("true", "false", "nan", "inf")
-
-
-def escaped(value: Any) -> Any:
-    """Plain data with each `${` escaped, so that OmegaConf reads no reference in it."""
-    if isinstance(value, dict):
-        return {key: escaped(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [escaped(item) for item in value]
-    return re.sub(r"(\\*)\$\{", r"\1\1\\${", value) if isinstance(value, str) else value
 
 
 def quoted(text: object) -> str:
@@ -50,20 +41,6 @@ def as_typed(argument: str) -> str:
     bare = found[0].text.replace(escaped("${"), "${")
     is_same = escaped(bare) == found[0].text and _protected(name, bare) == quoted(bare)
     return f"{name}={bare}" if is_same else argument
-
-
-def split_make_arguments(line: str) -> list[str]:
-    """Splits `ARGS` before each option or flag, so that a path may hold spaces and apostrophes.
-
-    A word or value that starts with a quote or holds a backslash is read as the shell would.
-    """
-    start = r"""\s+(?=['"]?(?:[+~]*[A-Za-z_][\w./@]*=|--?[a-z]))"""
-    words = list[str]()
-    for part in filter(None, re.split(start, line.strip())):
-        name, _, value = part.partition("=")
-        is_bare = PATH_OPTION.fullmatch(name) and not re.search(r"""^['"]|\\""", value)
-        words += [part] if is_bare else shlex.split(part)
-    return words
 
 
 def _protected(name: str, value: str) -> str:

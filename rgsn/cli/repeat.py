@@ -8,7 +8,8 @@ from typing import Any
 from hydra import compose
 from omegaconf import OmegaConf
 
-from rgsn.cli.config import CONF, quoted, with_ogb_names
+from rgsn.cli.config import CONF, quoted
+from rgsn.cli.words import with_ogb_names
 from rgsn.records import Record
 from rgsn.report.cells import flatten, options_of, shown
 

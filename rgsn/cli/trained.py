@@ -58,12 +58,12 @@ class RunOptions:
 
     def as_trained(self) -> "Predictor":
         """The run on the graph that it was trained on."""
-        from rgsn.predictor.predictor import Predictor
+        from rgsn.predictor.predictor import open_run
 
         warnings.filterwarnings("ignore", ".* new since training")  # `show_notes` says it
         if (folder := self.folder) != Path(self.run).expanduser():
             print(f"Using {folder}", file=sys.stderr)
-        return Predictor.load(folder, self.device, **asdict(self.model))
+        return open_run(folder, self.device, mapped=True, **asdict(self.model))
 
     def predictor(self) -> "Predictor":
         """The run on `dataset.path` and as of `at`, if those are given."""

@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import ndtri
 
 IN_CLASS_ROUNDS = 8  # after these, a node that keeps drawing duplicates looks in every class
 
@@ -18,6 +17,8 @@ class Nodes(NamedTuple):
 
 def lognormal(rng: np.random.Generator, count: int, sigma: float) -> NDArray:
     """Log-normal weights with mean 1, as shuffled quantiles, so the tail is not left to luck."""
+    from scipy.special import ndtri  # slow to import
+
     values = np.exp(sigma * ndtri((np.arange(count) + 0.5) / count))
     return rng.permutation(values / values.mean())
 

@@ -60,8 +60,6 @@ class AttributedGraph:
     names: dict[str, Ids] = field(default_factory=dict)  # that explanations show beside the ids
     notes: list[str] = field(default_factory=list)  # what reading skipped, for the user to see
     earlier: Earlier | None = None  # of a newer version to predict on; never saved
-    if TYPE_CHECKING:
-        graph: Any = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.topology, Topology):  # a DGL graph
@@ -75,12 +73,10 @@ class AttributedGraph:
             if not all(value.isfinite() for value in extremes):
                 raise DataError(f"{self.name}: the {name} features hold a blank or infinite value.")
 
-    if not TYPE_CHECKING:
-
-        @property
-        def graph(self) -> "DGLGraph":
-            """The DGL heterograph, which is made when it is first asked for."""
-            return self.topology.graph
+    @property
+    def graph(self) -> "DGLGraph":
+        """The DGL heterograph, which is made when it is first asked for."""
+        return self.topology.graph
 
     @property
     def edges(self) -> dict[Relation, Ends]:
@@ -168,16 +164,3 @@ class AttributedGraph:
                 for name, rows in plain["features"].items()
             },
         }
-
-
-def accept_graph(kind: Any) -> None:
-    """Lets the constructor of `kind` take a DGL `graph` in place of `topology`."""
-    init = kind.__init__
-
-    def construct(self: Any, *parts: Any, graph: Any = None, **named: Any) -> None:
-        init(self, *parts, **named | ({} if graph is None else {"topology": graph}))
-
-    kind.__init__ = construct
-
-
-accept_graph(AttributedGraph)

@@ -127,13 +127,7 @@ def connect(
         if backward or relation not in ordered:
             ordered[relation] = _ends(keys)
     topology, multigraph = Topology(dict(counts), ordered), columns is not None
-    return {
-        "graph": topology.graph,
-        "topology": topology,
-        "given": given,
-        "edge_tables": tables,
-        "multigraph": multigraph,
-    }
+    return {"topology": topology, "given": given, "edge_tables": tables, "multigraph": multigraph}
 
 
 def _is_first(keys: NDArray) -> NDArray:

@@ -1,7 +1,13 @@
 """Using a trained network, in the user's ids and class names."""
 
-from rgsn.predictor.links import LinkPredictor
-from rgsn.predictor.predictor import Predictor
-from rgsn.predictor.timed import TimedPredictor
+from typing import TYPE_CHECKING
 
-__all__ = ["LinkPredictor", "Predictor", "TimedPredictor"]
+from rgsn import lazy
+
+if TYPE_CHECKING:
+    from rgsn.predictor.links import LinkPredictor as LinkPredictor
+    from rgsn.predictor.predictor import Predictor as Predictor
+    from rgsn.predictor.timed import TimedPredictor as TimedPredictor
+
+HOMES = {"LinkPredictor": "links", "Predictor": "predictor", "TimedPredictor": "timed"}
+__all__, __getattr__ = list(HOMES), lazy.on_first_use(__name__, HOMES)

@@ -3,6 +3,7 @@
 import copy
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import pandas as pd
 import torch
@@ -15,18 +16,19 @@ from rgsn.errors import DataError, SettingError
 from rgsn.graph import DeviceGraph
 from rgsn.infer import Inference, infer, infer_sampled
 from rgsn.models import Network, RelationWeights
-from rgsn.paths.recipe import auto_settings
 from rgsn.predictor import frames
-from rgsn.predictor.causes import weigh_causes
-from rgsn.predictor.explanation import Explanation
-from rgsn.predictor.live import Live
-from rgsn.predictor.network_transfer import transfer
-from rgsn.predictor.transfer import Newer, read_newer
 from rgsn.runs.checkpoint import load_trained, save_checkpoint
 from rgsn.runs.folder import CHECKPOINT, find_run
 from rgsn.settings import Settings, check_choice
 from rgsn.tasks import Task
+from rgsn.tasks.links import LinkTask
 from rgsn.train.build import build_graph, build_sampler
+
+# These are imported by the methods that need them, so that `rgsn predict` need not wait for them.
+if TYPE_CHECKING:
+    from rgsn.predictor.explanation import Explanation
+    from rgsn.predictor.live import Live
+    from rgsn.predictor.transfer import Newer
 
 
 class Predictor:
@@ -49,11 +51,6 @@ class Predictor:
         self.metrics: dict[str, float] = {}  # of `fit`
 
     @staticmethod
-    def suits(dataset: Dataset) -> bool:
-        """Whether `fit` and `load` give this subclass for `dataset`. The first that suits wins."""
-        return False
-
-    @staticmethod
     def fit(dataset: Dataset, settings: Settings | None = None) -> "Predictor":
         """Trains a model, and writes nothing. Its scores are in `metrics`.
 
@@ -61,7 +58,8 @@ class Predictor:
             dataset: from `rgsn.from_tables`, `rgsn.from_dgl` or `rgsn.load_dataset`.
             settings: by default `rgsn.auto_settings(dataset)`, as for `rgsn train dataset=tables`.
         """
-        from rgsn.train.fit import fit  # which predicting does without
+        from rgsn.paths.recipe import auto_settings
+        from rgsn.train.fit import fit
 
         settings = auto_settings(dataset) if settings is None else copy.deepcopy(settings)
         result = fit(dataset, settings)
@@ -80,17 +78,7 @@ class Predictor:
             device: "auto", "cpu" or "cuda".
             aggregators: where the run's plug-ins are, as `within=` or `across=`.
         """
-        path = find_run(Path(folder).expanduser()) / CHECKPOINT
-        checkpoint, readout, settings, graph = load_trained(
-            path, choose_device(device), **aggregators
-        )
-        if not graph.exists():
-            raise DataError(
-                f"{path.parent} lacks {graph.name}. Copy the whole folder, or train again."
-            )
-        dataset = open_dataset(graph)
-        checkpoint.network.propagate_inputs(dataset)
-        return _kind(dataset)(*checkpoint, dataset, settings, readout)
+        return open_run(find_run(Path(folder).expanduser()), device, False, **aggregators)
 
     def save(self, folder: Path | str) -> None:
         """Writes the model and the graph of its training into `folder`. It replaces no model."""
@@ -100,13 +88,16 @@ class Predictor:
             raise FileExistsError(f"{path} exists. Save into another folder, or delete it first.")
         save_checkpoint(path, it.network, it.weights, it.dataset, it.settings, it.readout)
 
-    def on(self, newer: Newer, features: str | None = None) -> "Predictor":
+    def on(self, newer: "Newer", features: str | None = None) -> "Predictor":
         """The same model on a newer version of its graph.
 
         Args:
             newer: its `graph.yaml`, a mapping with the same keys, or a DGL or PyG graph.
             features: the node data of such a graph that holds them; by default as in training.
         """
+        from rgsn.predictor.network_transfer import transfer
+        from rgsn.predictor.transfer import read_newer
+
         old = self.original
         dataset = read_newer(newer, old.dataset, features)
         moved = type(old)(old.network, old.weights, dataset, old.settings, old.readout)
@@ -159,7 +150,7 @@ class Predictor:
         ids = frames.ids_of(dataset, type).take(numbers.numpy()).to_pandas().rename("id")
         return pd.concat([ids, pd.DataFrame(rows.numpy()).add_prefix("e")], axis=1)
 
-    def explain(self, node: object, label: object = None) -> Explanation:
+    def explain(self, node: object, label: object = None) -> "Explanation":
         """Which columns, relations and neighbours drove one prediction.
 
         On a link task, give the source as `node` and the other end as `target`.
@@ -168,12 +159,17 @@ class Predictor:
             node: its id.
             label: the class to explain; by default the predicted one.
         """
+        from rgsn.predictor.causes import weigh_causes
+        from rgsn.predictor.explanation import Explanation
+
         (number,) = self._numbers([node]).tolist()
         omissions, outputs = weigh_causes(self, number)
         return Explanation.of(self.dataset, self.task, number, omissions, outputs, label)
 
-    def live(self) -> Live:
+    def live(self) -> "Live":
         """Predictions that follow changes to the graph. Making them takes one full pass."""
+        from rgsn.predictor.live import Live
+
         live = Live(self)
         if self is not self.original:
             live.update_to(self.dataset)
@@ -216,5 +212,25 @@ class Predictor:
         return frames.numbers_of(self.dataset, node_type, nodes)
 
 
+def open_run(folder: Path, device: str, mapped: bool, **aggregators: str | None) -> Predictor:
+    """The model in a run's own folder. `store.opening` explains `mapped`."""
+    checkpoint, readout, settings, graph = load_trained(
+        folder / CHECKPOINT, choose_device(device), mapped, **aggregators
+    )
+    if not graph.exists():
+        raise DataError(f"{folder} lacks {graph.name}. Copy the whole folder, or train again.")
+    dataset = open_dataset(graph, mapped=mapped)
+    checkpoint.network.propagate_inputs(dataset)
+    return _kind(dataset)(*checkpoint, dataset, settings, readout)
+
+
 def _kind(dataset: Dataset) -> type[Predictor]:
-    return next((k for k in Predictor.__subclasses__() if k.suits(dataset)), Predictor)
+    if isinstance(dataset.task, LinkTask):
+        from rgsn.predictor.links import LinkPredictor
+
+        return LinkPredictor
+    if dataset.timing:
+        from rgsn.predictor.timed import TimedPredictor
+
+        return TimedPredictor
+    return Predictor

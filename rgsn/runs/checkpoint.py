@@ -16,7 +16,6 @@ from rgsn.graph import Schema, store
 from rgsn.models import Layout, Network, RelationWeights
 from rgsn.nn import plugins
 from rgsn.runs.migrations import upgraded
-from rgsn.runs.provenance import plugin_digests
 from rgsn.settings import PLUGGABLE, ModelSettings, Settings, config_of
 
 FORMAT = 3
@@ -47,6 +46,8 @@ def save_checkpoint(
     readout: Readout,
 ) -> None:
     """Writes the network, and its graph beside it, so that the folder is all that is needed."""
+    from rgsn.runs.provenance import plugin_digests  # whose import hashes the training code
+
     # Not the name of a graph of format 1, which may have this fingerprint but counts no repeats.
     graph = path.with_name(f"graph-{dataset.fingerprint[: 20 if dataset.multigraph else 16]}.pt")
     _share_or_save(graph, dataset)
@@ -80,12 +81,14 @@ def load_checkpoint(
         device: where the network goes.
         aggregators: where the run's plug-ins are, as `within=` or `across=`.
     """
-    return load_trained(Path(path), device, **aggregators).checkpoint
+    return load_trained(Path(path), device, False, **aggregators).checkpoint
 
 
-def load_trained(path: Path, device: torch.device | str, **aggregators: str | None) -> Trained:
-    """As `load_checkpoint`, with the settings and the path of the graph."""
-    with store.opening(path, FORMAT, "a checkpoint") as stored:
+def load_trained(
+    path: Path, device: torch.device | str, mapped: bool = False, **aggregators: str | None
+) -> Trained:
+    """As `load_checkpoint`, with the settings and the path of the graph. See `store.opening`."""
+    with store.opening(path, FORMAT, "a checkpoint", mapped) as stored:
         stored = upgraded(stored)
         settings = _settings_of(stored["settings"])
         settings.model = _with_plugins(settings.model, stored["plugins"], aggregators)

@@ -13,7 +13,6 @@ import resource
 import subprocess
 import sys
 from collections.abc import Callable, Iterable
-from importlib import import_module
 from importlib.metadata import distribution
 from pathlib import Path
 from typing import Any, TypeVar
@@ -119,7 +118,7 @@ def _or_none(find: Callable[..., Fact], *arguments: Any) -> Fact | None:
 
 
 def _version(library: str) -> str:
-    return str(import_module(library).__version__)
+    return distribution(library).version  # importing it would be slow, and may not be needed
 
 
 def _host_peak() -> int:

@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 from rgsn.environment import WandbSettings
@@ -39,7 +40,10 @@ def tracking(
     id_file: Path | None = None,
 ) -> Iterator[Any]:
     """Yields a W&B run that ends as the block does. It continues the one that `id_file` names."""
-    run = _start(settings, runs, name, config, None if settings.mode == "disabled" else id_file)
+    if settings.mode == "disabled":  # W&B's own dummy would cost its import, half a second
+        yield SimpleNamespace(log=lambda *_, **__: None, summary={})
+        return
+    run = _start(settings, runs, name, config, id_file)
     # Not `with run`, which would print a traceback for an error that has a short message.
     exit_code = KILLED
     try:

@@ -16,6 +16,7 @@ from rgsn.cli import options, quoting, trained
 from rgsn.cli.config import configure
 from rgsn.cli.main import main
 from rgsn.cli.sweeps import axes
+from rgsn.cli.words import split_make_arguments
 
 QUICK = ["dataset=tables", "train.epochs=1", "model.width=4", "model.input_width=4", "device=cpu"]
 AWKWARD = "Bücher (copy), Bob's year=2024 ${x} [1]"
@@ -175,7 +176,7 @@ def test_quotes_and_lists_of_paths_keep_their_meaning():
     ],
 )
 def test_make_s_arguments_are_split_before_each_option(line, words):
-    assert quoting.split_make_arguments(line) == words
+    assert split_make_arguments(line) == words
 
 
 def test_every_command_reads_an_awkward_path(capsys):

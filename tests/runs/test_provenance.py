@@ -97,7 +97,7 @@ def test_a_run_is_kept_when_nothing_about_its_machine_can_be_found(monkeypatch):
     without_vm_hwm(monkeypatch)
     provenance._commit.cache_clear()
     monkeypatch.setattr(subprocess, "run", fail)
-    for name in ("distribution", "import_module", "_max_rss"):
+    for name in ("distribution", "_max_rss"):
         monkeypatch.setattr(provenance, name, fail)
     monkeypatch.setattr(torch.cpu, "get_capabilities", fail)
     dataset = random_dataset(dtype=torch.float32)

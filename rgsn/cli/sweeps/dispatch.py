@@ -10,10 +10,10 @@ from hydra import compose
 from omegaconf import DictConfig
 
 from rgsn.cli import config
-from rgsn.cli.quoting import PATH_OPTION
 from rgsn.cli.sweeps.axes import PLUGGABLE, Sweep, as_recorded
 from rgsn.cli.sweeps.launchers import Launcher
 from rgsn.cli.sweeps.outcomes import Job, Outcome, attempt
+from rgsn.cli.words import PATH_OPTION
 from rgsn.environment import under_torchrun
 from rgsn.errors import RgsnError, SettingError
 

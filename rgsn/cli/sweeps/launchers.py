@@ -18,9 +18,10 @@ from omegaconf import DictConfig, OmegaConf, read_write
 from rgsn.cli import config
 from rgsn.cli.config import Config
 from rgsn.cli.jobs import load
-from rgsn.cli.quoting import escaped, protect_paths
+from rgsn.cli.quoting import protect_paths
 from rgsn.cli.sweeps.outcomes import Outcome
 from rgsn.cli.sweeps.workers import JobQueue, Worker
+from rgsn.cli.words import escaped
 from rgsn.errors import SettingError
 from rgsn.runs.folder import BusyError, claimed, lock
 

@@ -4,8 +4,6 @@ The child starts with the worker's threads and GPU in its environment. If it die
 of the system for want of memory, one job fails and the worker starts another child.
 """
 
-import atexit
-import gc
 import json
 import os
 import pickle
@@ -19,6 +17,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from rgsn.cli.config import Config
+from rgsn.cli.main import spare_the_collector
 from rgsn.cli.sweeps.outcomes import Outcome, attempt
 from rgsn.files import atomic_write, write_text
 
@@ -123,6 +122,5 @@ def serve(jobs: JobQueue, wait: bool) -> None:
 
 
 if __name__ == "__main__":
-    gc.set_threshold(100_000)  # imports make many lasting objects, which are no garbage
-    atexit.register(gc.freeze)
+    spare_the_collector()
     serve(JobQueue(Path(sys.argv[1])), sys.argv[2] == "True")
