@@ -1,15 +1,17 @@
 """What a layer and a network run on, however the nodes were chosen."""
 
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import torch
 import torch.nn.functional as F
-from dgl import DGLGraph
 from torch import Tensor
 
 from rgsn.graph.features import Features
 from rgsn.graph.schema import Relation
 from rgsn.ops import Adjacency, materialize, spmm
+
+if TYPE_CHECKING:
+    from dgl import DGLGraph
 
 
 class Block(NamedTuple):
@@ -23,14 +25,18 @@ class Block(NamedTuple):
     instances: dict[Relation, Tensor] | None = None  # each edge's input rows, far end first
 
     @staticmethod
-    def of(graph: DGLGraph) -> "Block":
+    def of(graph: "DGLGraph") -> "Block":
         """From a DGL graph or block, without weights. `AttributedGraph.block` has them."""
         sizes = {name: graph.num_dst_nodes(name) for name in graph.dsttypes}
         if not graph.is_block:
             sizes = {name: graph.num_nodes(name) for name in graph.ntypes}
+        return Block.of_edges(sizes, {r: graph.edges(etype=r) for r in graph.canonical_etypes})
+
+    @staticmethod
+    def of_edges(sizes: dict[str, int], ends: dict[Relation, tuple[Tensor, Tensor]]) -> "Block":
+        """From each relation's sources and targets."""
         edges = {}
-        for relation in graph.canonical_etypes:
-            sources, targets = graph.edges(etype=relation)
+        for relation, (sources, targets) in ends.items():
             if (targets[1:] < targets[:-1]).any():
                 sources = sources[targets.argsort(stable=True)]
             offsets = F.pad(targets.bincount(minlength=sizes[relation[2]]).cumsum(0), (1, 0))

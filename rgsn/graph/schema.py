@@ -2,9 +2,11 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from dgl import DGLGraph
+if TYPE_CHECKING:
+    from dgl import DGLGraph
+
 
 Relation = tuple[str, str, str]  # source type, name, target type
 Metapath = tuple[Relation, ...]  # from the far end to the target
@@ -52,7 +54,7 @@ class Schema:
     paths: tuple[Metapath, ...] = ()  # each relation's steps, if layers read its inner nodes too
 
     @staticmethod
-    def of(graph: DGLGraph) -> "Schema":
+    def of(graph: "DGLGraph") -> "Schema":
         """That of a DGL graph."""
         return Schema(tuple(dict.fromkeys(graph.ntypes)), tuple(graph.canonical_etypes))
 

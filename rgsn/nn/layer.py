@@ -1,9 +1,8 @@
 """The paper's four steps as one layer. R-GCN, R-GSN, GSN and M-GSN differ in its parts."""
 
 from collections.abc import Mapping
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
-from dgl import DGLGraph
 from torch import Tensor, nn
 
 from rgsn import ops
@@ -18,6 +17,9 @@ from rgsn.nn.messages import Messages, Senders
 from rgsn.nn.update import Update
 from rgsn.nn.within import Mean, SimAttention, Within, bounded
 from rgsn.settings import OWN_TERMS, UNITS, check_choice
+
+if TYPE_CHECKING:
+    from dgl import DGLGraph
 
 
 class RelationalLayer(Layer):
@@ -47,7 +49,7 @@ class RelationalLayer(Layer):
 
     def __init__(
         self,
-        schema: Schema | DGLGraph,
+        schema: "Schema | DGLGraph",
         in_width: int,
         out_width: int,
         within: type[Within] = SimAttention,
@@ -79,7 +81,7 @@ class RelationalLayer(Layer):
         )
 
     def forward(
-        self, block: Block | DGLGraph, x: Mapping[str, Tensor], weights: Weights | None = None
+        self, block: "Block | DGLGraph", x: Mapping[str, Tensor], weights: Weights | None = None
     ) -> dict[str, Tensor]:
         """(inputs, in_width) for each type → (targets, out_width) for each type.
 
@@ -152,7 +154,7 @@ class RelationalLayer(Layer):
         return cast(Linear, self.transforms[self.schema.relations.index(relation)]).weight
 
     def _from_dgl(
-        self, graph: DGLGraph, x: Mapping[str, Tensor]
+        self, graph: "DGLGraph", x: Mapping[str, Tensor]
     ) -> tuple[Block, Mapping[str, Tensor]]:
         """DGL's own layers leave out a type that has no nodes, so `x` may too."""
         if unknown := set(graph.canonical_etypes) ^ set(self.schema.relations):

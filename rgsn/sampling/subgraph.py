@@ -3,9 +3,9 @@
 import contextlib
 import io
 from collections.abc import Mapping
+from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
-import dgl
 import torch
 from torch import Tensor
 
@@ -13,6 +13,9 @@ from rgsn import ops
 from rgsn.errors import SettingError
 from rgsn.graph import AttributedGraph, Batch, Block, DeviceGraph
 from rgsn.sampling.base import Request, Sampler, requests_for, shuffled
+
+if TYPE_CHECKING:
+    from dgl import DGLGraph
 
 # METIS takes minutes on a large graph, and its result is the same for every seed.
 _partitions: WeakKeyDictionary[AttributedGraph, dict[int, Tensor]] = WeakKeyDictionary()
@@ -77,6 +80,8 @@ class ClusterSampler(SubgraphSampler):
             raise SettingError(f"sampler.parts={parts} is more than the graph's {nodes:,} nodes.")
         known = _partitions.setdefault(dataset, {})
         if parts not in known:
+            import dgl  # slow to import
+
             with contextlib.redirect_stdout(io.StringIO()):  # DGL prints its timings
                 known[parts] = dgl.metis_partition_assignment(
                     _merged(dataset), parts, mode="recursive"
@@ -121,8 +126,10 @@ class WalkSampler(SubgraphSampler):
         )
 
 
-def walk(graph: dgl.DGLGraph, request: Request, **options: object) -> Tensor:
+def walk(graph: "DGLGraph", request: Request, **options: object) -> Tensor:
     """DGL's random walks from the seeds; -1 after a dead end. Its generator is seeded each time."""
+    import dgl
+
     threads = dgl.utils.get_num_threads()
     dgl.utils.set_num_threads(1)  # each thread has a generator, so their number would matter
     try:
@@ -132,7 +139,9 @@ def walk(graph: dgl.DGLGraph, request: Request, **options: object) -> Tensor:
         dgl.utils.set_num_threads(threads)
 
 
-def _merged(dataset: AttributedGraph) -> dgl.DGLGraph:
+def _merged(dataset: AttributedGraph) -> "DGLGraph":
+    import dgl
+
     return dgl.graph(
         dgl.to_homogeneous(dataset.graph, store_type=False).edges(),
         num_nodes=sum(dataset.counts.values()),

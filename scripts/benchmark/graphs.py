@@ -11,7 +11,7 @@ from rgsn.cli import jobs
 from rgsn.cli.config import configure
 from rgsn.data.standins import RECIPES
 from rgsn.dataset import Dataset
-from rgsn.graph import Relation, heterograph, with_reverses
+from rgsn.graph import Relation, topology_of, with_reverses
 from rgsn.settings import Settings
 from rgsn.tasks import SPLITS, Classification
 
@@ -51,7 +51,7 @@ def random_graph(
         ends[relation] = rng.integers(sources, size=count), popular
     for name, count in counts.items() if hub else []:
         ends[name, f"{name}_meets", "hub"] = np.arange(count), np.zeros(count, np.int64)
-    graph = heterograph(counts | ({"hub": 1} if hub else {}), with_reverses(ends))
+    graph = topology_of(counts | ({"hub": 1} if hub else {}), with_reverses(ends))
     name, count = next(iter(counts.items()))
     features = torch.from_numpy(rng.standard_normal((count, width), np.float32))
     parts = np.split(rng.permutation(count), [int(count * end) for end in split_ends])
