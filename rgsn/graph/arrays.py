@@ -3,12 +3,9 @@
 from collections.abc import Sequence
 
 import numpy as np
-import pandas as pd
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
-
-from rgsn.ops.cpu import empty
 
 Ids = NDArray[np.int64]
 FEW = 2**14  # rows, for which the allocator is quick enough
@@ -18,10 +15,20 @@ DENSE = 8  # keys index a table directly if it is at most this many times as lon
 def gather(values: Tensor, rows: Ids) -> Tensor:
     """`values[rows]`."""
     index = torch.from_numpy(rows)
-    if len(rows) < FEW or values.requires_grad or values.dtype != torch.float64:
+    if len(rows) < FEW or values.requires_grad:
         return values.index_select(0, index)
-    # Into recycled memory: fresh pages would cost several times as much as the copy.
-    return torch.index_select(values, 0, index, out=empty(values, len(rows), *values.shape[1:]))
+    return torch.index_select(values, 0, index, out=allocate(values, len(rows)))
+
+
+def allocate(like: Tensor, count: int) -> Tensor:
+    """Room for `count` rows like those of `like`.
+
+    NumPy asks for huge pages, whose first touch costs a third of what torch's small ones do.
+    """
+    if count < FEW or not (size := count * like.shape[1:].numel() * like.element_size()):
+        return like.new_empty(count, *like.shape[1:])
+    room = torch.from_numpy(np.empty(size, np.uint8)).view(like.dtype)
+    return room.view(count, *like.shape[1:]).data  # no view, as far as autograd knows
 
 
 def ranges(starts: Ids, counts: Ids) -> Ids:
@@ -55,17 +62,23 @@ def among(ids: Ids, ascending: Ids) -> NDArray[np.bool_]:
 
 
 def stable_order(keys: Ids) -> Ids:
-    """A stable argsort. It sorts (key, row) packed in one number, which is much faster."""
-    if (keys[1:] >= keys[:-1]).all():
-        return np.arange(len(keys))
+    """A stable argsort, which is much faster than NumPy's."""
+    return np.arange(len(keys)) if (keys[1:] >= keys[:-1]).all() else _sorted(keys)[1]
+
+
+def _sorted(keys: Ids) -> tuple[Ids, Ids]:
+    """The keys in ascending order, and their rows. It sorts (key, row) packed in one number."""
     bits = len(keys).bit_length()
-    if bound_of(keys).bit_length() + bits > 63:
-        return keys.argsort(stable=True)
-    packed = keys << bits
-    packed |= np.arange(len(keys))
+    if bound_of(keys).bit_length() > (room := 63 - bits):  # by the low bits, then by the others
+        order = _sorted(keys & ((1 << room - 1) - 1))[1]
+        order = order[_sorted(keys[order] >> room - 1)[1]]
+        return keys[order], order
+    packed, order = keys << bits, np.arange(len(keys))
+    packed |= order
     packed.sort()
-    packed &= (1 << bits) - 1
-    return packed
+    np.bitwise_and(packed, (1 << bits) - 1, out=order)
+    packed >>= bits
+    return packed, order
 
 
 def pack(columns: Sequence[Ids]) -> Ids:
@@ -80,34 +93,30 @@ def pack(columns: Sequence[Ids]) -> Ids:
     return keys
 
 
-def encode(columns: Sequence[Ids]) -> tuple[Ids, int]:
-    """Returns a code for each row, equal for equal rows, and a fairly tight bound on the codes."""
-    keys = pack(columns)
-    if _is_near(bound := bound_of(keys), len(keys)):
-        return keys, bound
-    codes, values = pd.factorize(keys, size_hint=FEW)  # else its table is sized for no repeats
-    return codes, len(values)
-
-
-def encode_both(one: Sequence[Ids], other: Sequence[Ids]) -> tuple[Ids, Ids, int]:
-    """`encode` for the rows of two tables together."""
-    split, bound = len(one[0]), max(bound_of(one[0]), bound_of(other[0]))
-    if len(one) == 1 and _is_near(bound, split + len(other[0])):
-        return one[0], other[0], bound
-    codes, bound = encode([np.concatenate(parts) for parts in zip(one, other, strict=True)])
-    return codes[:split], codes[split:], bound
-
-
-def _is_near(bound: int, rows: int) -> bool:
+def is_near(bound: int, rows: int) -> bool:
+    """Whether a table that is indexed by keys below `bound` is cheap beside so many `rows`."""
     return bound <= DENSE * rows + 4096
+
+
+def ranked(keys: Ids) -> tuple[Ids, Ids]:
+    """Returns each key's place among the different ones, ascending, and the first row of each."""
+    if is_near(bound := bound_of(keys), len(keys)):
+        first = np.full(bound, len(keys))
+        np.minimum.at(first, keys, np.arange(len(keys)))
+        seen = (first < len(keys)).nonzero()[0]
+        first, places = first[seen], first
+        places[seen] = np.arange(len(seen))
+        return places[keys], first
+    ascending, order = _sorted(keys)
+    starts = np.concatenate([[True], ascending[1:] != ascending[:-1], [True]]).nonzero()[0]
+    numbers = ascending  # whose memory is free now
+    numbers[order] = np.arange(len(starts) - 1).repeat(starts[1:] - starts[:-1])
+    return numbers, order[starts[:-1]]
 
 
 def group(columns: Sequence[Ids]) -> tuple[Ids, Ids]:
     """Returns each row's group of equal rows, numbered as they appear, and each group's first."""
-    codes, bound = encode(columns)
-    rows = np.arange(len(codes))
-    first = np.full(bound, len(codes))
-    np.minimum.at(first, codes, rows)
-    first = first[codes]
-    leads = first == rows
-    return (leads.cumsum() - 1)[first], leads.nonzero()[0]
+    numbers, first = ranked(pack(columns))
+    order, places = stable_order(first), np.empty_like(first)
+    places[order] = np.arange(len(first))
+    return places[numbers], first[order]

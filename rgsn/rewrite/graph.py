@@ -11,9 +11,11 @@ import torch
 from torch import Tensor
 
 from rgsn.graph import Relation
-from rgsn.graph.arrays import Ids, distinct
+from rgsn.graph.arrays import Ids
+from rgsn.rewrite.engine.ids import distinct, recognized
 from rgsn.rewrite.engine.store import Store
 from rgsn.rewrite.errors import RuleError
+from rgsn.rewrite.language.functions import is_finite
 from rgsn.rewrite.language.typegraph import SCALARS, Attribute, Slot, TypeGraph
 
 ROW_BUDGET = 50_000_000
@@ -87,7 +89,7 @@ class Graph:
         relation = self.types.relation(edge)
         ends = self.check(relation[0], sources), self.check(relation[2], targets)
         count = common_length([len(ids) for ids in ends])
-        self.store.add_edges(relation, *(np.resize(ids, count) for ids in ends))
+        self.store.add_edges(relation, *(x if len(x) == count else x.repeat(count) for x in ends))
 
     def set(self, node_type: str, name: str, values: Any, ids: Any = None) -> None:
         """Sets the attribute `name` of all the nodes of a type, or of `ids`. NaN removes it."""
@@ -103,7 +105,7 @@ class Graph:
 
     def nodes(self, node_type: str) -> Tensor:
         """The ids of the nodes of a type, in ascending order."""
-        return torch.from_numpy(self._chosen(node_type, None))
+        return torch.tensor(self._chosen(node_type, None))
 
     def edges(self, edge: str | Relation) -> tuple[Tensor, Tensor]:
         """The sources and the targets of the edges of a type, oldest first."""
@@ -128,13 +130,14 @@ class Graph:
         self.types.attributes(node_type)
         what, whole = f"The id of a {node_type} node", SCALARS["int"]
         given = whole.read(ids, what)
-        rows = whole.rows(given, len(given), what).numpy().copy()
+        rows = whole.rows(given, len(given), what).contiguous().numpy()
         alive = self.store.alive[node_type].array
-        valid = (rows >= 0) & (rows < len(alive))
-        valid[valid] = alive[rows[valid]]
-        if not valid.all():
-            raise RuleError(f"There is no {node_type} node {rows[valid.argmin()]}.")
-        return rows
+        if len(rows) and (rows.min() < 0 or rows.max() >= len(alive) or not alive.all()):
+            valid = (rows >= 0) & (rows < len(alive))
+            valid[valid] = alive[rows[valid]]
+            if not valid.all():
+                raise RuleError(f"There is no {node_type} node {rows[valid.argmin()]}.")
+        return recognized(rows)
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
@@ -170,6 +173,7 @@ class Graph:
 
     @staticmethod
     def from_plain(plain: dict[str, Any]) -> "Graph":
+        """The inverse of `to_plain`. It keeps the tensors, which must not be changed later."""
         nodes = {t: {k: Attribute(*v) for k, v in of.items()} for t, of in plain["nodes"].items()}
         graph = Graph(TypeGraph(nodes, plain["edges"]), plain["row_budget"])
         for place, column in enumerate(graph.store.columns()):
@@ -209,10 +213,12 @@ class Graph:
     def _assign(self, slot: Slot, ids: Ids, given: Tensor) -> None:
         what = ".".join(slot)
         values = self.types.attribute(*slot).rows(given, len(ids), what)
-        if values.isinf().any():
+        finite = is_finite(values)
+        if not finite and values.isinf().any():
             raise RuleError(f"{what} is given an infinite value.")
         self.store.assign(slot, ids, values)
-        self.store.unassign(slot, ids[values.isnan()[..., None].flatten(1).any(1).numpy()])
+        if not finite:
+            self.store.unassign(slot, ids[values.isnan()[..., None].flatten(1).any(1).numpy()])
 
 
 def common_length(lengths: list[int]) -> int:

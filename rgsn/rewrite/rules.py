@@ -12,9 +12,9 @@ import torch
 from numpy.random import Generator
 from torch import Tensor
 
-from rgsn.graph.arrays import distinct, pack, stable_order
 from rgsn.rewrite.engine.effects import Effects
 from rgsn.rewrite.engine.evaluation import Evaluator
+from rgsn.rewrite.engine.ids import ascending_order, counting, distinct
 from rgsn.rewrite.engine.joins import Rows
 from rgsn.rewrite.engine.matching import Matcher
 from rgsn.rewrite.engine.plans import Plan
@@ -23,11 +23,12 @@ from rgsn.rewrite.errors import NoMatch, RuleError
 from rgsn.rewrite.graph import Change, Graph, common_length
 from rgsn.rewrite.language import expressions
 from rgsn.rewrite.language.compiler import Compiler
+from rgsn.rewrite.language.functions import is_finite
 from rgsn.rewrite.language.ir import CALL, EXISTS, FORALL, GROUP, Level, Statement, Variable
 from rgsn.rewrite.language.syntax import LABEL, NAME, located, read_lines, unquoted
 from rgsn.rewrite.language.typegraph import SCALARS, Attribute, TypeGraph, choices
 
-ONE_CALL: Rows = dict.fromkeys((GROUP, CALL), np.arange(1))
+ONE_CALL: Rows = dict.fromkeys((GROUP, CALL), counting(1))
 _HEADER = re.compile(rf"rule\s+(?P<name>{NAME})\s*(?:\((?P<parameters>.*)\))?")
 _PARAMETER = re.compile(
     rf"\s*(?:out\s+(?P<out>{NAME})|(?P<name>{NAME})\s*:\s*(?P<type>{LABEL}))\s*(?:,|$)"
@@ -143,14 +144,14 @@ class Rule:
             else:
                 values[name] = parameter.read(given[name], name)
                 single &= np.ndim(given[name]) <= len(parameter.shape)
-                if not values[name].isfinite().all():
+                if not is_finite(values[name]):
                     raise RuleError(f"{name} is given a value that is not a finite number.")
         count = common_length([*map(len, nodes.values()), *map(len, values.values())])
         for name, parameter in self.parameters.items():
             if isinstance(parameter, Attribute):
                 values[name] = parameter.rows(values[name], count, name)
         keys = {v: ids if len(ids) == count else ids.repeat(count) for v, ids in nodes.items()}
-        return dict.fromkeys((GROUP, CALL), np.arange(count)) | keys, values, single
+        return dict.fromkeys((GROUP, CALL), counting(count)) | keys, values, single
 
 
 class Pattern:
@@ -181,7 +182,7 @@ class Pattern:
         """
         variables = list(self.variables.values())
         evaluator, table = self._match(graph, variables, False, bound)
-        order = stable_order(pack([table.rows[variable] for variable in variables]))
+        order = ascending_order([table.rows[variable] for variable in variables])
         wanted: dict[str, Variable | Statement] = {**self.variables, **self.root.lets}
         return {name: _column(out, evaluator, table)[order] for name, out in wanted.items()}
 
@@ -208,7 +209,7 @@ class Pattern:
         evaluator, kept = Evaluator(graph.store, {}), list(dict.fromkeys(self._plan.kept + kept))
         nodes = {self.variable(name): ids for name, ids in bound.items()}
         confined = [{node: distinct(graph.check(node.type, ids))} for node, ids in nodes.items()]
-        given = [{GROUP: np.arange(1)}, *confined]
+        given = [{GROUP: counting(1)}, *confined]
         return evaluator, Matcher(evaluator).fresh(self._plan, given, kept, deduplicate)
 
 

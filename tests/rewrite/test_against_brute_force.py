@@ -4,10 +4,23 @@ from random import Random
 
 import pytest
 
+from rgsn.graph import arrays
 from rgsn.rewrite import ConflictError, NoMatch, Pattern, Rule
-from rgsn.rewrite.engine import matching
+from rgsn.rewrite.engine import ids, matching
 from tests.rewrite import brute_force
 from tests.rewrite.brute_force import RELATIONS, TYPES, Plain, Writer, random_graph, text_of
+
+THRESHOLDS = [
+    (matching, "FEWEST_FACTORIZED"),
+    (matching, "LEAST_GROWTH"),
+    (ids, "FEWEST_REMEMBERED"),
+    (arrays, "FEW"),
+]
+
+
+def treat_as_large(patch):
+    for module, name in THRESHOLDS:
+        patch.setattr(module, name, 0)
 
 
 def disturb(graph, random):
@@ -27,8 +40,8 @@ def disturb(graph, random):
 
 @pytest.mark.parametrize("seeds", [range(start, start + 100) for start in (0, 100, 200)], ids=str)
 def test_random_rules_do_what_trying_every_match_does(seeds, monkeypatch):
-    """On twin graphs, of which the second has its joins factorized as a large graph would."""
-    outcomes, limits = Counter(), [(matching.FEWEST_FACTORIZED, matching.LEAST_GROWTH), (0, 0)]
+    """On twin graphs, of which the second is treated as a large graph would be."""
+    outcomes = Counter()
     for seed in seeds:
         random = Random(seed)
         first, level = random_graph(random), Writer(random).level("exists", {})
@@ -43,11 +56,12 @@ def test_random_rules_do_what_trying_every_match_does(seeds, monkeypatch):
                 expected, error = before, type(refusal)
             outcomes[error or "changed"] += bool(error) or expected != before
             state = random.getstate()
-            for graph, (fewest, growth) in zip(graphs, limits, strict=True):
-                monkeypatch.setattr(matching, "FEWEST_FACTORIZED", fewest)
-                monkeypatch.setattr(matching, "LEAST_GROWTH", growth)
-                with pytest.raises(error) if error else contextlib.nullcontext():
-                    rule(graph)
+            for graph in graphs:
+                with monkeypatch.context() as patch:
+                    if graph is not first:
+                        treat_as_large(patch)
+                    with pytest.raises(error) if error else contextlib.nullcontext():
+                        rule(graph)
                 assert Plain.of(graph) == expected, f"seed {seed}\n{rule}"
                 random.setstate(state)
                 disturb(graph, random)
@@ -71,8 +85,10 @@ def test_random_patterns_find_the_same_matches_and_pairs():
     assert found > 50
 
 
-def test_long_random_pictures_with_cycles_match_as_by_brute_force():
+def test_long_random_pictures_with_cycles_match_as_by_brute_force(monkeypatch):
     for seed in range(150):
+        if seed == 75:
+            treat_as_large(monkeypatch)
         random = Random(seed)
         graph = random_graph(random)
         level = brute_force.Level("forall", dict(zip("abcde", "AAABB", strict=True)))

@@ -1,18 +1,17 @@
 """Applies a rule's effects: all values are computed on the old graph, then written together."""
 
-import math
 from collections import defaultdict
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 import torch
 from torch import Tensor
 
 from rgsn.errors import DivergenceError
 from rgsn.graph import Relation
-from rgsn.graph.arrays import Ids, among, distinct, encode_both, group, pack, stable_order
+from rgsn.graph.arrays import Ids, among, group
 from rgsn.rewrite.engine.evaluation import Evaluator, Path
+from rgsn.rewrite.engine.ids import ascending_order, distinct, join_codes, select
 from rgsn.rewrite.engine.joins import Rows, length, take, without_repeats
 from rgsn.rewrite.engine.search import Search
 from rgsn.rewrite.engine.store import Store
@@ -20,7 +19,17 @@ from rgsn.rewrite.engine.tables import Table
 from rgsn.rewrite.errors import ConflictError
 from rgsn.rewrite.language import functions
 from rgsn.rewrite.language.expressions import has
-from rgsn.rewrite.language.ir import GROUP, Assign, Create, Delete, Edge, Level, Statement, Variable
+from rgsn.rewrite.language.ir import (
+    GROUP,
+    Argument,
+    Assign,
+    Create,
+    Delete,
+    Edge,
+    Level,
+    Statement,
+    Variable,
+)
 from rgsn.rewrite.language.typegraph import Slot
 
 
@@ -73,12 +82,18 @@ class Effects:
                 case Assign(variable, _, None):
                     self._unset[effect.slot].append(table.rows[variable])
                 case Assign(variable):
-                    write = _Write(table.rows[variable], self._values(effect, path), effect.place)
-                    merged = _merged(effect.slot, write, *table.grouped(variable))
-                    self._writes[effect.slot].append(merged)
+                    ids, values = table.rows[variable], self._values(effect, path)
+                    if values.stride(0) == 0:  # one value for all, which cannot conflict
+                        ids = distinct(ids)
+                        write = _Write(ids, values[: len(ids)], effect.place)
+                    else:
+                        write = _Write(ids, values, effect.place)
+                        if (repeats := table.repeats(variable)) is not None:
+                            write = _merged(effect.slot, write, *repeats)
+                    self._writes[effect.slot].append(write)
                 case Create():
-                    values = [self._values(value, path) for value in effect.values]
-                    self._creations.append((effect, path, values))
+                    given = [self._values(value, path) for value in effect.values]
+                    self._creations.append((effect, path, given))
                 case Delete(Variable() as variable):
                     self._node_deletions[variable.type].append(table.rows[variable])
                 case Delete(Edge() as edge):
@@ -92,17 +107,19 @@ class Effects:
         what = ".".join(effect.slot)
         kind = self.store.types.attribute(*effect.slot)
         values = self.evaluator.rows(effect.value, path, kind, what)
-        if not (math.isfinite(values.detach().sum()) or values.isfinite().all()):
+        if not functions.is_finite(values):
             found = float(values.detach()[~values.isfinite()][0])
             raise DivergenceError(f"{effect.place}: {what} would become {found}.")
-        return values
+        # The graph may keep the tensor, so it must not be one that the user still holds.
+        expression = effect.value.expression
+        return values if expression.pure or isinstance(expression, Argument) else values.clone()
 
     def _edge_rows(self, edge: Edge, rows: Rows) -> Ids:
         """All the edges between each pair of ends, parallel ones included."""
         ends = rows[edge.source], rows[edge.target]
         found = self.store.edge_rows(edge.relation, 0, distinct(ends[0]))
         columns = self.store.edges[edge.relation]
-        stored, wanted, _ = encode_both([columns[end].array[found] for end in (0, 1)], ends)
+        stored, wanted, _ = join_codes([columns[end].array[found] for end in (0, 1)], ends)
         return found[np.isin(stored, wanted)]
 
     def _write(self, slot: Slot, writes: list[_Write]) -> None:
@@ -128,7 +145,7 @@ class Effects:
             return table.rows[variable]
         if variable.level is table.level:
             return self.created[variable]
-        return self._ids(variable, path[:-1])[table.rows[GROUP]]
+        return select(self._ids(variable, path[:-1]), table.rows[GROUP])
 
     def _create(self, effect: Create, path: Path, values: list[Tensor]) -> None:
         ends = [end for edge in effect.edges for end in (edge.source, edge.target)]
@@ -165,20 +182,21 @@ class Effects:
             search.start_from(without_repeats(anchors))
         search.read(effect.variables, effect.edges)
         rows = search.join([*anchors, *effect.variables])
-        return take(rows, stable_order(pack(list(rows.values()))))
+        return take(rows, ascending_order(list(rows.values())))
 
 
 def _group_equal(
     store: Store, effect: Create, present: Rows, anchors: Rows, values: list[Tensor], count: int
 ) -> tuple[Ids, Ids]:
     """Groups the existing structures, then the requested ones, by anchors and values."""
-    columns = [np.zeros(length(present) + count, np.int64)]
-    columns += [np.append(present[variable], ids) for variable, ids in anchors.items()]
+    columns = [np.append(present[variable], ids) for variable, ids in anchors.items()]
     for value, wanted in zip(effect.values, values, strict=True):
+        import pandas as pd  # slow to import, and most rules need none
+
         both = torch.cat([store.values[value.slot].take(present[value.variable]), wanted])
         entries = both.detach()[..., None].flatten(1).T.numpy()
         columns += [pd.factorize(entry)[0] for entry in entries]
-    numbers, first = group(columns)
+    numbers, first = group(columns or [np.zeros(length(present) + count, np.int64)])
     return numbers[length(present) :], first
 
 

@@ -1,13 +1,15 @@
 """Computes expressions over match tables, as gathers and segment reductions in torch."""
 
 from collections.abc import Callable, Mapping
+from typing import cast
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from rgsn.graph.arrays import gather
+from rgsn.graph.arrays import Ids, gather
+from rgsn.rewrite.engine.ids import is_counting
 from rgsn.rewrite.engine.store import Store
 from rgsn.rewrite.engine.tables import FactorizedTable, Table
 from rgsn.rewrite.errors import RuleError
@@ -18,6 +20,7 @@ from rgsn.rewrite.language.ir import (
     JOIN_KEY,
     Aggregate,
     Expression,
+    Level,
     Statement,
     Variable,
 )
@@ -61,18 +64,21 @@ class Evaluator:
         table = path[-1]
         match expression:
             case ir.Call(function):
+                if (level := _shared_level(expression, table)) is not None:
+                    values = self._value(expression, (*path[:-1], table.by_key(level)))
+                    return gather(values, cast(Ids, table.nested[level].groups))
                 return function(*[self._value(operand, path) for operand in expression.operands])
             case ir.Read(variable, slot):
                 column, ids = self.store.values[slot], table.rows[variable]
-                return self._memoized(expression, table, lambda: column.take(ids))
+                return self._memoized(expression, table, lambda: column.read(ids))
             case Aggregate():
                 return self._aggregate(expression, path)
             case ir.Constant(value):
                 return value[None] if value.dim() else value
             case ir.Argument(name):
-                return gather(self.arguments[name], table.rows[CALL])
+                return _spread(self.arguments[name], table.rows[CALL])
             case ir.Has(variable, slot):
-                return self.store.present[slot].take(table.rows[variable])
+                return self.store.present[slot].read(table.rows[variable])
             case ir.Node(variable):
                 return torch.from_numpy(table.rows[variable])
         raise AssertionError(expression)
@@ -84,9 +90,9 @@ class Evaluator:
             values = self._per_group(aggregate, (*path, inner))
             return values if groups is None else gather(values, groups)
         if aggregate.over is not table.level:  # this table's groups are its parent's rows
-            return gather(self._value(aggregate, path[:-1]), table.rows[GROUP])
+            return _spread(self._value(aggregate, path[:-1]), table.rows[GROUP])
         values = self._per_group(aggregate, path)
-        return values if aggregate.name == "softmax" else gather(values, table.rows[GROUP])
+        return values if aggregate.name == "softmax" else _spread(values, table.rows[GROUP])
 
     def _per_group(self, aggregate: Aggregate, path: Path) -> Tensor:
         table, (operand,) = path[-1], aggregate.operands
@@ -113,7 +119,10 @@ class Evaluator:
                 values, times = self._value(operand, (near,)), torch.from_numpy(table.partners)
                 return _reduce("sum", functions.multiply(values, times), near)
         if isinstance(operand, ir.Read):
-            return _gather_sum(self.store.values[operand.slot].values, operand.variable, table)
+            column, ids = self.store.values[operand.slot], table.rows[operand.variable]
+            if is_counting(ids):
+                return _reduce("sum", column.read(ids), table)
+            return _gather_sum(column.values, operand.variable, table)
         return _reduce("sum", self._value(operand, path), table)
 
     def _memoized(
@@ -130,6 +139,20 @@ class Evaluator:
         return values
 
 
+def _shared_level(call: Expression, table: Table) -> Level | None:
+    """The nested level whose aggregates alone decide `call`, if several matches share them."""
+    if call.variables or not call.pure or not call.aggregates:
+        return None
+    level, *others = {aggregate.over for aggregate in call.aggregates}
+    shared = not others and level in table.nested and table.nested[level].groups is not None
+    return level if shared else None
+
+
+def _spread(values: Tensor, rows: Ids) -> Tensor:
+    """`values[rows]`, which may be `values` itself."""
+    return values if len(rows) == len(values) and is_counting(rows) else gather(values, rows)
+
+
 def _reduce(name: str, values: Tensor, table: Table) -> Tensor:
     groups, counts = torch.from_numpy(table.rows[GROUP]), torch.from_numpy(table.counts)
     return functions.reduce(name, values, groups, counts)
@@ -139,6 +162,6 @@ def _gather_sum(values: Tensor, variable: Variable, table: Table) -> Tensor:
     """Each group's sum of `values` at its matches' `variable`."""
     plain = values.dtype == torch.float64 and values.dim() == 2 and not values.requires_grad
     if not plain or len(table) < FEWEST_FOR_PRODUCT:
-        return _reduce("sum", gather(values, table.rows[variable]), table)
+        return _reduce("sum", _spread(values, table.rows[variable]), table)
     matrix = table.incidence(variable)  # spares a vector for each match
     return torch.from_numpy(matrix @ values[: matrix.shape[1]].numpy())

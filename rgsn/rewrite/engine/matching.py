@@ -5,8 +5,8 @@ from typing import NamedTuple, TypeGuard
 
 import numpy as np
 
-from rgsn.graph.arrays import group, pack, stable_order
 from rgsn.rewrite.engine.evaluation import Evaluator
+from rgsn.rewrite.engine.ids import ascending_order, counting, grouped, is_counting, narrowest_first
 from rgsn.rewrite.engine.joins import Join, Rows, length, take, without_repeats
 from rgsn.rewrite.engine.plans import Plan
 from rgsn.rewrite.engine.search import Search
@@ -22,7 +22,7 @@ class _Cached(NamedTuple):
     table: Table
 
     def is_for(self, versions: list[int], keys: Rows) -> bool:
-        same_keys = (np.array_equal(self.keys[variable], keys[variable]) for variable in keys)
+        same_keys = (ids is keys[v] or np.array_equal(ids, keys[v]) for v, ids in self.keys.items())
         return versions == self.versions and all(same_keys)
 
 
@@ -65,13 +65,14 @@ class Matcher:
             return FactorizedTable.of(last, level, kept, groups, search.budget)
         rows = search.finish(last, kept, deduplicate)
         if level.ordered:
-            rows = take(rows, stable_order(pack([rows[v] for v in (GROUP, *level.variables)])))
+            rows = take(rows, ascending_order([rows[v] for v in (GROUP, *level.variables)]))
         table = Table(level, rows, groups)
         for child in plan.filtering:
             table = self._nest(table, child)
         for guard in plan.aggregate_guards:
             table = table.where(self.evaluator.test(guard, table))
-        if level.kind == EXISTS and len(table) > np.count_nonzero(table.counts):
+        chooses = level.kind == EXISTS and not is_counting(table.rows[GROUP])
+        if chooses and len(table) > np.count_nonzero(table.counts):
             counts = table.counts[table.counts > 0]
             offsets = 0 if self.random is None else self.random.integers(counts)
             table = table.only(counts.cumsum() - counts + offsets)
@@ -83,17 +84,22 @@ class Matcher:
         """Matches a nested level, and drops the outer matches that it rejects."""
         level, count, groups = plan.level, len(table), None
         keys = {variable: table.rows[variable] for variable in level.key}
-        if level.shared and count > 1:
-            groups, first = group(list(keys.values()) or [np.zeros(count, np.int64)])
-            if len(first) < count:
-                keys, count = take(keys, first), len(first)
-            else:
-                groups = None
-        branch = Branch(self.match(plan, {GROUP: np.arange(count)} | keys), groups)
+        if level.shared and count > 1 and not any(map(is_counting, keys.values())):
+            variables = [level.key[place] for place in narrowest_first(list(keys.values()))]
+            numbers, different = grouped(
+                [keys[v] for v in variables] or [np.zeros(count, np.int64)]
+            )
+            if len(different[0]) < count:
+                groups, count = numbers, len(different[0])
+                keys = dict(zip(variables, different, strict=False))
+        branch = Branch(self.match(plan, {GROUP: counting(count)} | keys), groups)
+        if level.kind == FORALL or (level.kind != UNLESS and branch.table.counts.all()):
+            table.nested[level] = branch
+            return table
         if level.kind == UNLESS:
             return table.where(branch.counts() == 0)
         table.nested[level] = branch
-        return table if level.kind == FORALL else table.where(branch.counts() > 0)
+        return table.where(branch.counts() > 0)
 
 
 def _is_worth_factorizing(last: Join | Rows) -> TypeGuard[Join]:

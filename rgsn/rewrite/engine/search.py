@@ -8,8 +8,9 @@ that do not grow first. Sizes are counted, not guessed, so a hub cannot mislead 
 from collections.abc import Collection
 from itertools import combinations
 
-from rgsn.graph.arrays import Ids, distinct
+from rgsn.graph.arrays import Ids
 from rgsn.rewrite.engine.evaluation import Evaluator
+from rgsn.rewrite.engine.ids import distinct, rows_where
 from rgsn.rewrite.engine.joins import Budget, Join, Rows, length, take, without_repeats
 from rgsn.rewrite.engine.tables import Table
 from rgsn.rewrite.language.ir import Edge, Has, Level, Read, Statement, Variable
@@ -98,8 +99,13 @@ class Search:
     def _filtered(self, rows: Rows) -> Rows:
         for guard in [guard for guard in self.guards if guard.expression.variables <= rows.keys()]:
             self.guards = [other for other in self.guards if other is not guard]
-            if isinstance(has := guard.expression, Has):
-                passed = self.store.present[has.slot].array[rows[has.variable]]
+            if isinstance(test := guard.expression, Has | Read):
+                flags = (self.store.present if isinstance(test, Has) else self.store.values)[
+                    test.slot
+                ].array
+                if flags.all():
+                    continue
+                passed = flags[rows[test.variable]]
             else:
                 passed = self.evaluator.test(guard, Table(self.level, rows))
             rows = rows if passed.all() else take(rows, passed.nonzero()[0])
@@ -131,7 +137,7 @@ class Search:
         for test, *_ in self.guards:
             if isinstance(test, Read) and test.variable is variable:
                 chosen = chosen & self.store.values[test.slot].array
-        self.start_from({variable: chosen.nonzero()[0]})
+        self.start_from({variable: rows_where(chosen)})
 
     def _follow(self, edge: Edge, end: int) -> None:
         """Reads the edges at the known sources (`end` 0) or targets (1); with -1, all."""
@@ -142,7 +148,7 @@ class Search:
             ids = self._known[(edge[0], edge[2])[end]]
             whole = (sources, targets)[end].indexed().covers(ids) and alive.array.all()
             rows = None if whole else self.store.edge_rows(edge.relation, end, ids)
-        near, far = (c.array.copy() if rows is None else c.array[rows] for c in (sources, targets))
+        near, far = (c.ids if rows is None else c.array[rows] for c in (sources, targets))
         if edge.source is edge.target:
             near = far = near[near == far]
         self.start_from({edge.source: near, edge.target: far})

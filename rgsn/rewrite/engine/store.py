@@ -11,12 +11,15 @@ from torch import Tensor
 from rgsn.graph import Relation
 from rgsn.graph.arrays import Ids
 from rgsn.rewrite.engine.columns import Column, Journal
+from rgsn.rewrite.engine.ids import counting, rows_where
 from rgsn.rewrite.language.typegraph import SCALARS, Slot, TypeGraph
 
 TRUE, FALSE = torch.tensor(True), torch.tensor(False)
 
 
 class EdgeColumns(NamedTuple):
+    """The edges of one type. An edge keeps its row when it is deleted."""
+
     sources: Column
     targets: Column
     alive: Column
@@ -45,7 +48,8 @@ class Store:
         return [column for part in parts for column in part.values()] + ends
 
     def nodes(self, node_type: str) -> Ids:
-        return self.alive[node_type].array.nonzero()[0]
+        """The ids of the nodes of a type, in ascending order."""
+        return rows_where(self.alive[node_type].array)
 
     def edge_rows(self, relation: Relation, end: int, ids: Ids) -> Ids:
         """The edges whose source (`end` 0) or target (1) is one of the ascending `ids`."""
@@ -62,14 +66,17 @@ class Store:
             blank = torch.zeros((), dtype=kind.dtype).expand(count, *kind.shape)
             self.values[node_type, name].append(values.get(name, blank))
             self.present[node_type, name].append((TRUE if name in values else FALSE).expand(count))
-        return np.arange(first, first + count)
+        return np.arange(first, first + count) if first else counting(count)
 
     def add_edges(self, relation: Relation, sources: Ids, targets: Ids) -> None:
-        parts = torch.from_numpy(sources), torch.from_numpy(targets), TRUE.expand(len(sources))
-        for column, part in zip(self.edges[relation], parts, strict=True):
-            column.append(part)
+        """Appends edges. The caller must not change the ids afterwards."""
+        edges = self.edges[relation]
+        edges.sources.append_ids(sources)
+        edges.targets.append_ids(targets)
+        edges.alive.append(TRUE.expand(len(sources)))
 
     def assign(self, slot: Slot, ids: Ids, values: Tensor) -> None:
+        """Sets an attribute of these distinct nodes."""
         self.values[slot].write(ids, values)
         # Left alone where it can be: match tables are cached by its version.
         present = self.present[slot].array

@@ -3,15 +3,18 @@
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
 
-from rgsn.graph.arrays import Ids, bound_of, distinct, group
+from rgsn.graph.arrays import Ids, bound_of, group
+from rgsn.rewrite.engine.ids import distinct, histogram, select
 from rgsn.rewrite.engine.joins import Budget, Join, Rows, length, take
 from rgsn.rewrite.language.ir import GROUP, JOIN_KEY, Level, Variable
+
+if TYPE_CHECKING:
+    from scipy import sparse
 
 
 class Branch(NamedTuple):
@@ -21,6 +24,7 @@ class Branch(NamedTuple):
     groups: Ids | None  # of each outer match; None if match i has group i
 
     def counts(self) -> Ids:
+        """The number of matches for each outer match."""
         return self.table.counts if self.groups is None else self.table.counts[self.groups]
 
 
@@ -40,16 +44,29 @@ class Table:
     @cached_property
     def counts(self) -> Ids:
         """The number of matches in each group."""
-        return np.bincount(self.rows[GROUP], minlength=self.groups)
+        return (
+            np.array([len(self)]) if self.groups == 1 else histogram(self.rows[GROUP], self.groups)
+        )
 
-    def grouped(self, variable: Variable) -> tuple[Ids, Ids]:
-        """`arrays.group` of one column, cached."""
+    def repeats(self, variable: Variable) -> tuple[Ids, Ids] | None:
+        """`arrays.group` of one column, or None if its ids all differ."""
         if variable not in self.memo:
-            self.memo[variable] = group([self.rows[variable]])
+            ids = self.rows[variable]
+            self.memo[variable] = group([ids]) if len(distinct(ids)) < len(ids) else None
         return self.memo[variable]
 
-    def incidence(self, variable: Variable) -> sparse.coo_array:
+    def by_key(self, level: Level) -> "Table":
+        """A table with one row for all the matches that share their matches of a nested `level`."""
+        if level not in self.memo:
+            inner = self.nested[level].table
+            rows = {GROUP: np.zeros(inner.groups, np.int64)}
+            self.memo[level] = Table(self.level, rows, 1, {level: Branch(inner, None)})
+        return self.memo[level]
+
+    def incidence(self, variable: Variable) -> "sparse.coo_array":
         """A sparse (groups, nodes) matrix, with an entry of 1 for each match."""
+        from scipy import sparse  # slow to import, and most rules need none
+
         if (GROUP, variable) not in self.memo:
             ids = self.rows[variable]
             parts = np.ones(len(ids)), (self.rows[GROUP], ids)
@@ -57,6 +74,7 @@ class Table:
         return self.memo[GROUP, variable]
 
     def where(self, passed: NDArray[np.bool_]) -> "Table":
+        """The table of the matches that passed a test."""
         return self if passed.all() else self.only(passed.nonzero()[0])
 
     def only(self, chosen: Ids) -> "Table":
@@ -66,22 +84,25 @@ class Table:
             if groups is None:
                 nested[level] = Branch(table._of_groups(chosen), None)
             else:
-                used = distinct(groups[chosen])
-                nested[level] = Branch(table._of_groups(used), used.searchsorted(groups[chosen]))
+                used = distinct(groups := groups[chosen])
+                nested[level] = Branch(table._of_groups(used), table._renumbered(groups, used))
         return Table(self.level, take(self.rows, chosen), self.groups, nested)
 
     def _of_groups(self, ascending: Ids) -> "Table":
         if len(ascending) == self.groups:
             return self
-        numbers = self._renumbering(ascending)
-        table = self.only((numbers[self.rows[GROUP]] >= 0).nonzero()[0])
-        table.rows[GROUP], table.groups = numbers[table.rows[GROUP]], len(ascending)
-        return table
+        numbers = self._renumbered(self.rows[GROUP], ascending)
+        table = self.where(kept := numbers >= 0)
+        rows = table.rows | {GROUP: numbers if table is self else numbers[kept]}
+        return Table(self.level, rows, len(ascending), table.nested)
 
-    def _renumbering(self, ascending: Ids) -> Ids:
+    def _renumbered(self, groups: Ids, ascending: Ids) -> Ids:
+        """The place of each of `groups` among the `ascending` ones, or -1."""
+        if len(ascending) == self.groups:
+            return groups
         numbers = np.full(self.groups, -1)
         numbers[ascending] = np.arange(len(ascending))
-        return numbers
+        return numbers[groups]
 
 
 class FactorizedTable(Table):
@@ -94,9 +115,10 @@ class FactorizedTable(Table):
         """`near` has this table's groups. Its `JOIN_KEY` is the group of its partners in `far`."""
         self.level, self.groups, self.nested, self.memo = near.level, near.groups, {}, {}
         # A row without a partner is no match: its values may be undefined.
-        near = near.where((far.counts > 0)[near.rows[JOIN_KEY]])
         used = distinct(near.rows[JOIN_KEY])
-        links = far._renumbering(used)[near.rows[JOIN_KEY]]
+        if not (partnered := far.counts[used] > 0).all():
+            near, used = near.where((far.counts > 0)[near.rows[JOIN_KEY]]), used[partnered]
+        links = far._renumbered(near.rows[JOIN_KEY], used)
         self.near = Table(near.level, near.rows | {JOIN_KEY: links}, near.groups)
         self.far, self.budget = far._of_groups(used), budget
 
@@ -104,6 +126,7 @@ class FactorizedTable(Table):
     def of(
         join: Join, level: Level, kept: Collection[Variable], groups: int, budget: Budget
     ) -> Table:
+        """The table of a level whose last `join` is left unmade."""
         near, far = sorted(join.sides(kept), key=lambda side: GROUP not in side)
         far[GROUP] = far.pop(JOIN_KEY)
         return FactorizedTable(
@@ -115,7 +138,8 @@ class FactorizedTable(Table):
 
     @cached_property
     def partners(self) -> Ids:
-        return self.far.counts[self.near.rows[JOIN_KEY]]
+        """For each row of `near`: its number of partners."""
+        return select(self.far.counts, self.near.rows[JOIN_KEY])
 
     @cached_property
     def counts(self) -> Ids:

@@ -1,13 +1,12 @@
 """The operators and functions of expressions. A value is a tensor with a row for each match."""
 
 import ast
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
-
-from rgsn import ops
 
 Function = Callable[..., Tensor]
 NUMBERS, TRUTHS = ("int", "float"), ("bool",)
@@ -43,6 +42,17 @@ def _of_vectors(function: Function) -> Function:
         return function(*operands)
 
     return checked
+
+
+def _unit(x: Tensor) -> Tensor:
+    from rgsn import ops  # slow to import, and most rules need none
+
+    return ops.l2_normalize(_real(x).flatten(0, -2).contiguous()).view(x.shape)
+
+
+def is_finite(x: Tensor) -> bool:
+    """Whether no entry is infinite or NaN. A finite sum shows that soonest."""
+    return not x.is_floating_point() or math.isfinite(x.detach().sum()) or bool(x.isfinite().all())
 
 
 @_rowwise
@@ -86,9 +96,7 @@ FUNCTIONS: dict[str, Function] = {
     "max": _rowwise(lambda a, b: torch.maximum(a, b)),
     "dot": _of_vectors(lambda a, b: (a * b).sum(-1)),
     "norm": _of_vectors(lambda x: torch.linalg.vector_norm(_real(x), dim=-1)),
-    "unit": _of_vectors(
-        lambda x: ops.l2_normalize(_real(x).flatten(0, -2).contiguous()).view(x.shape)
-    ),
+    "unit": _of_vectors(_unit),
 }
 AGGREGATES = ("sum", "mean", "count", "min", "max", "softmax")
 
@@ -112,4 +120,5 @@ def reduce(name: str, values: Tensor, groups: Tensor, counts: Tensor) -> Tensor:
 
 
 def average(totals: Tensor, counts: Tensor) -> Tensor:
+    """Each group's mean from its total. An empty group gives 0."""
     return divide(totals, counts.clamp(min=1))

@@ -51,9 +51,11 @@ class Attribute(NamedTuple):
         return values.to(self.dtype).expand(count, *self.shape)
 
     def read(self, given: Any, what: str) -> Tensor:
-        """Converts a user's value, or sequence of values, to a tensor with a row for each."""
+        """Copies a user's value, or sequence of values, to a tensor with a row for each."""
         try:
-            values = given if isinstance(given, Tensor) else torch.tensor(np.array(given))
+            values = (
+                given.clone() if isinstance(given, Tensor) else torch.from_numpy(np.array(given))
+            )
         except (TypeError, ValueError):
             raise RuleError(f"{what} is {self}, but is given {given!r:.40}.") from None
         if not values.numel():
