@@ -42,10 +42,6 @@ class LinkPredictor(Predictor):
 
     episode: Episode | None = None  # what `at` chose
 
-    @staticmethod
-    def suits(dataset: Dataset) -> bool:
-        return isinstance(dataset.task, LinkTask)
-
     @property
     def links(self) -> LinkTask:
         """The task of the graph that it predicts on."""

@@ -47,7 +47,8 @@ def test_what_the_user_gives_or_gets_is_not_the_graphs_own():
     before = graph.copy()
     for values in (given, ends, made, graph.nodes("Sale"), graph.get("Sale", "x")):
         values += 1
-    assert graph == before and graph.nodes("Shop").tolist() == [0, 1]
+    assert graph == before
+    assert graph.nodes("Shop").tolist() == [0, 1]
 
 
 def test_rows_that_were_undone_are_not_mistaken_for_their_successors(graph):
@@ -113,7 +114,8 @@ def test_large_rules_that_group_alike_agree_with_pandas_as_the_graph_changes(sha
 def test_what_is_derived_is_remembered_until_its_source_is_freed():
     one, other = np.random.default_rng(0).integers(5000, size=(2, 10_000)).copy()
     derived = [ids.select(one, other), ids.histogram(other), ids.grouped([one, other]).numbers]
-    assert derived[0] is ids.select(one, other) and derived[0].tolist() == one[other].tolist()
+    assert derived[0] is ids.select(one, other)
+    assert derived[0].tolist() == one[other].tolist()
     watched = [weakref.ref(array) for array in derived]
     del other, derived
     gc.collect(0)
