@@ -2,6 +2,8 @@
 
 import os
 import signal
+import subprocess
+import sys
 from itertools import count
 from pathlib import Path
 from unittest import mock
@@ -14,8 +16,9 @@ import torch
 from rgsn.cli import config
 from rgsn.cli.commands import table
 from rgsn.cli.main import main
-from rgsn.cli.sweeps import axes, cluster, dispatch, launchers
+from rgsn.cli.sweeps import axes, cluster, dispatch, launchers, pool
 from rgsn.cli.sweeps.outcomes import Outcome
+from rgsn.cli.sweeps.workers import JobQueue, Worker
 from rgsn.data import standins
 from rgsn.report import store
 from rgsn.train import build, loop
@@ -64,6 +67,61 @@ def test_a_table_made_through_a_launcher_equals_the_serial_one(launcher, seeds):
     ]
     again = Process(two_rows_of_table4, *common, *LAUNCHERS[launcher]).succeeds()
     assert (again.out.count("(reused)"), "Launching" in again.out) == (2 * seeds, False)
+
+
+def on_two_cores(*options):
+    """Two rows of Table 4. This process takes no job before its helper has finished one."""
+    torch.set_num_threads(2)
+    joblib.cpu_count, attempt = lambda: 2, launchers.attempt
+
+    def after_the_helper(*arguments):
+        until(lambda: any(Path("runs").glob("*/*/record.json")))
+        return attempt(*arguments)
+
+    launchers.attempt = after_the_helper
+    two_rows_of_table4("seeds=2", "checkpoints=all", *options)
+    assert torch.get_num_threads() == 2
+
+
+def test_small_jobs_run_side_by_side_by_default_with_the_results_of_one_at_a_time():
+    Process(on_two_cores, "hydra/launcher=basic", "paths.runs=serial").succeeds()
+    shared = Process(with_forked_workers, on_two_cores, "wandb.mode=offline").succeeds()
+    assert len(results("runs")) == 4
+    assert results("runs") == results("serial")
+    assert [line[:5] for line in shared.out.splitlines()[:4]] == [f"[{n}/4]" for n in (1, 2, 3, 4)]
+    assert not any(Path("runs/sweeps").iterdir())
+    logs = b"".join(path.read_bytes() for path in Path("runs/wandb").glob("*/*.wandb"))
+    assert b"table-file" in logs
+    assert not any(bytes(place) in logs for place in (Path.home() / ".local", Path.cwd()))
+
+
+@pytest.mark.parametrize(
+    ("options", "processes"),
+    [
+        ("seed=0,1,2,3,4,5", 3),
+        ("seed=range(40)", 4),
+        ("seed=0,1,2", 1),
+        ("seed=0,1 model=rgsn,gcn", 1),
+        ("seed=0,1,2,3 wandb.mode=online", 1),
+        ("seed=0,1,2,3 device=cuda", 1),
+    ],
+)
+def test_which_jobs_share_the_cores(options, processes, monkeypatch):
+    monkeypatch.setattr(pool, "cores", lambda: 4)
+    jobs = [job.config for job in dispatch.expand(axes.read(["device=cpu", *options.split()]))[0]]
+    assert pool.processes_for(jobs) == processes
+    monkeypatch.setattr(pool, "MOST_EDGES", 1000)
+    assert pool.processes_for(jobs) == 1
+
+
+def test_no_job_waits_for_a_helper_that_is_slow_to_start(monkeypatch):
+    never_ready = [sys.executable, "-c", "import time; time.sleep(600)"]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
+    monkeypatch.setattr(Worker, "_start", lambda _: subprocess.Popen(never_ready, **pipes))
+    helper = Worker(JobQueue(Path()), False, {})
+    ended = pool.share_out(range(3), [helper], lambda number: Outcome("finished", str(number)))
+    assert [(number, outcome.text) for number, outcome in ended] == [(0, "0"), (1, "1"), (2, "2")]
+    assert helper.child.returncode == -signal.SIGKILL
 
 
 def descendants(process, word):

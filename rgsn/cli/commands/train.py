@@ -6,6 +6,7 @@
 
   rgsn train -m model=rgcn,rgsn seed=0,1,2      a sweep: every combination
   rgsn train -m ... hydra/launcher=joblib       a job on each GPU, or else on each core
+  rgsn train -m ... hydra/launcher=basic        one job at a time, even on a small graph
   rgsn train -m ... hydra/launcher=slurm        each job on a Slurm cluster
   torchrun --nproc-per-node 2 -m rgsn train ... one large run on two GPUs
 

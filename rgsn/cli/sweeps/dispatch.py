@@ -71,8 +71,8 @@ def run(jobs: list[Job], overrides: list[str], folders: bool = False) -> list[Ou
         raise SettingError(
             "torchrun is for one large run. To spread many runs, use hydra/launcher=joblib."
         )
-    launcher, outcomes = Launcher.chosen_by(overrides), dict[int, Outcome]()
-
+    launcher = Launcher.chosen_by(overrides, [job.config for job in jobs])
+    outcomes = dict[int, Outcome]()
     for wait in (False, True):
         left = {n: jobs[n].config for n in _by_dataset(jobs) if n not in outcomes}
         if wait and left:

@@ -1,17 +1,15 @@
 """Spreading jobs over cores, GPUs or a cluster, as `hydra/launcher` and its options ask."""
 
 import os
-import queue
+import shutil
+import sys
 import tempfile
-import threading
-from collections import deque
-from collections.abc import Iterator
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, cast
 
-import joblib
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf, read_write
 
@@ -19,17 +17,16 @@ from rgsn.cli import config
 from rgsn.cli.config import Config
 from rgsn.cli.jobs import load
 from rgsn.cli.quoting import protect_paths
-from rgsn.cli.sweeps.outcomes import Outcome
+from rgsn.cli.sweeps.outcomes import Outcome, attempt
+from rgsn.cli.sweeps.pool import Outcomes, cores, processes_for, share_out
 from rgsn.cli.sweeps.workers import JobQueue, Worker
 from rgsn.cli.words import escaped
 from rgsn.errors import SettingError
 from rgsn.runs.folder import BusyError, claimed, lock
 
-JOBLIB, LOCAL, SLURM = "JoblibLauncher", "LocalLauncher", "SlurmLauncher"
+BASIC, JOBLIB, LOCAL, SLURM = "BasicLauncher", "JoblibLauncher", "LocalLauncher", "SlurmLauncher"
 THREAD_COUNTS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS")
 GPU_REQUESTS = ("gpus_per_node", "gpus_per_task", "gres")
-
-Outcomes = Iterator[tuple[int, Outcome]]  # by the job's number, as they come
 
 
 @dataclass
@@ -37,16 +34,20 @@ class Launcher:
     """Runs jobs in other processes."""
 
     hydra: DictConfig
+    processes: int = 1  # that share small jobs where no launcher was chosen
 
     @staticmethod
-    def chosen_by(overrides: list[str]) -> "Launcher | None":
-        """None for Hydra's default, which runs one job after another in this process."""
+    def chosen_by(overrides: list[str], jobs: Sequence[Config] = ()) -> "Launcher | None":
+        """The one that `overrides` choose, or that suits `jobs`. None runs them here in turn."""
         with config.session() as hydra:
             composed = hydra.compose_config("config", protect_paths(overrides), RunMode.RUN)
         launcher = Launcher(composed.hydra)
-        if launcher.kind not in ("BasicLauncher", JOBLIB, LOCAL, SLURM):
+        if launcher.kind not in (BASIC, JOBLIB, LOCAL, SLURM):
             raise SettingError("hydra/launcher must be joblib, slurm or one of submitit's.")
-        return None if launcher.kind == "BasicLauncher" else launcher
+        if launcher.kind != BASIC:
+            return launcher
+        launcher.processes = 1 if "hydra/launcher=basic" in overrides else processes_for(jobs)
+        return launcher if launcher.processes > 1 else None
 
     @property
     def kind(self) -> str:
@@ -64,13 +65,17 @@ class Launcher:
                 yield number, outcome
             else:
                 missing[number] = options
-        if missing and self.kind == JOBLIB:
+        if missing and self.kind == BASIC:
+            yield from self._side_by_side(missing, wait)
+        elif missing and self.kind == JOBLIB:
             yield from self._in_worker_pool(missing, wait)
         elif missing:
             yield from self._with_submitit(missing, wait, folders)
 
     def environments(self, jobs: dict[int, Config]) -> list[dict[str, str]]:
         """For each worker on this machine, the variables that give it threads and a GPU."""
+        import joblib  # slow to import
+
         gpus = _gpus() if {job.device for job in jobs.values()} <= {"auto", "cuda"} else []
         cores, wanted = joblib.cpu_count(), self.hydra.launcher.get("n_jobs", -1)
         count = len(gpus) if gpus and wanted == -1 else joblib.effective_n_jobs(wanted)
@@ -104,33 +109,37 @@ class Launcher:
         queued = JobQueue(Path(tempfile.mkdtemp(prefix=f"{stem.name}-", dir=stem.parent)))
         for number, options in jobs.items():
             queued.put(number, options)
+        return queued
+
+    def _launch(self, jobs: dict[int, Config]) -> JobQueue:
+        queued = self._enqueue(jobs)
         print(f"Launching {len(jobs)} of the jobs, with logs in {queued.folder}", flush=True)
         return queued
 
     def _in_worker_pool(self, jobs: dict[int, Config], wait: bool) -> Outcomes:
-        """Each worker takes the next job that is free."""
-        queued, pending, ended = self._enqueue(jobs), deque(jobs), queue.SimpleQueue[Any]()
+        queued = self._launch(jobs)
+        return share_out(jobs, [Worker(queued, wait, place) for place in self.environments(jobs)])
 
-        def work(worker: Worker) -> None:
-            with suppress(IndexError):  # none is left
-                while True:
-                    number = pending.popleft()
-                    try:
-                        ended.put((number, worker.train(number)))
-                    except Exception as error:
-                        ended.put((number, Outcome.of_error(error)))
-            worker.stop()
+    def _side_by_side(self, jobs: dict[int, Config], wait: bool) -> Outcomes:
+        """This process trains too. What its helpers print is shown once they have ended."""
+        import torch
 
-        workers = [Worker(queued, wait, variables) for variables in self.environments(jobs)]
-        threads = [threading.Thread(target=work, args=(w,), daemon=True) for w in workers]
+        queued, before = self._enqueue(jobs), torch.get_num_threads()
+        threads = max(cores() // self.processes, 1)
+        place = dict.fromkeys(THREAD_COUNTS, str(threads))
+        helpers = [Worker(queued, wait, place) for _ in range(min(self.processes, len(jobs)) - 1)]
+        failed = False
+        torch.set_num_threads(threads)
         try:
-            for thread in threads:
-                thread.start()
-            yield from (ended.get() for _ in jobs)
+            for number, outcome in share_out(jobs, helpers, lambda n: attempt(jobs[n], wait)):
+                failed |= outcome.state == "failed"  # its message may name a log
+                yield number, outcome
+            for log in sorted(queued.folder.glob("*.log")):
+                sys.stderr.write(log.read_text(errors="replace"))
         finally:
-            pending.clear()
-        for thread in threads:
-            thread.join()
+            torch.set_num_threads(before)
+            if not failed:
+                shutil.rmtree(queued.folder, ignore_errors=True)
 
     def _with_submitit(
         self, jobs: dict[int, Config], wait: bool, runs: dict[int, Path]
@@ -138,7 +147,7 @@ class Launcher:
         from rgsn.cli.sweeps import cluster
 
         if self.kind == LOCAL:  # whose executor would start them all at once
-            queued, places, numbers = self._enqueue(jobs), self.environments(jobs), list(jobs)
+            queued, places, numbers = self._launch(jobs), self.environments(jobs), list(jobs)
             for at in range(0, len(jobs), len(places)):
                 shares = zip(numbers[at:], places, strict=False)
                 workers = {number: Worker(queued, wait, place) for number, place in shares}
@@ -154,7 +163,7 @@ class Launcher:
             if active:
                 print(f"Slurm already has {len(active)} of the jobs. Waiting for them.", flush=True)
             if new := {n: options for n, options in jobs.items() if n not in active}:
-                queued = self._enqueue(new)
+                queued = self._launch(new)
                 workers = {number: Worker(queued, wait, {}) for number in new}
                 try:
                     sent = cluster.submit("slurm", self._options(queued), workers)

@@ -14,12 +14,15 @@ import sys
 import threading
 from contextlib import suppress
 from dataclasses import dataclass, field
+from importlib import import_module
 from pathlib import Path
 
 from rgsn.cli.config import Config
 from rgsn.cli.main import spare_the_collector
 from rgsn.cli.sweeps.outcomes import Outcome, attempt
 from rgsn.files import atomic_write, write_text
+
+WARM_UP = -1  # in place of a job's number
 
 
 @dataclass(frozen=True)
@@ -59,16 +62,21 @@ class Worker:
     import_path: list[str] = field(default_factory=lambda: list(map(os.path.abspath, sys.path)))
     child: "subprocess.Popen[bytes] | None" = None
 
+    def start(self, occasion: str) -> None:
+        """Starts a child, whose log is named after the `occasion`."""
+        self.log = self.jobs.folder / f"from-{occasion}.log"
+        self.child = self._start()
+
+    def warm_up(self) -> bool:
+        """Waits until the child has imported what training needs. False if it died instead."""
+        return bool(self._ask(WARM_UP))
+
     def train(self, number: int) -> Outcome:
         """Hands one job to the child, and waits for its answer or its death."""
         if self.child is None or self.child.poll() is not None:
-            self.log = self.jobs.folder / f"from-job-{number}.log"
-            self.child = self._start()
-        assert self.child.stdin
-        assert self.child.stdout
-        with suppress(BrokenPipeError):
-            self.child.stdin.write(f"{number}\n".encode())
-        if answer := self.child.stdout.readline():
+            self.start(f"job-{number}")
+        assert self.child
+        if answer := self._ask(number):
             return Outcome(*json.loads(answer))
         code = self.child.wait()
         end = f"ended with status {code}" if code >= 0 else f"got {signal.Signals(-code).name}"
@@ -79,6 +87,14 @@ class Worker:
         """Ends the child."""
         if self.child is not None:
             self.child.communicate()
+
+    def _ask(self, number: int) -> bytes:
+        assert self.child
+        assert self.child.stdin
+        assert self.child.stdout
+        with suppress(BrokenPipeError):
+            self.child.stdin.write(f"{number}\n".encode())
+        return self.child.stdout.readline()
 
     def _start(self) -> "subprocess.Popen[bytes]":
         arguments = [str(self.jobs.folder), str(self.wait)]
@@ -116,7 +132,8 @@ def serve(jobs: JobQueue, wait: bool) -> None:
 
     threading.Thread(target=listen, daemon=True).start()
     while (number := numbers.get()) is not None:
-        outcome = attempt(jobs.job(number), wait)
+        import_module("rgsn.runs.run")
+        outcome = None if number == WARM_UP else attempt(jobs.job(number), wait)
         working.clear()
         print(json.dumps(outcome), file=answers)
 
