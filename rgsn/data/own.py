@@ -29,16 +29,20 @@ def from_tables(
         name: names the data set in run folders and reports.
         paths: where the built graph is cached. A mapping's is not.
     """
-    from rgsn.data.tables.build import build
     from rgsn.data.tables.spec import read_spec
+
+    def build() -> Dataset:
+        from rgsn.data.tables import build  # which a cached graph does without
+
+        return build.build(spec, name)
 
     spec = read_spec(description)
     if isinstance(description, Mapping):
-        return build(spec, name)
+        return build()
     path = Path(spec.title)
     entry = f"{name}-{hashlib.sha256(bytes(path.resolve())).hexdigest()[:12]}"
     cache = Path((paths or Paths()).cache).expanduser()
-    return cached(entry, [path, *spec.paths], cache, lambda: build(spec, name))
+    return cached(entry, [path, *spec.paths], cache, build)
 
 
 def from_dgl(

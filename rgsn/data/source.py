@@ -5,11 +5,13 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 from zipfile import BadZipFile
 
-from rgsn.data.raw import RawGraph
 from rgsn.errors import DataError
+
+if TYPE_CHECKING:
+    from rgsn.data.raw import RawGraph
 
 UNREADABLE = OSError, EOFError, ValueError, LookupError, BadZipFile, zlib.error, pickle.PickleError
 
@@ -21,7 +23,7 @@ class Source(NamedTuple):
     archive: str  # the download's file name
     root: str  # the folder inside the archive; "" for none
     files: tuple[str, ...]  # glob patterns below the root: all that is unpacked and read
-    read: Callable[[Path], RawGraph]
+    read: Callable[[Path], "RawGraph"]
     census: dict[str, int]  # the counts that `RawGraph.census` must give
 
     def files_in(self, folder: Path) -> list[Path]:

@@ -13,7 +13,7 @@ from rgsn.tasks.classes import ClassTask
 
 def describe(dataset: Dataset, metapath_names: Sequence[str] = ()) -> Statistics:
     """Counts nodes, features, edges, classes, splits and the named meta-paths' instances."""
-    whole, paths = Block.of(dataset.graph), []
+    whole, paths = Block.of_edges(dataset.counts, dataset.edges), []
     for name in metapath_names:
         path = metapaths.parse(dataset.schema, name)
         instances = torch.ones(whole.sizes[path[0][0]], 1, dtype=torch.float64)

@@ -114,7 +114,7 @@ class AttributedGraph:
 
     def block(self) -> Block:
         """Every edge as layers read it: once, weighted by the total weight of its rows."""
-        whole, totals = Block.of(self.graph), {}
+        whole, totals = Block.of_edges(self.counts, self.edges), {}
         for relation, table in self.edge_tables.items():
             if len((found := table.totals())[0]):
                 totals[relation] = found

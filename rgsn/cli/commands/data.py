@@ -5,15 +5,15 @@ rgsn data dataset=dblp                                 a published one is fetche
 rgsn data dataset=ogbn-mag paths.data=/big/disk
 """
 
-from rgsn.cli import jobs
+from rgsn.cli import aside, jobs
 from rgsn.cli.config import configure
-from rgsn.report.render import render_schema
 
 
 def main(arguments: list[str]) -> None:
-    config = configure(arguments)
-    folder = jobs.store_statistics(config, "schema")
-    from rgsn.data.summary import summary  # brings in torch
+    with aside.prepared("rgsn.report.render:render_schema") as render_schema:
+        config = configure(arguments)
+        folder = jobs.store_statistics(config, "schema")
+        from rgsn.data.summary import summary  # brings in torch
 
-    print(summary(jobs.load(config)), flush=True)
-    print(f"\nSchema: {render_schema(folder)}")
+        print(summary(jobs.load(config)), flush=True)
+        print(f"\nSchema: {render_schema(folder)}")

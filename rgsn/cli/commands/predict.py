@@ -17,6 +17,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from rgsn.cli import trained
+from rgsn.data.source import reading
 from rgsn.outputs import mark_as_input
 
 
@@ -33,8 +34,6 @@ class Options(trained.RunOptions):
             return None
         ids = (self.nodes or "").removeprefix("[").removesuffix("]").split(",")
         if self.nodes_file is not None:
-            from rgsn.data.source import reading  # brings in torch
-
             mark_as_input(path := Path(self.nodes_file).expanduser())
             with reading(path):
                 ids += path.read_text("utf-8-sig").splitlines()
