@@ -29,8 +29,8 @@ TESTS = Path(__file__).parents[2] / "tests"
 TABLES = ("table3", "table4", "table5", "table6")
 # For each data set of the tables, the name that picks its recipes without a download.
 RECIPE_NAMES = {"ogbn-mag": "synthetic-mag", "ogbn-arxiv": "synthetic-arxiv"}
-# Five epochs, because a full batch is captured at its fourth step.
-BRIEFLY = "train.epochs=5 sampler.steps=1 evaluation.repeats=1 metapath2vec.epochs=1"
+# Six epochs, because a full batch is captured at its fifth and sixth steps.
+BRIEFLY = "train.epochs=6 sampler.steps=1 evaluation.repeats=1 metapath2vec.epochs=1"
 FEWER_PARTS = {"clustergcn": "sampler.parts=20 sampler.batch_size=5"}
 SMALL = "train.epochs=1 model.width=16 metapath2vec.width=8 sampler.hops=1 sampler.batch_size=64"
 
@@ -75,7 +75,7 @@ def run_tests(device: torch.device, report: Report) -> None:
 
 def gpu_test_files() -> list[Path]:
     """Returns the files that may hold GPU tests. The others need packages that a GPU may lack."""
-    needs_one = re.compile(r"mark\.gpu|def test_\w+\([^)]*\b(kernel_)?device\b")
+    needs_one = re.compile(r"mark\.gpu|def test_\w+\([^)]*\b(kernel_|triton_)?device\b")
     return [path for path in sorted(TESTS.rglob("test_*.py")) if needs_one.search(path.read_text())]
 
 

@@ -52,7 +52,7 @@ def imitate_capture(monkeypatch):
     stream = SimpleNamespace(wait_stream=lambda other: None)
 
     @contextlib.contextmanager
-    def graph(recording, stream):
+    def graph(recording, pool, stream):
         assert not gc.isenabled(), "a collection could free an older graph during this capture"
         recordings.append(recording)
         Recording.active = recording
@@ -70,11 +70,14 @@ def imitate_capture(monkeypatch):
     monkeypatch.setattr(backend, "is_traced", lambda: True)
     monkeypatch.setattr(cpu, "adamw", recorded_adamw)
     monkeypatch.setattr(
-        capture.Replay, "__init__", lambda self, f, _: initialise(self, f, torch.device("cuda"))
+        capture.Replay,
+        "__init__",
+        lambda self, f, _, *shared: initialise(self, f, torch.device("cuda"), *shared),
     )
     monkeypatch.setattr(torch.cuda, "Stream", lambda device: stream)
     monkeypatch.setattr(torch.cuda, "current_stream", lambda: stream)
     monkeypatch.setattr(torch.cuda, "stream", contextlib.nullcontext)
+    monkeypatch.setattr(torch.cuda, "graph_pool_handle", object)
     monkeypatch.setattr(torch.cuda, "CUDAGraph", Recording)
     monkeypatch.setattr(torch.cuda, "graph", graph)
     return recordings

@@ -93,7 +93,7 @@ def compare_with_one_process(case):
     assert_close(network.state_dict(), group.broadcast(network.state_dict()), atol=0, rtol=0)
     if "captured" in case:
         assert isinstance(run.gradients, capture.PaddedStep)
-        assert len(recordings) == 2
+        assert len(recordings) == 4
 
 
 @pytest.mark.parametrize("case", OPTIMIZERS)

@@ -107,7 +107,7 @@ def test_the_padded_step_on_either_set_of_kernels(kernel_device):
 def test_the_step_can_be_captured_and_replayed(flag, widths, sampler, monkeypatch):
     recordings = imitate_capture(monkeypatch)
     follow(small_settings(flag=flag, sampler=sampler), "cpu", padded, epochs=6, widths=widths)
-    assert len(recordings) == 2
+    assert len(recordings) == 4
 
 
 def test_a_batch_that_outgrows_its_padding_runs_whole(device, monkeypatch):
@@ -126,7 +126,7 @@ FUSED = {"family": "fused", "depth": 1, "side": True, "sampler": SamplerSettings
 def test_propagated_inputs_can_be_captured(options, device, monkeypatch):
     recordings = imitate_capture(monkeypatch) if device.type == "cpu" else None
     follow(small_settings(**options), device, padded, epochs=6)
-    assert recordings is None or len(recordings) == 2
+    assert recordings is None or len(recordings) == 4
 
 
 COMPILED = {
