@@ -12,16 +12,19 @@ from rgsn.ops.cuda.hubs import slots_of, span_of
 from rgsn.ops.cuda.launch import launch
 from rgsn.ops.sparse import Adjacency
 
-TILE = 4096  # values that one program holds
-MAX_EDGES = 32
+TILE = 1024  # values that one warp holds
+MAX_EDGES, MAX_WARPS = 32, 8
 # Stands in for minus infinity, which would make NaN of a tile with no edge in it.
 LOWEST = tl.constexpr(-3e38)
 
 
 def _tile(x: Tensor) -> dict[str, int]:
+    """A program is one warp unless its rows are very wide, so that its sums stay in registers."""
     columns = triton.next_power_of_2(x.shape[1])
     edges = min(max(TILE // columns, 2), MAX_EDGES)
-    return {"WIDTH": x.shape[1], "COLUMNS": columns, "EDGES": edges, "num_warps": 2} | hubs.sizes()
+    warps = min(max(edges * columns // TILE, 1), MAX_WARPS)
+    tile = {"WIDTH": x.shape[1], "COLUMNS": columns, "EDGES": edges, "num_warps": warps}
+    return tile | hubs.sizes()
 
 
 def spmm(
