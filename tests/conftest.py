@@ -71,9 +71,17 @@ def device(request):
 
 @pytest.fixture(params=["numba", TRITON])
 def kernel_device(request, monkeypatch):
-    """Runs a test on both sets of kernels: Triton's on a GPU, or else in its interpreter."""
-    if request.param == "numba":
-        return torch.device("cpu")
+    """Runs a test on both sets of kernels."""
+    return torch.device("cpu") if request.param == "numba" else use_triton(monkeypatch)
+
+
+@pytest.fixture(params=[TRITON])
+def triton_device(monkeypatch):
+    return use_triton(monkeypatch)
+
+
+def use_triton(monkeypatch):
+    """Returns the device on which Triton's kernels run: a GPU, or else its interpreter's."""
     if torch.cuda.is_available():
         return torch.device("cuda")
     pytest.importorskip("triton")

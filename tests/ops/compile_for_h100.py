@@ -10,6 +10,7 @@ from triton.compiler import ASTSource
 
 from rgsn import ops
 from rgsn.ops import backend, cuda
+from rgsn.ops.update_autograd import update_with_gradient
 
 TYPES = {torch.float32: "*fp32", torch.float64: "*fp64", torch.int32: "*i32", torch.int64: "*i64"}
 
@@ -36,6 +37,11 @@ def launch_variants():
         ops.sample_positions(
             *torch.zeros(2, 3, dtype=torch.int64), torch.zeros(1, dtype=torch.int64), count
         )
+    for width, relations, count in [(64, 7, 4), (5, 0, 1)]:
+        stack = torch.ones(4, 3, width, requires_grad=True)
+        parameters = [torch.ones(size) for size in [(width,), (), (width,), (width,)][:count]]
+        options = count > 1, 1e-12, relations, 1e-5, 1e-5
+        update_with_gradient(stack, parameters, torch.tensor(3), options).sum().backward()
     grid = ops.Adjacency.of_grid(torch.zeros(3, 2))
     for dtype, width in [(torch.float32, 128), (torch.float32, 349), (torch.float64, 1)]:
         x, scores = (

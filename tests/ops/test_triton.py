@@ -20,4 +20,7 @@ def test_every_kernel_compiles_for_an_h100(tmp_path):
         "spmm_kernel",
         "spmm_backward_kernel",
         "adamw_kernel",
+        "message_sums_kernel",
+        "update_kernel",
+        "message_grads_kernel",
     }

@@ -15,14 +15,16 @@ from torch import Tensor
 def launch(kernel: Any, programs: int, *arguments: Any, **constants: Any) -> None:
     """Runs `programs` instances of `kernel`. An empty tensor reaches it as None.
 
+    Of `constants`, a kernel is given those that it names, and Triton's own lower-case options.
     A kernel sees only a tensor's address, so a strided one is refused rather than misread.
     """
     if any(isinstance(a, Tensor) and not a.is_contiguous() for a in arguments):
         raise ValueError(f"{kernel.fn.__name__} was given a tensor that is not contiguous")
     if programs:
         given = [None if isinstance(a, Tensor) and not a.numel() else a for a in arguments]
+        named = {k: v for k, v in constants.items() if k in kernel.arg_names or k.islower()}
         with torch.cuda.device_of(arguments[0]):
-            kernel[(programs,)](*given, **constants)
+            kernel[(programs,)](*given, **named)
 
 
 def empty(like: Tensor, *shape: int) -> Tensor:
