@@ -3,8 +3,9 @@
 import sys
 from collections.abc import Callable, Mapping
 from importlib import import_module
-from types import ModuleType
 from typing import Any
+
+is_command = False  # whether this process is rgsn's own, and not a user's program
 
 
 def on_first_use(package: str, homes: Mapping[str, str]) -> Callable[[str], Any]:
@@ -18,22 +19,15 @@ def on_first_use(package: str, homes: Mapping[str, str]) -> Callable[[str], Any]
     return find
 
 
-_lean: dict[str, ModuleType] = {}
-
-
 def import_without(package: str, optional: str) -> Any:
-    """Imports `package` as if the slow `optional` one, which it would bring in, were not installed.
+    """Imports `package`; in a command, as if the slow `optional` one were not installed.
 
-    That copy is private: whoever imports `package` later gets the whole of it.
+    A user's own program may want the parts of `package` that need it, and so gets them all.
     """
-    if package in sys.modules or (optional in sys.modules and package not in _lean):
+    if not is_command or optional in sys.modules:
         return import_module(package)
-    if package not in _lean:
-        sys.modules[optional] = None  # type: ignore[assignment]
-        try:
-            _lean[package] = import_module(package)
-        finally:
-            for name in list(sys.modules):
-                if name.partition(".")[0] in (package, optional):
-                    del sys.modules[name]
-    return _lean[package]
+    sys.modules[optional] = None  # type: ignore[assignment]
+    try:
+        return import_module(package)
+    finally:
+        del sys.modules[optional]

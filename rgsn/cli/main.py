@@ -8,6 +8,7 @@ import sys
 from importlib import import_module
 from pathlib import Path
 
+from rgsn import lazy
 from rgsn.cli.words import with_ogb_names
 
 FOLDER = Path(__file__).with_name("commands")
@@ -52,7 +53,8 @@ def main(argv: list[str] | None = None) -> int:
         return 2
     # Idle threads soon sleep. By default they spin, which stalls a job that shares its cores.
     os.environ.setdefault("GOMP_SPINCOUNT", "3000")
-    spare_the_collector()
+    if argv is None:
+        take_over_process()
     try:
         _run(command, arguments)
         sys.stdout.flush()
@@ -70,11 +72,11 @@ def main(argv: list[str] | None = None) -> int:
     return 0
 
 
-def spare_the_collector() -> None:
-    """Imports make half a million lasting objects. Nobody need search them for garbage.
-
-    Doing so again and again, and then at exit, would take longer than a small run's training.
-    """
+def take_over_process() -> None:
+    """Tunes the interpreter for a process that runs nothing but rgsn."""
+    lazy.is_command = True
+    # Imports make half a million lasting objects. Searching them for garbage, again and again and
+    # then at exit, would take longer than a small run's training.
     gc.set_threshold(1_000_000)
     atexit.register(gc.freeze)
 

@@ -18,7 +18,7 @@ from importlib import import_module
 from pathlib import Path
 
 from rgsn.cli.config import Config
-from rgsn.cli.main import spare_the_collector
+from rgsn.cli.main import take_over_process
 from rgsn.cli.sweeps.outcomes import Outcome, attempt
 from rgsn.files import atomic_write, write_text
 
@@ -139,5 +139,5 @@ def serve(jobs: JobQueue, wait: bool) -> None:
 
 
 if __name__ == "__main__":
-    spare_the_collector()
+    take_over_process()
     serve(JobQueue(Path(sys.argv[1])), sys.argv[2] == "True")
