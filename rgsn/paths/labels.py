@@ -4,7 +4,7 @@ On paths of one or two steps a node's own share is subtracted. On longer ones th
 costly to find, so labelled nodes are dealt into folds, and each reads only the other folds' labels.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import torch
@@ -21,10 +21,8 @@ from rgsn.paths.walks import carry, named_paths, paths_into
 from rgsn.settings import Tricks
 
 FOLDS = 4
-CHUNK_CLASSES, CHUNK_VALUES = (
-    64,
-    2**26,
-)  # the most classes, and nodes times classes, carried at once
+# The most columns, and nodes times columns, that are carried at once.
+CHUNK_CLASSES, CHUNK_VALUES = 64, 2**26
 ROUNDING = 1e-10  # of a node's own share: what subtracting it can leave behind
 
 
@@ -52,7 +50,7 @@ def label_features(
         by_folds: use the folds on short paths too.
     """
     whole = dataset.block()
-    matrices = {r: _normalised(whole, r) for path in paths for r in path}
+    matrices = {r: _normalised(whole, r) for r in {r for path in paths for r in path}}
     edges = {r: metapaths.adjacency_of(m)._replace(matrix=None) for r, m in matrices.items()}
     senders = (known >= 0).any(1)
     short = [index for index, path in enumerate(paths) if len(path) <= 2 and not by_folds]
@@ -61,37 +59,38 @@ def label_features(
         index: torch.from_numpy(_diagonal([matrices[r] for r in paths[index]])) for index in short
     }
     folds = torch.where(senders, _folds(dataset, target), FOLDS)
+    most = min(max(CHUNK_VALUES // max(dataset.counts.values()), 2), CHUNK_CLASSES)
 
-    def along(chosen: list[int], x: Tensor, keep: Callable[[int, Tensor], None]) -> None:
+    def along(chosen: list[int], x: Tensor) -> Iterator[tuple[int, Tensor]]:
         def step(x: Tensor, relation: Relation) -> Tensor:
             return ops.spmm(x, [edges[relation]], mean=False)[0]
 
         for index, arrived in carry([paths[index] for index in chosen], lambda _: x, step):
-            keep(chosen[index], arrived)
+            yield chosen[index], arrived
 
     def arriving(x: Tensor) -> Tensor:
-        out, exact = x.new_empty(len(x), len(paths), x.shape[1]), x.double()
-
-        def less_own(index: int, arrived: Tensor) -> None:
+        out, exact = x.new_empty(len(paths), *x.shape), x.double()
+        for index, arrived in along(short, exact):
             share = own[index][:, None]
             rest = arrived - share * exact
-            out[:, index] = rest.masked_fill_(rest <= ROUNDING * share, 0)
-
-        along(short, exact, less_own)
-        for fold in folds.unique() if long else []:
-            rows = (folds == fold).nonzero()[:, 0]
-
-            def of_fold(index: int, arrived: Tensor, rows: Tensor = rows) -> None:
-                out[rows, index] = arrived[rows]
-
-            along(long, x.index_fill(0, rows, 0), of_fold)
+            out[index] = rest.masked_fill_(rest <= ROUNDING * share, 0)
+        # Several folds' copies travel side by side: a pass costs little more for being wider.
+        for group in torch.arange(FOLDS + 1).split(max(most // x.shape[1], 1)) if long else []:
+            rows = torch.isin(folds, group).nonzero()[:, 0]
+            places = rows * len(group) + folds[rows] - group[0]
+            copies = x[:, None] * (folds[:, None] != group)[:, :, None]
+            for index, arrived in along(long, copies.flatten(1)):
+                out[index].index_copy_(
+                    0, rows, arrived.view(-1, x.shape[1]).index_select(0, places)
+                )
         return out
 
-    totals = arriving(senders[:, None].float()).clamp_(min=1e-30)
     result = torch.empty(len(known), len(paths), known.shape[1], dtype=torch.float16)
-    columns = min(max(CHUNK_VALUES // max(dataset.counts.values()), 1), CHUNK_CLASSES)
-    for given, kept in zip(known.split(columns, 1), result.split(columns, 2), strict=True):
-        kept.copy_(arriving(given.float().clamp(min=0)).div_(totals).sqrt_())
+    for given, kept in zip(known.split(most - 1, 1), result.split(most - 1, 2), strict=True):
+        # The first column totals what arrives.
+        found = arriving(torch.cat([senders[:, None], given.float().clamp(min=0)], dim=1))
+        shares = found[:, :, 1:].div_(found[:, :, :1].clamp(min=1e-30))
+        kept.copy_(shares.sqrt_().transpose(0, 1))
     return result.flatten(1)
 
 
@@ -99,8 +98,9 @@ def _normalised(whole: Block, relation: Relation) -> sparse.csr_array:
     """D^-½ A D^-½, so that a hub's label counts for less at each of its neighbours."""
     matrix = metapaths.matrix_of(whole, (relation,))
     degrees = (matrix.sum(axis=axis) for axis in (1, 0))
-    into, out_of = (sparse.diags_array(np.where(each > 0, each, 1) ** -0.5) for each in degrees)
-    return sparse.csr_array(into @ matrix @ out_of, dtype=np.float32)
+    into, out_of = (np.where(each > 0, each, 1) ** -0.5 for each in degrees)
+    weights = into.repeat(np.diff(matrix.indptr)) * matrix.data * out_of[matrix.indices]
+    return sparse.csr_array((weights, matrix.indices, matrix.indptr), matrix.shape, np.float32)
 
 
 def _diagonal(steps: Sequence[sparse.csr_array]) -> NDArray:
