@@ -9,10 +9,11 @@ from rgsn import ops
 from rgsn.graph import Block
 from rgsn.nn import Across, Layer
 from rgsn.nn.base import Weights
-from rgsn.nn.update import Update
+from rgsn.nn.update import Bias, Update
 from rgsn.settings import ModelSettings
 
 CHUNK_VALUES = 2**24
+MOST_FILLED = 0.75  # of a row's columns, for packing to pay
 
 
 class PathLayer(Layer):
@@ -30,6 +31,7 @@ class PathLayer(Layer):
     """
 
     local = capturable = True
+    filled: Tensor | None = None  # the columns that `pack` kept
 
     def __init__(
         self,
@@ -54,16 +56,32 @@ class PathLayer(Layer):
         self.across = across(out_width, count)
         self.update = Update(width, out_width, norm, model.own != "none", model.unit == "output")
 
+    def pack(self, rows: Tensor) -> Tensor:
+        """`rows` without their columns of zeros, which pad each path to the width of the widest.
+
+        From now on the layer takes rows of either width. Where that would gain little, or where
+        the layer is not linear in each column, `rows` are returned as they are.
+        """
+        linear = not (self.projections or self.norm or self.unit_length)
+        if not (linear and self.across.sums_messages and isinstance(self.update.own, Bias)):
+            return rows
+        filled = (rows.amin(0).ne(0) | rows.amax(0).ne(0)).nonzero()[:, 0]
+        if len(filled) > MOST_FILLED * rows.shape[1]:
+            return rows
+        self.filled = filled
+        return rows.gather(1, filled.expand(len(rows), -1))
+
     def forward(
         self, block: Block, x: Mapping[str, Tensor], weights: Weights | None = None
     ) -> dict[str, Tensor]:
         ((name, size),) = block.sizes.items()
         rows, beta = self._by_path(block.own_rows(name, x[name])), (weights or {}).get(name)
+        matrices = self._matrices(rows)
         if self.weighted and beta is None:
             count = max(size, 1) if block.real is None else block.real[name].clamp(min=1)
             real = torch.arange(size, device=rows.device) < count  # padding comes last
-            beta = self.across(self._statistics(rows, real.to(rows.dtype)) / count)
-        return {name: self._fuse(rows, beta)}
+            beta = self.across(self._statistics(rows, matrices, real.to(rows.dtype)) / count)
+        return {name: self._fuse(rows, matrices, beta)}
 
     def infer(
         self,
@@ -74,48 +92,66 @@ class PathLayer(Layer):
     ) -> dict[str, Tensor]:
         ((name, size),) = block.sizes.items()
         chunk = max(CHUNK_VALUES // max(x[name].shape[1], len(self.paths) * self.out_width), 1)
+        matrices = self._matrices(self._by_path(x[name][:0]))
         if self.weighted and name not in weights:
             parts = [
-                self._statistics(self._by_path(rows), rows.new_ones(len(rows)))
+                self._statistics(self._by_path(rows), matrices, rows.new_ones(len(rows)))
                 for rows in x[name].split(chunk)
             ]
             weights[name] = self.across(torch.stack(parts).sum(0) / max(size, 1))
         chunks: Iterable[Tensor] = x[name].split(chunk)
         if wanted is not None:
-            chunks = (x[name][ids] for ids in wanted.split(chunk))
-        fused = [self._fuse(self._by_path(rows), weights.get(name)) for rows in chunks]
+            chunks = (x[name].index_select(0, ids) for ids in wanted.split(chunk))
+        fused = [self._fuse(self._by_path(rows), matrices, weights.get(name)) for rows in chunks]
         return {name: torch.cat(fused)}
 
     def weight_names(self, node_type: str) -> list[str]:
         return [path.replace("/", ".") for path in self.paths]
 
-    @property
-    def _matrices(self) -> Tensor:
-        """(out_width, paths, width)."""
-        if self.weight is None:
-            return self.update.own.get_parameter("weight")[:, None].expand(-1, len(self.paths), -1)
-        return self.weight
-
     def _by_path(self, rows: Tensor) -> Tensor:
-        """(targets, paths × given width) → (targets, paths, width)."""
+        """(targets, paths × given width) → (targets, paths, width). Packed rows stay flat."""
+        if self.filled is not None and rows.shape[1] == len(self.filled):
+            return rows
         rows = rows.unflatten(1, (len(self.paths), -1))
         if self.projections:
             rows = torch.stack([each(rows[:, p]) for p, each in enumerate(self.projections)], 1)
         return rows if self.norm is None else self.norm(rows)
 
-    def _messages(self, rows: Tensor) -> list[Tensor]:
-        messages = torch.einsum("tpw,opw->pto", rows, self._matrices).unbind()
+    def _matrices(self, rows: Tensor) -> Tensor:
+        """(out_width, paths, width) or, for packed `rows`, (out_width, their columns)."""
+        if self.weight is None:
+            return self.update.own.get_parameter("weight")[:, None].expand(-1, len(self.paths), -1)
+        if rows.dim() == 3 or self.filled is None:
+            return self.weight
+        return self.weight.flatten(1).gather(1, self.filled.expand(self.out_width, -1))
+
+    @property
+    def _filled_paths(self) -> Tensor:
+        """The path of each column of a packed row."""
+        assert self.filled is not None and self.weight is not None
+        return self.filled // self.weight.shape[2]
+
+    def _messages(self, rows: Tensor, matrices: Tensor) -> list[Tensor]:
+        messages = torch.einsum("tpw,opw->pto", rows, matrices).unbind()
         return [ops.l2_normalize(m) if self.unit_length else m for m in messages]
 
-    def _statistics(self, rows: Tensor, real: Tensor) -> Tensor:
-        if self.across.sums_messages and not self.unit_length:  # Σ_t W x = W Σ_t x
-            return (self._matrices * (real @ rows.flatten(1)).view(rows.shape[1:])).sum(2).T
-        return self.across.statistics([m * real[:, None] for m in self._messages(rows)])
+    def _statistics(self, rows: Tensor, matrices: Tensor, real: Tensor) -> Tensor:
+        if self.unit_length or not self.across.sums_messages:
+            messages = self._messages(rows, matrices)
+            return self.across.statistics([m * real[:, None] for m in messages])
+        sums = real @ rows.flatten(1)  # Σ_t W x = W Σ_t x
+        if rows.dim() == 3:
+            return (matrices * sums.view(rows.shape[1:])).sum(2).T
+        by_path = sums.new_zeros(len(self.paths), len(sums))
+        return by_path.scatter_(0, self._filled_paths[None], sums[None]) @ matrices.T
 
-    def _fuse(self, rows: Tensor, beta: Tensor | None) -> Tensor:
+    def _fuse(self, rows: Tensor, matrices: Tensor, beta: Tensor | None) -> Tensor:
         if self.unit_length:
-            message = ops.weighted_sum(self._messages(rows), beta)
+            message = ops.weighted_sum(self._messages(rows, matrices), beta)
         else:  # all paths in one product
-            matrices = self._matrices if beta is None else self._matrices * beta[:, None]
+            if beta is not None:
+                matrices = matrices * (
+                    beta[:, None] if rows.dim() == 3 else beta[self._filled_paths]
+                )
             message = ops.linear(rows.flatten(1), matrices.flatten(1))
         return self.update(rows[:, 0], message)

@@ -19,6 +19,7 @@ from rgsn.models import Layout, Network
 from rgsn.models.families import family_of
 from rgsn.paths.features import path_view
 from rgsn.paths.inputs import PathInputs
+from rgsn.paths.layer import PathLayer
 from rgsn.settings import Settings, Tricks
 from rgsn.temporal.sampler import TemporalSampler, TimedGraph
 from rgsn.temporal.views import timed_view
@@ -121,6 +122,18 @@ def build_network(
     if graph.host:
         host.move_all_but_tables(network, graph.device)
     return network
+
+
+def without_padding(graph: DeviceGraph, network: Network) -> DeviceGraph:
+    """The graph to train `network` on: for rgsn-plus on a CPU, with its rows packed.
+
+    Noise on the inputs is drawn for every column, so a network with any keeps them all.
+    """
+    layer, target = network.layers[0], network.target
+    noisy = network.inputs.dropout or network.tricks.flag
+    if not isinstance(layer, PathLayer) or noisy or graph.device.type != "cpu":
+        return graph
+    return replace(graph, features={target: layer.pack(dense(graph.features[target]))})
 
 
 def build_sampler(

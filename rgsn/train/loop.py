@@ -26,6 +26,7 @@ from rgsn.train.build import (
     build_sampler,
     build_step,
     check_compatible,
+    without_padding,
 )
 from rgsn.train.distributed.group import process_group
 from rgsn.train.distributed.parallel import ParallelStep
@@ -99,10 +100,11 @@ class Training:
     def __init__(
         self, dataset: Dataset, graph: DeviceGraph, settings: Settings, saver: Saver
     ) -> None:
-        self.dataset, self.graph, self.settings = dataset, graph, settings
+        self.dataset, self.settings = dataset, settings
         self.train, self.saver, self.group = settings.train, saver, process_group()
         self.metric = dataset.task.metric(self.train.select_by)  # chooses the best epoch
         self.network = build_network(dataset, graph, settings, saver)
+        self.graph = graph = without_padding(graph, self.network)
         # A generator of its own: models with the same seed see the same batches.
         self.progress = Progress(torch.Generator().manual_seed(settings.seed).get_state())
         if saver.saved is not None and saver.holds(TRAINING):
