@@ -11,7 +11,6 @@ import torch
 from torch import Tensor
 
 from rgsn.data.tables.times import parse_time
-from rgsn.dataset import Dataset
 from rgsn.errors import DataError, SettingError
 from rgsn.infer.occlusion import Omission
 from rgsn.infer.timed_occlusion import occlude_sampled
@@ -34,10 +33,6 @@ class TimedPredictor(Predictor):
 
     moment: float | None = None  # what `at` chose; infinite for all examples
     source: "TimedPredictor | None" = None  # the one that `at` was called on
-
-    @staticmethod
-    def suits(dataset: Dataset) -> bool:
-        return bool(dataset.timing)
 
     def at(self, time: object = None) -> "TimedPredictor":
         source, timing = self.source or self, self.timing

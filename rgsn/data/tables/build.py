@@ -44,7 +44,7 @@ def build(spec: Spec, name: str, like: Dataset | None = None) -> Dataset:
         check_same_task(spec, like)
         spec = spec if spec.task.link else in_time_like(spec, like)
     check_times_are_given(spec)
-    tables = _read_tables(spec, like)
+    tables = {file: Table.read(file, names) for file, names in wanted_columns(spec, like).items()}
     ids, edges, rows = link(spec, tables)
     notes = [note for table in tables.values() for note in table.notes]
     links = LinkReader(spec, tables, ids, edges, rows, like) if spec.task.link else None
@@ -154,7 +154,8 @@ def _uses(spec: Spec) -> Iterator[tuple[File, str, str]]:
         yield from ((edges.file, c, f"a column of {edges.relation[1]}") for _, c in edges.features)
 
 
-def _read_tables(spec: Spec, like: Dataset | None) -> dict[File, Table]:
+def wanted_columns(spec: Spec, like: Dataset | None) -> dict[File, list[str]]:
+    """The columns that `build` reads from each table."""
     wanted = defaultdict[File, list[str]](list)
     others = link_columns(spec, like) if spec.task.link else timed_columns(spec)
     for file, column in [use[:2] for use in _uses(spec)] + list(others):
@@ -171,7 +172,7 @@ def _read_tables(spec: Spec, like: Dataset | None) -> dict[File, Table]:
         wanted[edges.file] += [encoder["column"] for encoder in fitted]
     if spec.label_file and not like:
         wanted[spec.label_file] += filter(None, [spec.task.label, spec.task.split.column])
-    return {file: Table.read(file, columns) for file, columns in wanted.items()}
+    return wanted
 
 
 def _check_label_is_unused(spec: Spec) -> None:
