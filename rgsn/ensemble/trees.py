@@ -1,5 +1,6 @@
 """Boosted trees for a task, by LightGBM. Their outputs are on the network's scale."""
 
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from rgsn.ensemble.columns import Columns
+from rgsn.ensemble.forest import Forest
 from rgsn.lazy import import_without
 from rgsn.tasks import Classification, MultiLabel, Regression, Task
 
@@ -15,6 +17,7 @@ from rgsn.tasks import Classification, MultiLabel, Regression, Task
 MOST_OUTPUTS, MOST_TREE_ROWS = 50, 2 * 10**6  # the latter is outputs times training rows
 MOST_ROUNDS, PATIENCE = 1000, 30
 REPEATS, FEW_ROWS = 2, 50_000  # one output on so few rows is the mean of so many models
+MANY_ANSWERS = 10**6  # rows times trees; for fewer, LightGBM is done before Numba has started
 
 
 def suits_trees(task: Task) -> bool:
@@ -51,39 +54,49 @@ def grow_trees(
         options |= {"extra_trees": True, "learning_rate": 0.15 if many else 0.08, "max_bin": 63}
         options["num_leaves"] = int(np.clip(len(train) ** 0.5 / 10, 6, 127))
         options["min_data_in_leaf"] = int(np.clip(len(train) // 30, 2, 40))
-    x, held = (columns.values[nodes].numpy() for nodes in (train, valid))
-    about: dict[str, Any] = {
-        "categorical_feature": columns.categorical,
-        "params": options,
-        "free_raw_data": False,
-    }
     options |= changes or {}
-    rows, models = lightgbm.Dataset(x, **about), []  # binned once, for all the models
-    held_rows = lightgbm.Dataset(held, reference=rows, **about)
-    repeats = 1 if many or len(train) > FEW_ROWS else REPEATS
-    for index, (objective, y) in enumerate(_objectives(task) * repeats):
-        rows.set_label(y[train])
-        held_rows.set_label(y[valid])
+    objectives = _objectives(task) * (1 if many or len(train) > FEW_ROWS else REPEATS)
+    # Threads gain far more on a model each than on the parts of one small tree.
+    workers = min(options["num_threads"], len(objectives))
+    about = {"categorical_feature": columns.categorical, "params": options}
+    x, held = (columns.values.numpy().take(nodes.numpy(), 0) for nodes in (train, valid))
+    rows = lightgbm.Dataset(x, **about).construct()  # binned once, for all the models
+    binned = rows, lightgbm.Dataset(held, reference=rows, **about).construct()
+    del x, held
+    options["num_threads"] //= workers  # one value for every call, as LightGBM keeps it globally
+
+    def grow(index: int) -> str:
+        (objective, y), own = objectives[index], binned
+        if workers > 1:  # a copy, to hold this model's labels
+            own = tuple(part.subset(range(part.num_data()), options).construct() for part in binned)
+        for part, nodes in zip(own, (train, valid), strict=True):
+            part.set_label(y[nodes])
         stop = lightgbm.early_stopping(PATIENCE // (2 if many else 1), verbose=False)
         chosen = options | objective | (changes or {}) | {"bagging_seed": (seed + index) % 2**31}
         chosen["feature_fraction_seed"] = chosen["extra_seed"] = chosen["bagging_seed"]
-        booster = lightgbm.train(chosen, rows, MOST_ROUNDS, [held_rows], callbacks=[stop])
-        models.append(booster.model_to_string())
-    return models
+        booster = lightgbm.train(chosen, own[0], MOST_ROUNDS, own[1:], callbacks=[stop])
+        return booster.model_to_string()
+
+    with ThreadPoolExecutor(workers) as pool:
+        return list((pool.map if workers > 1 else map)(grow, range(len(objectives))))
 
 
 def tree_outputs(models: list[str], task: Task, rows: Tensor) -> Tensor:
     """What `grow_trees`' models give for these rows of the columns."""
-    lightgbm = _lightgbm()
-    boosters = [lightgbm.Booster(model_str=model) for model in models]
-    options: dict[str, Any] = {"raw_score": True, "num_threads": torch.get_num_threads()}
     if not len(rows):
         return torch.zeros(0, task.outputs)
-    found = np.column_stack([booster.predict(rows.numpy(), **options) for booster in boosters])
+    found = np.column_stack([_raw_scores(model, rows.numpy()) for model in models])
     outputs = torch.from_numpy(found).float()
     if isinstance(task, Classification) and task.outputs == 2:  # the log-odds between the two
         return outputs.mean(1, keepdim=True) * torch.tensor([-0.5, 0.5])
     return outputs.unflatten(1, (-1, task.outputs)).mean(1)
+
+
+def _raw_scores(model: str, rows: NDArray) -> NDArray:
+    if len(rows) * model.count("\nTree=") >= MANY_ANSWERS:
+        return Forest.parse(model).predict(rows)
+    booster = _lightgbm().Booster(model_str=model)
+    return booster.predict(rows, raw_score=True, num_threads=torch.get_num_threads())
 
 
 def _lightgbm() -> Any:

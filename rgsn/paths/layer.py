@@ -128,7 +128,8 @@ class PathLayer(Layer):
     @property
     def _filled_paths(self) -> Tensor:
         """The path of each column of a packed row."""
-        assert self.filled is not None and self.weight is not None
+        assert self.filled is not None
+        assert self.weight is not None
         return self.filled // self.weight.shape[2]
 
     def _messages(self, rows: Tensor, matrices: Tensor) -> list[Tensor]:
