@@ -5,7 +5,6 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-import dgl
 import numpy as np
 import pyarrow as pa
 
@@ -164,7 +163,7 @@ def _read_ids(graph: UserGraph) -> tuple[dict[str, Ids], list[str]]:
             values = graph.dense(node, graph.id_field).astype(np.int64).ravel()
             if len(np.unique(values)) == len(values):
                 ids[node] = Ids.of(pa.array(values))
-            elif dgl.NTYPE not in data:  # `to_homogeneous` counts within each former type
+            elif "_TYPE" not in data:  # `dgl.to_homogeneous` counts within each former type
                 repeated.append(node)
     return ids, repeated
 

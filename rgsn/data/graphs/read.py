@@ -3,7 +3,6 @@
 import math
 from typing import Any, NamedTuple
 
-import dgl
 import numpy as np
 import torch
 from numpy.typing import NDArray
@@ -80,8 +79,8 @@ def to_array(values: Any) -> Matrix:
 
 
 def is_graph(graph: object) -> bool:
-    """Whether this is a graph of DGL or PyG. PyG is known by its interface, and never imported."""
-    return isinstance(graph, dgl.DGLGraph) or hasattr(graph, "edge_stores")
+    """Whether this is a graph of DGL or PyG. They are known by their interfaces, not imported."""
+    return hasattr(graph, "canonical_etypes") or hasattr(graph, "edge_stores")
 
 
 def read_graph(graph: Any) -> UserGraph:
@@ -91,10 +90,12 @@ def read_graph(graph: Any) -> UserGraph:
             f"Expected a graph of DGL or PyG, not a {type(graph).__name__}. "
             "If this is one of their data sets, pass its graph: dataset[0]."
         )
-    return _read_dgl(graph) if isinstance(graph, dgl.DGLGraph) else _read_pyg(graph)
+    return _read_pyg(graph) if hasattr(graph, "edge_stores") else _read_dgl(graph)
 
 
-def _read_dgl(graph: dgl.DGLGraph) -> UserGraph:
+def _read_dgl(graph: Any) -> UserGraph:
+    import dgl
+
     if graph.is_block:
         raise DataError("A DGL block numbers its nodes twice. Pass the graph that it came from.")
     edges, edge_data = {}, {}

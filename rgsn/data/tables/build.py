@@ -29,7 +29,6 @@ from rgsn.dataset import Dataset
 from rgsn.errors import DataError
 from rgsn.graph import Features, Relation
 from rgsn.graph.ids import Ids
-from rgsn.rewrite import with_relations
 
 GAPS = {*values.GAPS.to_pylist(), SQL_NULL.lower()}
 
@@ -105,7 +104,10 @@ def build(spec: Spec, name: str, like: Dataset | None = None) -> Dataset:
         notes=notes,
     )
     if not like:
-        dataset = with_relations(dataset, spec.relations)
+        if spec.relations:
+            from rgsn.rewrite import with_relations  # slow to import
+
+            dataset = with_relations(dataset, spec.relations)
         if not (spec.task.forecast or links):
             seen, labels = timed.first_examples(dataset) if timed else (dataset, labels)
             _check_label_is_not_copied(spec, seen, labels, own)
