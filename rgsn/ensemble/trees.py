@@ -36,7 +36,7 @@ def grow_trees(
     if len(train) > MOST_TREE_ROWS:
         train = train[np.random.default_rng(seed).permutation(len(train))[:MOST_TREE_ROWS]]
     many = task.outputs > 2
-    options = {
+    options: dict[str, Any] = {
         "learning_rate": 0.15 if many else 0.06,
         "num_leaves": int(np.clip(len(train) ** 0.5 / (6 if many else 3), 4, 127)),
         "min_data_in_leaf": int(np.clip(len(train) // 50, 2, 20)),
