@@ -1,24 +1,26 @@
 """A graph's edges in a form whose edits cost as much as the lists that they touch."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from scipy import sparse
 from torch import Tensor
 
-from rgsn import ops
 from rgsn.graph.arrays import among, distinct
 from rgsn.graph.blocks import Block
 from rgsn.graph.edges import keys_of
 from rgsn.graph.features import Features
+from rgsn.graph.growing import Growing
 from rgsn.graph.schema import Relation
 from rgsn.ops import Adjacency
+from rgsn.ops.cpu.lists import mark_equal_lists
 
 Pairs = Tensor  # int64 (2, edges): sources, targets
 NO_PAIRS = torch.zeros(2, 0, dtype=torch.int64)
+TOLERANCE = 1e-6  # within which two weights are the same, relative to their size
 
 
 class Change(NamedTuple):
@@ -38,49 +40,25 @@ def pairs_of(keys: Tensor) -> Pairs:
     return torch.stack([keys & 0xFFFFFFFF, keys >> 32])
 
 
-class Growing:
-    """A tensor, `rows`, with spare capacity to append to. Unwritten capacity costs no memory."""
-
-    def __init__(self, rows: Tensor) -> None:
-        self._buffer = ops.empty(rows, len(rows) * 5 // 4 + 16, *rows.shape[1:])
-        self.rows = self._buffer[: len(rows)].copy_(rows)
-
-    def unpadded(self) -> Tensor:
-        """`rows` uncopied, as a tensor of its own: torch.save writes all that a view is part of."""
-        return torch.from_numpy(self.rows.numpy())
-
-    def extend(self, count: int) -> Tensor:
-        """Appends `count` rows of zeros, and returns them."""
-        size = len(self.rows)
-        if size + count > len(self._buffer):
-            self._buffer = ops.empty(self.rows, (size + count) * 3 // 2, *self.rows.shape[1:])
-            self._buffer[:size] = self.rows
-        self.rows = self._buffer[: size + count]
-        return self.rows[size:].zero_()
-
-
+@dataclass(eq=False)
 class Lists:
     """Each node's neighbours in ascending order, and any weights of those edges.
 
     An edited list is written anew behind the others.
     """
 
-    def __init__(self, edges: Adjacency) -> None:
-        self._reset(edges)
-
-    def _reset(self, edges: Adjacency) -> None:
-        self.starts, self.ends, self.sources = map(Growing, edges.csr())
-        self.weights = None if edges.weights is None else Growing(edges.weights)
-        self.abandoned = 0
+    starts: Growing
+    ends: Growing
+    sources: Growing
+    weights: Growing | None
+    abandoned: int = 0  # entries of `sources` that are in no list
 
     @staticmethod
-    def from_plain(plain: tuple[Tensor, ...]) -> "Lists":
-        """The inverse of `to_plain`."""
-        return Lists(Adjacency.of_offsets(*plain))
-
-    def to_plain(self) -> tuple[Tensor, ...]:
-        """The offsets, the sources and any weights, as in a CSR matrix."""
-        return plain_edges(self.adjacency)
+    def of(edges: Adjacency) -> "Lists":
+        """A copy of edges that are in order."""
+        starts, ends, sources = map(Growing, edges.csr())
+        weights = None if edges.weights is None else Growing(edges.weights)
+        return Lists(starts, ends, sources, weights)
 
     @property
     def adjacency(self) -> Adjacency:
@@ -106,20 +84,38 @@ class Lists:
         found[torch.from_numpy(exists)] = weights[keys.searchsorted(wanted[exists])]
         return found
 
-    def compare(self, wanted: Pairs, weights: Tensor | None) -> tuple[Pairs, Pairs, Tensor | None]:
-        """The arguments of the `edit` that leaves just the distinct edges `wanted`."""
-        edges, keys = self.adjacency.compact(), keys_of(*wanted).numpy()
-        before = np.repeat(np.arange(len(edges.starts)) << 32, edges.degrees)
-        before |= edges.sources.numpy()
+    def compare(
+        self, wanted: Adjacency, sources: Tensor, targets: Tensor
+    ) -> tuple[Pairs, Pairs, Tensor | None]:
+        """The arguments of the `edit` that leaves just the distinct edges `wanted`.
+
+        `sources` and `targets` hold the numbers that the nodes of `wanted` have here.
+        """
+        own, same = self.adjacency, torch.zeros(len(targets), dtype=torch.bool)
+        is_weighted = wanted.weights is not None and own.weights is not None
+        given, kept = (
+            e.weights.view(len(e.weights), e.weights.shape[1:].numel())
+            if is_weighted and e.weights is not None
+            else torch.zeros(0, 0)
+            for e in (wanted, own)
+        )
+        mark_equal_lists(*wanted.csr(), given, sources, targets, *own.csr(), kept, TOLERANCE, same)
+        differing = (~same).nonzero()[:, 0]
+        edges, places = wanted.select(differing).edge_list()
+        pairs = torch.stack([sources[edges.sources], targets[differing][places]])
+        others = (own.degrees > 0).index_fill_(0, targets[same], False)
+        listed, old_weights = self._entries(others.nonzero()[:, 0])
+        before, keys, weights = keys_of(*listed).numpy(), keys_of(*pairs).numpy(), edges.weights
         # From this kind of sort, edges that are nearly in order come quickly.
         order = keys.argsort(stable=True)
         after, stays = keys[order], np.zeros(len(before), bool)
         known = among(after, before)
         stays[before.searchsorted(after[known])] = True
-        if weights is not None and edges.weights is not None:
-            known[known] = np.isclose(weights[order[known]], edges.weights[stays], 1e-6, 0)
+        if weights is not None and old_weights is not None:
+            close = np.isclose(weights[order[known]], old_weights[stays], TOLERANCE, 0)
+            known[known] = close.all(tuple(range(1, close.ndim)))
             weights = weights[order[~known]]
-        return wanted[:, order[~known]], pairs_of(torch.from_numpy(before[~stays])), weights
+        return pairs[:, order[~known]], pairs_of(torch.from_numpy(before[~stays])), weights
 
     def edit(self, added: Pairs, removed: Pairs, weights: Tensor | None = None) -> Tensor:
         """Removes edges, then adds some. Returns the nodes whose lists now differ.
@@ -139,11 +135,11 @@ class Lists:
             written = self.weights.extend(len(after)).copy_(torch.from_numpy(rows))
             written[torch.searchsorted(after, keys_of(*added))] = 1 if weights is None else weights
             new = given
-        self.starts.rows[nodes] = first + torch.searchsorted(after, nodes << 32)
-        self.ends.rows[nodes] = first + torch.searchsorted(after, nodes + 1 << 32)
+        self.starts.put(nodes, first + torch.searchsorted(after, nodes << 32))
+        self.ends.put(nodes, first + torch.searchsorted(after, nodes + 1 << 32))
         self.abandoned += len(before)
         if 2 * self.abandoned > len(self.sources.rows) + len(self.starts.rows):
-            self._reset(self.adjacency.edge_list()[0])
+            vars(self).update(vars(Lists.of(self.adjacency.edge_list()[0])))
         return torch.from_numpy(np.concatenate([new, gone]) >> 32).unique()
 
     def _entries(self, nodes: Tensor) -> tuple[Pairs, Tensor | None]:
@@ -151,18 +147,18 @@ class Lists:
         return torch.stack([edges.sources.long(), nodes[places]]), edges.weights
 
 
-def plain_edges(edges: Adjacency) -> tuple[Tensor, ...]:
-    """A copy, as the arguments of `Adjacency.of_offsets`."""
-    edges = edges.compact()
-    weights = [] if edges.weights is None else [edges.weights.clone()]
-    return F.pad(edges.ends, (1, 0)), edges.sources.clone(), *weights
-
-
+@dataclass(eq=False)
 class EditableGraph:
     """Each relation's edges, listed both `into` their targets and `out_of` their sources."""
 
-    def __init__(self, whole: Block) -> None:
-        self.sizes, self.into, self.out_of = dict(whole.sizes), {}, {}
+    sizes: dict[str, int]
+    into: dict[Relation, Lists]
+    out_of: dict[Relation, Lists]
+
+    @staticmethod
+    def of(whole: Block) -> "EditableGraph":
+        """A copy of a whole graph."""
+        self = EditableGraph(dict(whole.sizes), {}, {})
         for relation, edges in whole.edges.items():
             edges = edges.compact()
             offsets = np.append(edges.starts.numpy(), len(edges.sources))
@@ -173,7 +169,20 @@ class EditableGraph:
             if not matrix.has_sorted_indices:  # of a DGL graph that `heterograph` did not build
                 edges = edges._replace(sources=torch.from_numpy(matrix.sorted_indices().indices))
             backwards = torch.from_numpy(turned.indptr), torch.from_numpy(turned.indices)
-            self.into[relation], self.out_of[relation] = Lists(edges), Lists.from_plain(backwards)
+            self.into[relation] = Lists.of(edges)
+            self.out_of[relation] = Lists.of(Adjacency.of_offsets(*backwards))
+        return self
+
+    @staticmethod
+    def from_state(state: dict[str, Any]) -> "EditableGraph":
+        """The inverse of `state`."""
+        into, out_of = ({r: Lists(**p) for r, p in state[k].items()} for k in ("into", "out_of"))
+        return EditableGraph(dict(state["sizes"]), into, out_of)
+
+    def state(self) -> dict[str, Any]:
+        """As `snapshots.save` takes it."""
+        into, out_of = ({r: vars(p) for r, p in side.items()} for side in (self.into, self.out_of))
+        return {"sizes": self.sizes, "into": into, "out_of": out_of}
 
     @property
     def whole(self) -> Block:

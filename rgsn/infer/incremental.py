@@ -11,18 +11,19 @@ import torch
 from torch import Tensor
 
 from rgsn import ops
-from rgsn.graph import Block
-from rgsn.graph.editable import NO_PAIRS, Change, EditableGraph, Growing, plain_edges
+from rgsn.graph import Block, Relation
+from rgsn.graph.editable import NO_PAIRS, Change, EditableGraph
+from rgsn.graph.features import select_rows
+from rgsn.graph.growing import NO_IDS, Growing
 from rgsn.infer.local import around
 from rgsn.infer.newcomers import input_vectors, start_from_neighbours, typical_rows
 from rgsn.models import Network, RelationWeights
 from rgsn.nn import Layer, RelationalLayer
 from rgsn.nn.chunked import chunk_size
-from rgsn.ops import Adjacency
 
 # From this many affected nodes or edges for each node of a type, a full pass over it is cheaper.
 FULL_SHARE = 0.5
-NO_IDS = torch.zeros(0, dtype=torch.int64)
+CHUNK_VALUES = 2**20  # of the input vectors that are compared at once, to stay in the cache
 
 
 class Outcome(NamedTuple):
@@ -36,18 +37,17 @@ class Outcome(NamedTuple):
 class Incremental:
     """Every layer's output on a graph that can be edited, for a network of four-step layers."""
 
-    def __init__(self, network: Network, weights: RelationWeights, stored: dict[str, Any]) -> None:
-        """From `to_plain()`, which is copied; `Incremental.start` makes the first."""
+    def __init__(self, network: Network, weights: RelationWeights, state: dict[str, Any]) -> None:
+        """From what `state` gave. `Incremental.start` makes the first."""
         self.network, self.weights = network, weights
-        edges = {r: Adjacency.of_offsets(*parts) for r, parts in stored["edges"].items()}
-        sizes = {name: len(rows) for name, rows in stored["present"].items()}
-        self.graph = EditableGraph(Block(sizes, edges))
-        self.present, self.vectors = _growing(stored["present"]), _growing(stored["vectors"])
-        self.summaries = _growing(stored.get("summaries", {}))
-        self.newcomers, self.typical = _copied(stored["newcomers"]), _copied(stored["typical"])
-        self.outputs = [_growing(layer) for layer in stored["outputs"]]
-        self.messages = [_growing(layer) for layer in stored["messages"]]
-        self.statistics, self.counts = list(map(_copied, stored["statistics"])), stored["counts"]
+        self.graph = EditableGraph.from_state(state["graph"])
+        self.present: dict[str, Growing] = state["present"]
+        self.vectors: dict[str, Growing] = state["vectors"]
+        self.summaries: dict[str, Growing] = state["summaries"]
+        self.outputs: list[dict[str, Growing]] = state["outputs"]
+        self.messages: list[dict[Relation, Growing]] = state["messages"]
+        self.newcomers, self.typical = state["newcomers"], state["typical"]
+        self.statistics, self.counts = state["statistics"], state["counts"]
 
     @staticmethod
     @torch.no_grad()
@@ -64,41 +64,30 @@ class Incremental:
         outputs, messages = [], []
         for layer, names in zip(_layers(network), levels, strict=True):
             zeros = like.new_zeros(layer.out_width)
-            outputs.append({name: zeros.expand(sizes[name], -1) for name in names})
+            outputs.append(growing({name: zeros.expand(sizes[name], -1) for name in names}))
             kept = [r for r in schema.relations if r[2] in names and layer.weighted]
-            messages.append({relation: zeros.expand(sizes[relation[2]], -1) for relation in kept})
-        stored = {
-            "edges": {relation: plain_edges(edges) for relation, edges in whole.edges.items()},
-            "present": {name: torch.ones(size, dtype=torch.bool) for name, size in sizes.items()},
+            messages.append(growing({r: zeros.expand(sizes[r[2]], -1) for r in kept}))
+        state = {
+            "graph": EditableGraph.of(whole).state(),
+            "present": growing({n: torch.ones(sizes[n], dtype=torch.bool) for n in sizes}),
             "counts": dict(sizes),
-            "vectors": vectors,
-            "summaries": summaries or {},
+            "vectors": growing(vectors),
+            "summaries": growing(summaries or {}),
             "newcomers": dict.fromkeys(network.inputs.tables, NO_IDS),
             "typical": typical_rows(network.inputs.tables),
             "outputs": outputs,
             "messages": messages,
             "statistics": [{} for _ in levels],
         }
-        self = Incremental(network, weights, stored)
+        self = Incremental(network, weights, state)
         everyone = {name: torch.arange(size) for name, size in sizes.items()}
         self._refresh(everyone, {name: [] for name in sizes})
         return self
 
-    def to_plain(self) -> dict[str, Any]:
-        """The state as plain data. Its tensors are views, which the next change alters."""
-
-        def rows(parts: Mapping[Any, Growing]) -> dict[Any, Tensor]:
-            return {key: part.unpadded() for key, part in parts.items()}
-
-        names = "counts", "newcomers", "typical", "statistics"
-        return {name: getattr(self, name) for name in names} | {
-            "edges": {relation: lists.to_plain() for relation, lists in self.graph.into.items()},
-            "present": rows(self.present),
-            "vectors": rows(self.vectors),
-            "summaries": rows(self.summaries),
-            "outputs": [rows(layer) for layer in self.outputs],
-            "messages": [rows(layer) for layer in self.messages],
-        }
+    def state(self) -> dict[str, Any]:
+        """As `snapshots.save` takes it. Nothing is copied, so the next change alters it."""
+        parts = {k: part for k, part in vars(self).items() if k not in ("network", "weights")}
+        return parts | {"graph": self.graph.state()}
 
     @torch.no_grad()
     def logits(self, nodes: Tensor) -> Tensor:
@@ -138,7 +127,7 @@ class Incremental:
         for kept, rows in zip(self.outputs, self.network.walk({}, run), strict=True):
             moved = stale[target][differ(kept[target].rows[stale[target]], rows[target])]
             for name, ids in stale.items():
-                kept[name].rows[ids] = rows[name]
+                kept[name].put(_as_run(ids), rows[name])
                 recomputed += len(ids)
         return Outcome(moved, recomputed, len(stale[target]) == self.graph.sizes[target])
 
@@ -146,13 +135,9 @@ class Incremental:
         for name, ids in change.added_nodes.items():
             fresh = ids[ids >= self.graph.sizes[name]]
             self.graph.add_nodes(name, len(fresh))
-            for layer in (
-                self.present,
-                self.vectors,
-                self.summaries,
-                *self.outputs,
-                *self.messages,
-            ):
+            parts: list[Mapping[Any, Growing]] = [self.present, self.vectors, self.summaries]
+            parts += [*self.outputs, *self.messages]
+            for layer in parts:
                 for key, rows in layer.items():
                     if (key if isinstance(key, str) else key[2]) == name:
                         rows.extend(len(fresh))
@@ -160,7 +145,7 @@ class Incremental:
                 self.newcomers[name] = torch.cat([self.newcomers[name], fresh])
         for present, nodes in ((True, change.added_nodes), (False, change.removed_nodes)):
             for name, ids in nodes.items():
-                self.present[name].rows[ids] = present
+                self.present[name].put(ids, present)
                 self.counts[name] += len(ids) if present else -len(ids)
 
     def _edit_edges(self, change: Change) -> dict[str, list[Tensor]]:
@@ -178,25 +163,29 @@ class Incremental:
 
     def _edit_vectors(self, change: Change) -> dict[str, Tensor]:
         """Returns the nodes whose inputs now differ."""
-        vectors = {name: part.rows for name, part in self.vectors.items()}
-        stale = {name: [change.added_nodes.get(name, NO_IDS)] for name in vectors}
+        stale = {name: [change.added_nodes.get(name, NO_IDS)] for name in self.vectors}
         for name, (ids, given) in change.features.items():
-            given = given.to(vectors[name]) if isinstance(given, Tensor) else given
-            rows = input_vectors(self.network, {name: given}, name)
-            moved = differ(vectors[name][ids], rows)
-            vectors[name][ids[moved]] = rows[moved]
-            stale[name].append(ids[moved])
+            kept = self.vectors[name]
+            for chunk in torch.arange(len(ids)).split(CHUNK_VALUES // kept.rows.shape[1] + 1):
+                part = select_rows(given, chunk)
+                part = part.to(kept.rows) if isinstance(part, Tensor) else part
+                rows = input_vectors(self.network, {name: part}, name)
+                moved = differ(kept.rows[_as_run(ids[chunk])], rows)
+                stale[name].append(ids[chunk[moved]])
+                kept.put(stale[name][-1], rows[moved])
         for name in self.summaries.keys() & change.summaries.keys():
-            kept, (ids, rows) = self.summaries[name].rows, change.summaries[name]
-            moved = ~torch.isclose(kept[ids], rows, rtol=1e-6, atol=0).all(1)
-            kept[ids[moved]] = rows[moved]
+            kept, (ids, rows) = self.summaries[name], change.summaries[name]
+            moved = ~torch.isclose(kept.rows[ids], rows, rtol=1e-6, atol=0).all(1)
+            kept.put(ids[moved], rows[moved])
             stale[name].append(ids[moved])
         # All of them each time, so that the result does not depend on the order of the changes.
+        vectors = {name: part.rows for name, part in self.vectors.items()}
         before = {name: vectors[name][ids] for name, ids in self.newcomers.items() if len(ids)}
         start_from_neighbours(self.graph.whole, vectors, self.newcomers, self.typical)
         for name, rows in before.items():
             ids = self.newcomers[name]
             stale[name].append(ids[(vectors[name][ids] != rows).any(1)])
+            self.vectors[name].touch(stale[name][-1])
         return {name: torch.cat(parts) for name, parts in stale.items()}
 
     def _affected(self, name: str, stale: Mapping[str, Tensor], rewired: list[Tensor]) -> Tensor:
@@ -225,10 +214,7 @@ class Incremental:
         messages, parts = layer.transform(block, x), []
         for ids in [targets] if local else targets.split(chunk_size(layer, whole)):
             own, means = layer.aggregate(block if local else whole.select(name, ids), messages)
-            run = slice(int(ids[0]), int(ids[-1]) + 1)  # which is read and written in place
-            self._note_messages(
-                index, name, run if run.stop - run.start == len(ids) else ids, means[name]
-            )
+            self._note_messages(index, name, _as_run(ids), means[name])
             message = layer.combine(means[name], self.weights[index].get(name))
             parts.append(layer.update(name, own[name], message))
         return torch.cat(parts)
@@ -246,23 +232,26 @@ class Incremental:
         self, index: int, name: str, ids: Tensor | slice, messages: list[Tensor]
     ) -> None:
         across, sums = _layers(self.network)[index].across, self.statistics[index]
-        if kept := [part.rows for r, part in self.messages[index].items() if r[2] == name]:
-            before = across.statistics([rows[ids] for rows in kept]).double()
+        if kept := [part for r, part in self.messages[index].items() if r[2] == name]:
+            before = across.statistics([part.rows[ids] for part in kept]).double()
             sums[name] = sums.get(name, 0) + (across.statistics(messages).double() - before)
-            for rows, message in zip(kept, messages, strict=True):
-                rows[ids] = message
+            for part, message in zip(kept, messages, strict=True):
+                part.put(ids, message)
 
 
 def _layers(network: Network) -> list[RelationalLayer]:
     return cast(list[RelationalLayer], list(network.layers))
 
 
-def _growing(parts: Mapping[Any, Tensor]) -> dict[Any, Growing]:
-    return {key: Growing(rows.detach()) for key, rows in parts.items()}
+def growing(parts: Mapping[Any, Tensor]) -> dict[Any, Growing]:
+    """A copy of each tensor that can grow."""
+    return {key: Growing(rows) for key, rows in parts.items()}
 
 
-def _copied(parts: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    return {name: part.clone() for name, part in parts.items()}
+def _as_run(ids: Tensor) -> Tensor | slice:
+    """Consecutive ids as a slice, whose rows are read and written in place."""
+    is_run = len(ids) and bool((ids.diff() == 1).all())
+    return slice(int(ids[0]), int(ids[-1]) + 1) if is_run else ids
 
 
 def differ(before: Tensor, after: Tensor) -> Tensor:

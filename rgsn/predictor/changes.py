@@ -1,51 +1,20 @@
 """The arguments of `Live.update`, checked and turned into node numbers."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 
 import pandas as pd
 import torch
-from torch import Tensor
 
-from rgsn.data.names import Names
 from rgsn.data.newer import encode_edge_rows, encode_frame
 from rgsn.dataset import Dataset
 from rgsn.errors import DataError
 from rgsn.graph import Features, Relation
 from rgsn.graph.editable import Change, Pairs
 from rgsn.predictor import frames
+from rgsn.predictor.known import KnownNodes
 
 Nodes = Mapping[str, pd.DataFrame | Iterable[object]]
 Edges = Mapping[str | Relation, pd.DataFrame | Iterable[tuple[object, ...]]]  # the ends come first
-
-
-class KnownNodes:
-    """The ids that a changing graph has had, and which of those nodes are `present` now."""
-
-    def __init__(self, ids: Mapping[str, list[str]], present: Callable[[str], Tensor]) -> None:
-        self.names, self.present = {name: Names(text) for name, text in ids.items()}, present
-
-    def of_type(self, name: str) -> Names:
-        """The ids of one node type."""
-        if name not in self.names:
-            raise DataError(f"{name} is not a node type. Choose from: {', '.join(self.names)}.")
-        return self.names[name]
-
-    def absent(self, name: str, numbers: Tensor) -> Tensor:
-        """Which of these node numbers are unknown (-1), new or removed."""
-        present = self.present(name)
-        known = (numbers >= 0) & (numbers < len(present))
-        return ~known.masked_scatter(known, present[numbers[known]])
-
-    def numbers(self, name: str, ids: object, also: Tensor | None = None) -> Tensor:
-        """The numbers of nodes that must be present, or else be among `also`."""
-        text = frames.listed(ids)
-        numbers = torch.from_numpy(self.of_type(name).find(text))
-        missing = self.absent(name, numbers)
-        if also is not None:
-            missing &= ~torch.isin(numbers, also)
-        if missing.any():
-            raise DataError(f"No {name} has the id {text[int(missing.int().argmax())]!r}.")
-        return numbers
 
 
 def read_change(

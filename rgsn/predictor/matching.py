@@ -12,7 +12,7 @@ import pyarrow as pa
 import torch
 from torch import Tensor
 
-from rgsn.data.names import lookalikes, positions
+from rgsn.data.names import lookalikes
 from rgsn.dataset import Dataset
 from rgsn.errors import DataError
 from rgsn.graph.attributed import Earlier
@@ -20,6 +20,7 @@ from rgsn.graph.edges import keys_of
 from rgsn.graph.features import dense, fetch
 from rgsn.graph.ids import Ids
 from rgsn.predictor.frames import ids_of
+from rgsn.predictor.known import positions_by_order
 from rgsn.temporal.timing import added_types
 
 NEARLY_ALL = 0.9  # the share of new nodes from which a warning is given
@@ -31,7 +32,8 @@ Places = dict[str, Tensor]  # for each node of each type: its number in training
 def places_in(trained_on: Dataset, newer: Dataset, node_type: str) -> Tensor:
     """Each newer node's number in training, by its id; -1 for a new one."""
     if node_type in trained_on.ids or node_type in newer.ids:
-        return torch.from_numpy(positions(ids_of(newer, node_type), ids_of(trained_on, node_type)))
+        ids, known = ids_of(newer, node_type), ids_of(trained_on, node_type)
+        return torch.from_numpy(positions_by_order(ids, known))
     numbers = torch.arange(newer.counts[node_type])
     return numbers.masked_fill(numbers >= trained_on.counts[node_type], -1)
 
@@ -44,16 +46,23 @@ def matched(newer: Dataset, trained_on: Dataset) -> Dataset:
             places[name] = torch.full((count,), -1)
             continue
         if name in newer.ids:
-            _check_spelling(newer, trained_on, name, places[name])
+            check_spelling(ids_of(newer, name), places[name], trained_on, name)
         elif name not in newer.features:
             _check_numbering(newer, trained_on, name, places)
         elif name == newer.target and not _are_same_nodes(newer, trained_on, name, places):
             places[name] = torch.full((count,), -1)  # so they inherit no labels
-        if new := int((places[name] < 0).sum()):
-            notes.append(f"{new:,} of {count:,} {name} nodes are new since training.")
-            if new >= NEARLY_ALL * count:
-                warnings.warn(notes[-1], stacklevel=4)
+        notes += note_new_nodes(name, places[name])
     return replace(newer, notes=notes, earlier=Earlier(trained_on, places[newer.target]))
+
+
+def note_new_nodes(name: str, places: Tensor) -> list[str]:
+    """Says how many nodes of a type are new, if any are. Warns if nearly all are."""
+    if not (new := int((places < 0).sum())):
+        return []
+    note = f"{new:,} of {len(places):,} {name} nodes are new since training."
+    if new >= NEARLY_ALL * len(places):
+        warnings.warn(note, stacklevel=5)
+    return [note]
 
 
 def with_training_ids(newer: Dataset, trained_on: Dataset) -> Dataset:
@@ -97,14 +106,11 @@ def _shared_edges(
     return shared / most if most else 0.0
 
 
-def _check_spelling(newer: Dataset, trained_on: Dataset, name: str, places: Tensor) -> None:
+def check_spelling(ids: pa.Array, places: Tensor, trained_on: Dataset, name: str) -> None:
     """Refuses ids that were rewritten, as when a spreadsheet turns 007 into 7."""
-    gone = np.ones(trained_on.counts[name], bool)
-    gone[places[places >= 0].numpy()] = False
-    new, old = (
-        ids_of(newer, name).filter((places < 0).numpy()),
-        ids_of(trained_on, name).filter(gone),
-    )
+    gone, is_new = np.ones(trained_on.counts[name], bool), (places < 0).numpy()
+    gone[places.numpy()[~is_new]] = False
+    new, old = ids.filter(is_new), ids_of(trained_on, name).filter(gone)
     alike = lookalikes(new, old) if len(new) and len(old) else {}
     if len(alike) > min(len(new), len(old)) / 2:
         now, before = next(iter(alike.items()))

@@ -4,8 +4,8 @@ import copy
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-import pyarrow as pa
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from rgsn.dataset import Dataset
@@ -18,7 +18,8 @@ from rgsn.graph.tallies import Tallies
 from rgsn.infer.incremental import Incremental, Outcome, differ
 from rgsn.infer.newcomers import input_vectors
 from rgsn.predictor import frames
-from rgsn.predictor.changes import KnownNodes
+from rgsn.predictor.known import IdList, KnownNodes
+from rgsn.predictor.matching import check_spelling, note_new_nodes
 
 if TYPE_CHECKING:
     from rgsn.predictor.predictor import Predictor
@@ -41,7 +42,7 @@ class IncrementalUpdates:
 
     Args:
         predictor: on the graph of training.
-        stored: what `to_plain` gave; None starts with one full pass.
+        stored: what `state` gave; None starts with one full pass.
     """
 
     def __init__(self, predictor: "Predictor", stored: dict[str, Any] | None) -> None:
@@ -57,23 +58,37 @@ class IncrementalUpdates:
                 vectors = {name: input_vectors(network, features, name) for name in counts}
             summaries = summary_matrices(self.dataset, self.summarised)
             engine = Incremental.start(network, weights, _block(self.dataset), vectors, summaries)
-            ids = _text_ids(self.dataset)
+            ids = _id_lists(self.dataset)
             if self.dataset.multigraph or self.summarised:
-                numbers = {name: torch.arange(count) for name, count in counts.items()}
-                self.tallies = Tallies.of(self.dataset, numbers, counts)
+                self.tallies = Tallies.of(self.dataset)
         else:
-            if stored.get("tallies"):
+            if stored["tallies"]:
                 self.tallies = Tallies(self.dataset, stored["tallies"])
             engine = Incremental(network, weights, stored["engine"])
-            ids = {name: text.split("\0")[1:] for name, text in stored["ids"].items()}
+            ids = {name: IdList(*parts) for name, parts in stored["ids"].items()}
         self.engine, self.known = engine, KnownNodes(ids, lambda name: engine.present[name].rows)
         self.outputs, self.drift = engine.logits, engine.drift
 
-    def to_plain(self) -> dict[str, Any]:
-        """The state as tensors and plain data."""
-        ids = {name: "\0".join(["", *names.names]) for name, names in self.known.names.items()}
-        tallies = self.tallies and self.tallies.to_plain()
-        return {"engine": self.engine.to_plain(), "ids": ids, "tallies": tallies}
+    def state(self) -> dict[str, Any]:
+        """As `snapshots.save` takes it."""
+        ids = {name: each.state() for name, each in self.known.ids.items()}
+        tallies = self.tallies and self.tallies.state()
+        return {"engine": self.engine.state(), "ids": ids, "tallies": tallies}
+
+    def add(self, change: Change) -> tuple[Outcome, list[str]]:
+        """As `apply`, for rows that tables have gained. Also returns what `matched` would note."""
+        notes = []
+        for name, ids in self.known.ids.items():
+            present, trained = self.known.present(name), self.dataset.counts[name]
+            present = F.pad(present, (0, len(ids) - len(present)))
+            present[change.added_nodes.get(name, [])] = True
+            if present[trained:].any():
+                numbers = present.nonzero()[:, 0]
+                places = numbers.where(numbers < trained, -1)
+                if not present[:trained].all():
+                    check_spelling(ids.text.filter(present.numpy()), places, self.dataset, name)
+                notes += note_new_nodes(name, places)
+        return self.apply(change), notes
 
     def apply(self, change: Change) -> Outcome:
         """Makes a change whose edges are listed in one direction."""
@@ -84,45 +99,33 @@ class IncrementalUpdates:
     def follow(self, newer: Dataset) -> Outcome:
         """Finds and makes the change that leads to `newer`."""
         numbers, added, removed = {}, {}, {}
-        for name, names in self.known.names.items():
-            numbers[name] = found = torch.from_numpy(names.number(frames.ids_of(newer, name)))
-            added[name], present = found[self.known.absent(name, found)], self.known.present(name)
-            gone = present.index_fill(0, found[found < len(present)], False)
-            removed[name] = gone.nonzero()[:, 0]
+        for name, ids in self.known.ids.items():
+            numbers[name] = found = torch.from_numpy(ids.number(frames.ids_of(newer, name)))
+            added[name] = found[self.known.absent(name, found)]
+            removed[name] = self.known.missing(name, found)
         features = {name: (numbers[name], rows) for name, rows in newer.features.items()}
         gained, lost, columns, whole = {}, {}, {}, _block(newer)
         for relation, lists in self.engine.graph.into.items():
-            edges, targets = whole.edges[relation].edge_list()
-            after = torch.stack(
-                [numbers[relation[0]][edges.sources], numbers[relation[2]][targets]]
-            )
-            gained[relation], lost[relation], weights = lists.compare(after, edges.weights)
+            ends = numbers[relation[0]], numbers[relation[2]]
+            gained[relation], lost[relation], weights = lists.compare(whole.edges[relation], *ends)
             columns[relation] = {} if weights is None else {"weights": weights}
-        summaries = {
-            name: (numbers[name], rows)
-            for name, rows in summary_matrices(newer, self.summarised).items()
-        }
-        for name, (ids, rows) in summaries.items():  # a removed node has no edges, should it return
-            padding = rows.new_zeros(len(removed[name]), rows.shape[1])
-            summaries[name] = torch.cat([ids, removed[name]]), torch.cat([rows, padding])
-        change = Change(added, removed, features, gained, lost, columns, summaries)
-        outcome = self.engine.apply(change)
-        self.tallies = self.tallies and Tallies.of(newer, numbers, self.engine.graph.sizes)
-        return outcome
+        sizes = {name: len(ids) for name, ids in self.known.ids.items()}
+        summaries = self.tallies.follow(newer, numbers, sizes) if self.tallies else {}
+        return self.engine.apply(Change(added, removed, features, gained, lost, columns, summaries))
 
 
 class FullPassUpdates:
     """For any model: keeps the current graph, and predicts on all of it after each change."""
 
     def __init__(self, predictor: "Predictor", stored: dict[str, Any] | None) -> None:
-        self.predictor = predictor
+        self.predictor, self.notes = predictor, list[str]()
         if stored is None:
             self._keep(predictor.dataset, predictor.infer().logits.cpu())
         else:
             self._keep(Dataset.from_plain(stored["dataset"]), stored["outputs"])
 
-    def to_plain(self) -> dict[str, Any]:
-        """The state as tensors and plain data."""
+    def state(self) -> dict[str, Any]:
+        """As `snapshots.save` takes it."""
         return {"dataset": self.current.to_plain(), "outputs": self.kept}
 
     def outputs(self, nodes: Tensor) -> Tensor:
@@ -134,31 +137,34 @@ class FullPassUpdates:
 
     def apply(self, change: Change) -> Outcome:
         """Makes a change whose edges are listed in one direction."""
+        return self.add(change)[0]
+
+    def add(self, change: Change) -> tuple[Outcome, list[str]]:
+        """As `apply`. Also returns what `matched` notes."""
         current, (fields, kept) = self.current, edited(self.current, change)
-        ids = {
-            name: Ids.of(pa.array(names.names, pa.large_string()).take(kept[name].numpy()))
-            for name, names in self.known.names.items()
-        }
+        ids = {n: Ids.of(each.text.take(kept[n].numpy())) for n, each in self.known.ids.items()}
         targets, years = kept[current.target], current.years
         if years is not None:  # a new node is of the latest year
             years = torch.cat([years, years.max()[None]])[targets.clamp(max=len(years))]
         task = current.task.unlabelled(len(targets))
-        return self.follow(replace(current, **fields, ids=ids, years=years, task=task))
+        newer = replace(current, **fields, ids=ids, years=years, task=task, notes=[])
+        return self.follow(newer), self.notes
 
     def follow(self, newer: Dataset) -> Outcome:
         """Predicts on `newer`, and compares with the last outputs."""
-        after = self.predictor.on(newer).infer().logits.cpu()
-        target = newer.target
-        places = torch.from_numpy(self.known.names[target].find(frames.ids_of(newer, target)))
+        moved_to, target = self.predictor.on(newer), newer.target
+        after = moved_to.infer().logits.cpu()
+        places = torch.from_numpy(self.known.ids[target].find(frames.ids_of(newer, target)))
         moved = self.known.absent(target, places)
         moved[~moved] = differ(self.kept[places[~moved]], after[~moved])
         self._keep(newer, after)
+        self.notes = moved_to.dataset.notes
         return Outcome(moved.nonzero()[:, 0], len(after), True)
 
     def _keep(self, current: Dataset, outputs: Tensor) -> None:
         self.current, self.kept = current, outputs
         present = {name: torch.ones(n, dtype=torch.bool) for name, n in current.counts.items()}
-        self.known = KnownNodes(_text_ids(current), present.__getitem__)
+        self.known = KnownNodes(_id_lists(current), present.__getitem__)
 
 
 def _block(dataset: Dataset) -> Block:
@@ -166,5 +172,5 @@ def _block(dataset: Dataset) -> Block:
     return dataset.block().with_weights() if dataset.multigraph else dataset.block()
 
 
-def _text_ids(dataset: Dataset) -> dict[str, list[str]]:
-    return {n: frames.ids_of(dataset, n).cast("large_string").to_pylist() for n in dataset.counts}
+def _id_lists(dataset: Dataset) -> dict[str, IdList]:
+    return {name: IdList.of(frames.ids_of(dataset, name)) for name in dataset.counts}

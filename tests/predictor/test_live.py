@@ -149,7 +149,7 @@ def test_a_bad_change_leaves_everything_as_it_was(change, words):
     with pytest.raises(DataError, match=words):
         live.update(**change | {"nodes": {"reader": ["r99"]} | change.get("nodes", {})})
     assert_same(live, predictor.predict(top=9))
-    assert "r99" not in live.updates.known.names["reader"].numbers
+    assert "r99" not in live.updates.known.ids["reader"].text.to_pylist()
 
 
 def test_rgsn_update_writes_what_moved_since_the_last_call(capsys):

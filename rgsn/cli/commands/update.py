@@ -4,7 +4,7 @@
 
 It compares the tables with those of the last update, or at first with those of training, and
 writes the predictions that moved. all=true writes every prediction. What it needs next time is
-kept in live.pt in the run's folder, or where state= says.
+kept in live.pt and live.pt.changes in the run's folder, or where state= says.
 """
 
 from dataclasses import dataclass
@@ -35,7 +35,7 @@ def main(arguments: list[str]) -> None:
     state = Path(options.state).expanduser() if options.state else options.folder / "live.pt"
     if out.resolve() == state.resolve():
         raise SettingError("out= and state= must be two files.")
-    live = Live.load(state, predictor) if state.exists() else predictor.live()
+    live = Live.load(state, predictor, mapped=True) if state.exists() else predictor.live()
     update = live.update_to(options.dataset.path)
     trained.show_notes(update.notes)
     write_table(live.predict() if options.all else update.predictions, out)
