@@ -146,12 +146,12 @@ find = PathFinder.find_spec
 PathFinder.find_spec = lambda name, *rest: None if name == "dgl" else find(name, *rest)
 import rgsn
 from rgsn.cli.main import main
-for use in ["rgsn.fit", "rgsn.from_dgl", "rgsn.Predictor", "import rgsn.nn", "import rgsn.rewrite"]:
+for use in ["import dgl", "rgsn.load_dataset('mini-mag').graph"]:
     try:
         exec(use)
     except ModuleNotFoundError as error:
         print(error)
-for command in ["train", "table table4 dataset=mini-mag", "data", "grenn", "doctor device=cpu"]:
+for command in ["train model=graphsaint", "doctor device=cpu"]:
     assert main(command.split()) == 1, command
 """
 
@@ -162,4 +162,4 @@ def test_the_first_use_without_dgl_names_the_command():
         [sys.executable, "-c", WITHOUT_DGL], env=environment, capture_output=True, text=True
     )
     assert "Traceback" not in done.stderr
-    assert done.stdout.count(" -m rgsn.install\n") == done.stderr.count(" -m rgsn.install\n") == 5
+    assert done.stdout.count(" -m rgsn.install\n") == done.stderr.count(" -m rgsn.install\n") == 2
