@@ -55,10 +55,12 @@ def choose(schema: Schema, target: str, texts: Sequence[str]) -> dict[str, Metap
 def matrix_of(block: Block, path: Metapath) -> sparse.csr_array:
     """(targets, far ends): the instances that join each pair, each as its weights' product."""
     if len(path) == 1:
-        (source, _, target), (edges, _) = path[0], block.edges[path[0]].edge_list()
-        offsets = np.append(edges.starts.numpy(), len(edges.sources))
-        weights = torch.ones(len(edges.sources)) if edges.weights is None else edges.weights
-        parts = weights.float().numpy(), edges.sources.numpy(), offsets
+        (source, _, target), edges = path[0], block.edges[path[0]].compact()
+        # SciPy would widen the sources to the offsets' type. It may sort them, so they are copied.
+        kind = np.int32 if len(edges.sources) < 2**31 else np.int64
+        offsets = np.append(edges.starts.numpy(), len(edges.sources)).astype(kind)
+        weights = torch.ones(len(edges.sources)) if edges.weights is None else edges.weights.clone()
+        parts = weights.float().numpy(), edges.sources.numpy().astype(kind), offsets
         return sparse.csr_array(parts, shape=(block.sizes[target], block.sizes[source]))
     # Halves first: a product along the path would pass through a far denser matrix.
     far, near = matrix_of(block, path[: len(path) // 2]), matrix_of(block, path[len(path) // 2 :])
