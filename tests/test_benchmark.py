@@ -7,6 +7,7 @@ from pathlib import Path
 import dgl
 import pytest
 import torch
+from torch.fx.experimental.proxy_tensor import make_fx
 from torch.testing import assert_close
 
 import rgsn
@@ -19,7 +20,9 @@ from scripts.benchmark import (
     commands,
     graphs,
     harness,
+    headlines,
     inference,
+    kernels,
     loading,
     models,
     page,
@@ -222,10 +225,14 @@ def test_a_suite_s_figures_reach_the_page(monkeypatch):
     monkeypatch.setattr(benchmark, "SUITES", {"toy": Suite("A toy", lambda device: entries)})
     monkeypatch.setattr(benchmark, "measure_in_process", lambda entry, device: run([entry]))
     Path("docs").mkdir()
-    Path("docs/speed.md").write_text(f"before\n{page.BEGIN}\nstale\n{page.END}\nafter\n")
+    Path("docs/speed.md").write_text(f"before\n{headlines.BEGIN}\nstale\n{headlines.END}\nafter\n")
+    shown = [headlines.Headline("Some work", device, "toy", "work") for device in ("cuda", "cpu")]
+    monkeypatch.setattr(headlines, "HEADLINES", shown)
     benchmark.main(["--device", "cpu"])
+    assert "| work | 2.10 ms | 30.0 s | 10.5 ms | **5.0×** |" in headlines.ALL_TABLES.read_text()
     text = Path("docs/speed.md").read_text()
-    assert "| work | 2.10 ms | 30.0 s | 10.5 ms | **5.0×** |" in text
+    assert "| Some work | GPU | not measured |  |  |" in text
+    assert "| Some work | CPU | 2.10 ms | fast, 10.5 ms | **5.0×** |" in text
     assert (text[:6], "stale" in text, text[-6:]) == ("before", False, "after\n")
     assert len(json.loads(Path("results/benchmark/cpu/toy.json").read_text())["rows"]) == 3
     assert Path("results/benchmark/cpu/chart.png").exists()
@@ -242,5 +249,17 @@ def test_a_peer_that_fails_is_reported_and_passed_over():
 
 
 def test_the_committed_page_shows_the_committed_measurements():
-    expected = page.figures(ROOT / "results/benchmark", list(benchmark.SUITES))
-    assert f"{page.BEGIN}\n\n{expected}\n{page.END}" in (ROOT / "docs/speed.md").read_text()
+    stored = ROOT / page.RESULTS, list(benchmark.SUITES)
+    assert headlines.summary(*stored) in (ROOT / headlines.PAGE).read_text()
+    assert page.all_tables(*stored) == (ROOT / headlines.ALL_TABLES).read_text()
+
+
+def test_launches_and_bytes_are_counted_without_a_gpu():
+    shapes = (4096, 64), (64, 32)
+    graph = make_fx(lambda x, w: [(x @ w).relu() + 1], tracing_mode="fake")(
+        *map(torch.ones, shapes)
+    )
+    inputs = [node.meta["val"] for node in graph.graph.find_nodes(op="placeholder")]
+    # The product reads both and writes its result; one kernel then reads and writes that.
+    values = 4096 * 64 + 64 * 32 + 3 * 4096 * 32
+    assert kernels.plan(graph, inputs, False) == {"launches": 2, "bytes": 4 * values}

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from scripts.benchmark import page
+from scripts.benchmark import headlines, page
 from scripts.gpu_check import __main__ as gpu_check
 from scripts.gpu_check import parts
 from scripts.gpu_check.processes import attempt, run_together
@@ -31,21 +31,21 @@ PARTS = {
 
 @pytest.fixture(autouse=True)
 def blank_page():
-    page.PAGE.parent.mkdir()
-    page.PAGE.write_text(f"{page.BEGIN}\n{page.END}")
+    headlines.PAGE.parent.mkdir()
+    headlines.PAGE.write_text(f"{headlines.BEGIN}\n{headlines.END}")
 
 
 def gpu_section():
     assert gpu_check.main(["--page-only"]) == 0
-    return page.PAGE.read_text().partition("## On a CPU")[0]
+    return headlines.ALL_TABLES.read_text().partition("## On a CPU")[0]
 
 
 def test_the_whole_check_passes_on_a_cpu_and_leaves_a_gpu_s_result_alone():
     pytest.importorskip("torch_geometric")
     page.store_check(STORED, PARTS, torch.device("cuda"))
-    before = STORED.read_text(), page.PAGE.read_text()
+    before = STORED.read_text(), headlines.PAGE.read_text()
     assert "no GPU result" in Process(gpu_check.main, ["--device", "cpu"]).succeeds().out
-    assert (STORED.read_text(), page.PAGE.read_text()) == before
+    assert (STORED.read_text(), headlines.PAGE.read_text()) == before
     result = json.loads(gpu_check.CPU_RESULT.read_text())
     assert (result["format"], result["device"]) == (1, "cpu")
     assert {part["state"] for part in result["parts"].values()} == {"passed"}

@@ -11,11 +11,14 @@ from rgsn.device import choose_device
 from scripts.benchmark import (
     chart,
     commands,
+    headlines,
     inference,
+    kernels,
     loading,
     models,
     page,
     rewriting,
+    table4,
     temporal,
     updates,
 )
@@ -31,6 +34,8 @@ SUITES = {
     "rewriting": rewriting.REWRITING,
     "temporal": temporal.TEMPORAL,
     "commands": commands.COMMANDS,
+    "table4": table4.TABLE4,
+    "kernels": kernels.KERNELS,
     "memory": models.MEMORY,
 }
 
@@ -64,7 +69,7 @@ def main(argv: list[str] | None = None) -> None:
             page.store(page.RESULTS / device.type / f"{name}.json", suite.title, rows, device)
             for kind, stored in page.read(page.RESULTS, list(SUITES)).items():
                 chart.draw(page.RESULTS / kind / "chart", stored)
-            page.rewrite(page.RESULTS, list(SUITES), page.PAGE)
+            headlines.publish(page.RESULTS, list(SUITES))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""The measurements on disk, and their tables in docs/speed.md."""
+"""The measurements on disk, and their tables in Markdown."""
 
 import json
 import math
@@ -14,9 +14,17 @@ from rgsn.runs import provenance
 from scripts.benchmark.harness import OURS, Timing
 
 FORMAT = 1
-BEGIN, END = "<!-- make benchmark writes from here -->", "<!-- to here -->"
-RESULTS, PAGE = Path("results/benchmark"), Path("docs/speed.md")
+RESULTS = Path("results/benchmark")
 GPU_CHECK = "cuda/check.json"  # in `RESULTS`
+INTRODUCTION = """\
+# All timings
+
+`make benchmark` and `make gpu-check` write this page from the measurements beside it.
+[Speed](../../docs/speed.md) has the main figures and the method.
+
+**Gain** is the fastest peer's time over rgsn's. **Products** is the share of rgsn's step that is
+dense matrix products. A number in brackets is that system's validation score.
+"""
 
 Stored = dict[str, Any]
 
@@ -55,13 +63,17 @@ def _rounded(row: Timing) -> Timing:
 
 
 def format_cell(row: Timing) -> str:
-    """Formats a row's time to three digits, or else its memory."""
+    """Formats a row's time to three digits, or else its kernels or its memory."""
     if "failed" in row:
         return "failed"
+    if "seconds" not in row and "launches" in row:
+        return f"{row['launches']} launches, {row['gigabytes']:.2f} GB"
     if "seconds" not in row:
         return f"{row['peak_gb']:.1f} GB"
     value, unit = (row["seconds"], "s") if row["seconds"] >= 1 else (row["seconds"] * 1e3, "ms")
-    return f"{value:.{max(2 - math.floor(math.log10(value)), 0)}f} {unit}"
+    score = row.get("score")
+    note = "" if score is None else f" ({score if isinstance(score, str) else f'{score:.3f}'})"
+    return f"{value:.{max(2 - math.floor(math.log10(value)), 0)}f} {unit}{note}"
 
 
 def by_work(rows: list[Timing]) -> dict[str, dict[str, Timing]]:
@@ -72,12 +84,16 @@ def by_work(rows: list[Timing]) -> dict[str, dict[str, Timing]]:
     return works
 
 
+def fastest_peer(systems: dict[str, Timing]) -> Timing | None:
+    """Returns the row of the peer that took the least time, if any ran."""
+    peers = [row for system, row in systems.items() if system != OURS and "seconds" in row]
+    return min(peers, key=lambda row: row["seconds"], default=None)
+
+
 def gain(systems: dict[str, Timing]) -> float | None:
     """Returns the fastest peer's time over rgsn's, if both ran."""
-    peers = [
-        row["seconds"] for system, row in systems.items() if system != OURS and "seconds" in row
-    ]
-    return min(peers) / systems[OURS]["seconds"] if peers and OURS in systems else None
+    peer = fastest_peer(systems)
+    return peer["seconds"] / systems[OURS]["seconds"] if peer and OURS in systems else None
 
 
 def format_gain(gain: float) -> str:
@@ -125,44 +141,43 @@ def check_tables(parts: dict[str, Stored]) -> list[str]:
         lines += ["", *failed]
     if differences := [case["difference"] for case in cases if "difference" in case]:
         lines += ["", f"A step's loss differs from the CPU's by at most {max(differences):.2%}."]
-    if rows := [row for case in cases for row in case.get("rows", [])]:
+    if rows := check_rows(parts):
         lines += ["", *table(rows)]
     return lines
 
 
-def check_section(path: Path) -> list[str]:
-    """Returns the page's lines on `make gpu-check`: none, unless it has run on a GPU."""
-    if not path.exists() or (stored := load(path))["device"] != "cuda":
-        return []
-    source = f"`make gpu-check` on {hardware_of(stored)}; [measurements](../{RESULTS}/{GPU_CHECK})."
-    return [source, "", *check_tables(stored["parts"]), ""]
+def check_rows(parts: dict[str, Stored]) -> list[Timing]:
+    """Returns the timings among the parts of `make gpu-check`."""
+    return [
+        row for part in parts.values() for case in part["cases"] for row in case.get("rows", [])
+    ]
 
 
-def figures(results: Path, suites: list[str]) -> str:
-    """Returns the part of the page between its two marks."""
-    lines = []
+def read_check(results: Path) -> Stored | None:
+    """Returns the outcome of `make gpu-check`, if it has run on a GPU."""
+    path = results / GPU_CHECK
+    return stored if path.exists() and (stored := load(path))["device"] == "cuda" else None
+
+
+def all_tables(results: Path, suites: list[str]) -> str:
+    """Returns the page that shows every stored measurement."""
+    lines, check = [INTRODUCTION], read_check(results)
     for kind, found in read(results, suites).items():
         lines += [f"## On a {'GPU' if kind == 'cuda' else 'CPU'}", ""]
-        checked = check_section(results / GPU_CHECK) if kind == "cuda" else []
-        lines += checked if found or checked else ["Not measured.", ""]
-        if not found:
-            continue
-        usual = hardware_of(next(iter(found.values())))
-        chart = f"![rgsn's gain over the fastest peer](../results/benchmark/{kind}/chart.png)"
-        lines += [f"{usual}.", "", chart, ""]
+        if kind == "cuda" and check:
+            lines += [_source("make gpu-check", check, GPU_CHECK), ""]
+            lines += [*check_tables(check["parts"]), ""]
+        elif not found:
+            lines += ["Not measured.", ""]
+        if (results / kind / "chart.png").exists():
+            lines += [f"![rgsn's gain over the fastest peer]({kind}/chart.png)", ""]
         for name, stored in found.items():
-            other = "" if hardware_of(stored) == usual else f", on {hardware_of(stored)}"
-            source = f"[measurements](../results/benchmark/{kind}/{name}.json)"
-            lines += [
-                f"### {stored['title']}",
-                "",
-                f"`make benchmark SUITES={name}`{other}; {source}.",
-            ]
-            lines += ["", *table(stored["rows"]), ""]
+            source = _source(f"make benchmark SUITES={name}", stored, f"{kind}/{name}.json")
+            lines += [f"### {stored['title']}", "", source, "", *table(stored["rows"]), ""]
     return "\n".join(lines)
 
 
-def rewrite(results: Path, suites: list[str], page: Path) -> None:
-    """Replaces the tables in `page` by those of the stored measurements."""
-    before, rest = page.read_text().split(BEGIN)
-    write_text(page, f"{before}{BEGIN}\n\n{figures(results, suites)}\n{END}{rest.split(END)[1]}")
+def _source(command: str, stored: Stored, path: str) -> str:
+    commit = stored["provenance"]["commit"]
+    when = f" at commit {commit[:7]}{'+' * commit.endswith('+')}" if commit else ""
+    return f"`{command}`{when}, on {hardware_of(stored)}; [measurements]({path})."

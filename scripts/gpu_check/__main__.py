@@ -1,7 +1,7 @@
 """Runs the GPU tests, trains every row of Tables 3 to 6 briefly, compares a short run with the
 CPU's, and times the step, FLAG and evaluation beside stock PyG. It downloads nothing.
 
-It writes results/benchmark/cuda/check.json, and from that the GPU section of docs/speed.md.
+It writes results/benchmark/cuda/check.json, and from that the GPU's figures in the docs.
 """
 
 import argparse
@@ -12,7 +12,7 @@ from pathlib import Path
 
 from rgsn.device import choose_device
 from rgsn.errors import SettingError
-from scripts.benchmark import page
+from scripts.benchmark import headlines, page
 from scripts.benchmark.__main__ import SUITES
 from scripts.gpu_check import parts
 from scripts.gpu_check.processes import Outcome, run_together
@@ -40,7 +40,7 @@ def main(argv: list[str] | None = None) -> int:
     """Returns 0 if every part passed."""
     started, arguments = time.monotonic(), _parser().parse_args(argv)
     if arguments.page_only:
-        page.rewrite(page.RESULTS, list(SUITES), page.PAGE)
+        headlines.publish(page.RESULTS, list(SUITES))
         return 0
     try:
         device = choose_device(arguments.device)
@@ -60,8 +60,8 @@ def main(argv: list[str] | None = None) -> int:
         outcomes |= run_together(dict(bound), limit, START_METHODS[device.type])
         page.store_check(path, outcomes, device)
     print("", *page.check_tables(outcomes), "", sep="\n")
-    if on_gpu and page.PAGE.exists():
-        page.rewrite(page.RESULTS, list(SUITES), page.PAGE)
+    if on_gpu and headlines.PAGE.exists():
+        headlines.publish(page.RESULTS, list(SUITES))
     print(f"Written to {path}." + ("" if on_gpu else " This ran on a CPU: it is no GPU result."))
     return int(any(outcome["state"] != "passed" for outcome in outcomes.values()))
 
@@ -71,7 +71,7 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--device", default="cuda", help="cuda, cuda:N, or cpu for a small trial")
     parser.add_argument("--minutes", type=float, default=8, help="the time limit (default: 8)")
     parser.add_argument(
-        "--page-only", action="store_true", help="only make docs/speed.md from the stored result"
+        "--page-only", action="store_true", help="only write the pages from the stored result"
     )
     return parser
 
