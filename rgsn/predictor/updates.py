@@ -120,6 +120,8 @@ class FullPassUpdates:
     def __init__(self, predictor: "Predictor", stored: dict[str, Any] | None) -> None:
         self.predictor, self.notes = predictor, list[str]()
         if stored is None:
+            if (extra := predictor.network.path_inputs) is not None and extra.values is None:
+                predictor.network.propagate_inputs(predictor.dataset)  # `open_run` may put it off
             self._keep(predictor.dataset, predictor.infer().logits.cpu())
         else:
             self._keep(Dataset.from_plain(stored["dataset"]), stored["outputs"])
