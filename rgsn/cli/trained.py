@@ -63,7 +63,10 @@ class RunOptions:
         warnings.filterwarnings("ignore", ".* new since training")  # `show_notes` says it
         if (folder := self.folder) != Path(self.run).expanduser():
             print(f"Using {folder}", file=sys.stderr)
-        return open_run(folder, self.device, mapped=True, **asdict(self.model))
+        is_own_graph = self.dataset.path is None
+        return open_run(
+            folder, self.device, mapped=True, propagate=is_own_graph, **asdict(self.model)
+        )
 
     def predictor(self) -> "Predictor":
         """The run on `dataset.path` and as of `at`, if those are given."""

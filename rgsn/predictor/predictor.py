@@ -78,7 +78,8 @@ class Predictor:
             device: "auto", "cpu" or "cuda".
             aggregators: where the run's plug-ins are, as `within=` or `across=`.
         """
-        return open_run(find_run(Path(folder).expanduser()), device, False, **aggregators)
+        found = find_run(Path(folder).expanduser())
+        return open_run(found, device, mapped=False, propagate=True, **aggregators)
 
     def save(self, folder: Path | str) -> None:
         """Writes the model and the graph of its training into `folder`. It replaces no model."""
@@ -212,15 +213,21 @@ class Predictor:
         return frames.numbers_of(self.dataset, node_type, nodes)
 
 
-def open_run(folder: Path, device: str, mapped: bool, **aggregators: str | None) -> Predictor:
-    """The model in a run's own folder. `store.opening` explains `mapped`."""
+def open_run(
+    folder: Path, device: str, mapped: bool, propagate: bool, **aggregators: str | None
+) -> Predictor:
+    """The model in a run's own folder. `store.opening` explains `mapped`.
+
+    A model that is only to be put `on` a newer graph need not `propagate` its inputs on this one.
+    """
     checkpoint, readout, settings, graph = load_trained(
         folder / CHECKPOINT, choose_device(device), mapped, **aggregators
     )
     if not graph.exists():
         raise DataError(f"{folder} lacks {graph.name}. Copy the whole folder, or train again.")
     dataset = open_dataset(graph, mapped=mapped)
-    checkpoint.network.propagate_inputs(dataset)
+    if propagate:
+        checkpoint.network.propagate_inputs(dataset)
     return _kind(dataset)(*checkpoint, dataset, settings, readout)
 
 
