@@ -4,6 +4,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+EPS = 1e-5  # is added to the lengths in SIM's cosines
+
 
 class Across(nn.Module):
     """Weighs the relations into a node type. Subclass it and write `forward`.
@@ -27,6 +29,10 @@ class Across(nn.Module):
     def statistics(self, messages: list[Tensor]) -> Tensor:
         """From one (targets, width) matrix for each incoming relation; by default their sums."""
         return torch.stack([message.sum(0) for message in messages])
+
+    def statistics_of(self, stack: Tensor) -> Tensor:
+        """`statistics` of messages that come as one (relations, targets, width) tensor."""
+        return stack.sum(1) if self.sums_messages else self.statistics(list(stack.unbind()))
 
     def forward(self, means: Tensor) -> Tensor:
         """The statistics, divided by the number of targets → (incoming relations,)."""
@@ -53,7 +59,7 @@ class Sim(Across):
 
 
 def _direction(x: Tensor) -> Tensor:
-    return x / (torch.linalg.vector_norm(x, dim=-1, keepdim=True) + 1e-5)
+    return x / (torch.linalg.vector_norm(x, dim=-1, keepdim=True) + EPS)
 
 
 ACROSS: dict[str, type[Across]] = {"sum": Sum, "sim": Sim}

@@ -41,7 +41,7 @@ def infer_type(
     messages, chunk = layer.transform(block, x), chunk_size(layer, block)
     everyone = torch.arange(size, device=x[name].device)
 
-    def means_of(ids: Tensor, messages: Messages = messages) -> list[Tensor]:
+    def means_of(ids: Tensor, messages: Messages = messages) -> Tensor:
         all_at_once = len(ids) == size and ids.data_ptr() == everyone.data_ptr()
         return layer.aggregate(block if all_at_once else block.select(name, ids), messages)[1][name]
 
@@ -54,7 +54,7 @@ def infer_type(
             narrow, widen = messages.narrowed(layer.schema.into(name))
         statistics = []
         for ids in everyone.split(chunk):
-            statistics.append(layer.across.statistics(means := means_of(ids, narrow)))
+            statistics.append(layer.across.statistics_of(means := means_of(ids, narrow)))
             kept += [means] if keep else []
         average = torch.stack(statistics).sum(0) / max(size, 1)
         average = average if widen is None else (widen * average[:, None]).sum(2)

@@ -3,19 +3,22 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, cast
 
+import torch
 from torch import Tensor, nn
 
 from rgsn import ops
 from rgsn.errors import SettingError
 from rgsn.graph import Block, Relation, Schema
 from rgsn.graph.blocks import total_weights
-from rgsn.nn.across import Across, Sim
+from rgsn.nn.across import Across, Sim, Sum
 from rgsn.nn.base import Layer, Weights
 from rgsn.nn.chunked import infer_type
+from rgsn.nn.fused import fused_steps
 from rgsn.nn.linear import Linear
 from rgsn.nn.messages import Messages, Senders
 from rgsn.nn.update import Update
 from rgsn.nn.within import Mean, SimAttention, Within, bounded
+from rgsn.ops import backend
 from rgsn.settings import OWN_TERMS, UNITS, check_choice
 
 if TYPE_CHECKING:
@@ -68,6 +71,7 @@ class RelationalLayer(Layer):
         self.tied, self.weighted = own == "tied", across.weighted
         self.capturable = not within.per_edge
         self.reads_scaled = within in (Mean, SimAttention)  # a user's class gets plain tensors
+        self.fusable = across in (Sum, Sim) and not within.sums
         # Lists in the schema's order, since a ModuleDict refuses names such as "train".
         types, relations = schema.node_types, schema.relations
         self.transforms = nn.ModuleList(
@@ -92,7 +96,10 @@ class RelationalLayer(Layer):
         """
         if not isinstance(block, Block):
             block, x = self._from_dgl(block, x)
-        own, means = self.aggregate(block, self.transform(block, x))
+        messages = self.transform(block, x)
+        if self.fusable and weights is None and backend.use_cpu_kernel(self._like()):
+            return fused_steps(self, block, messages)
+        own, means = self.aggregate(block, messages)
         out = {}
         for name, size in block.sizes.items():
             count = size if block.real is None else block.real[name]
@@ -111,26 +118,34 @@ class RelationalLayer(Layer):
 
     def aggregate(
         self, block: Block, messages: Messages
-    ) -> tuple[Mapping[str, Tensor], dict[str, list[Tensor]]]:
-        """Step 2: for each type, the targets' own rows h_t, and g_r for each incoming relation."""
-        own, means = messages.aggregate(block)
-        if self.unit_length:
-            means = {relation: ops.l2_normalize(mean) for relation, mean in means.items()}
-        for relation, edges in block.edges.items() if self.sums else ():
-            totals = total_weights(edges, messages.senders[relation[0]].x)
-            means[relation] = means[relation] * bounded(totals)[:, None]
-        return own, {name: [means[r] for r in self.schema.into(name)] for name in block.sizes}
+    ) -> tuple[Mapping[str, Tensor], dict[str, Tensor]]:
+        """Step 2: for each type, the own rows h_t, and the g_r as (relations, targets, width)."""
+        (own, pooled), stacks = messages.pool(block), {}
+        for name, size in block.sizes.items():
+            if not (relations := self.schema.into(name)):
+                stacks[name] = self._like().new_zeros(0, size, self.out_width)
+                continue
+            means = ops.stacked_linear([pooled[r] for r in relations], messages.pending(relations))
+            if self.unit_length:
+                means = ops.l2_normalize(means)
+            if self.sums:
+                totals = [
+                    total_weights(block.edges[r], messages.senders[r[0]].x) for r in relations
+                ]
+                means = means * bounded(torch.stack(totals))[..., None]
+            stacks[name] = means
+        return own, stacks
 
-    def weigh(self, means: list[Tensor], targets: int | Tensor) -> Tensor | None:
+    def weigh(self, means: Tensor, targets: int | Tensor) -> Tensor | None:
         """β, from the g_r of this many targets. None stands for equal weights of 1."""
-        if not (means and self.weighted):
+        if not (len(means) and self.weighted):
             return None
         targets = targets.clamp(min=1) if isinstance(targets, Tensor) else max(targets, 1)
-        return self.across(self.across.statistics(means) / targets)
+        return self.across(self.across.statistics_of(means) / targets)
 
-    def combine(self, means: list[Tensor], beta: Tensor | None) -> Tensor | None:
+    def combine(self, means: Tensor | list[Tensor], beta: Tensor | None) -> Tensor | None:
         """Step 3: g = Σ β_r g_r. None for a type that no relation reaches."""
-        return ops.weighted_sum(means, beta) if means else None
+        return ops.weighted_sum(means, beta) if len(means) else None
 
     def update(self, node_type: str, own: Tensor, message: Tensor | None) -> Tensor:
         """Step 4: the targets' own rows join their message g."""
@@ -148,6 +163,10 @@ class RelationalLayer(Layer):
     def weight_names(self, node_type: str) -> list[str]:
         return [".".join(relation) for relation in self.schema.into(node_type)]
 
+    def _like(self) -> Tensor:
+        """A tensor of the layer's dtype and device."""
+        return cast(Any, self.updates[0]).own.bias
+
     def _matrix(self, relation: Relation) -> Tensor:
         if self.tied:
             return cast(Any, self.updates[self.schema.node_types.index(relation[2])]).own.weight
@@ -161,7 +180,7 @@ class RelationalLayer(Layer):
             raise SettingError(
                 f"The graph and the layer differ in the relations {sorted(unknown)}."
             )
-        like, rows = next(self.parameters()), {}
+        like, rows = self._like(), {}
         count = graph.num_src_nodes if graph.is_block else graph.num_nodes
         for name in self.schema.node_types:
             rows[name] = x[name] if name in x else like.new_zeros(0, self.in_width)

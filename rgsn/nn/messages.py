@@ -6,18 +6,20 @@ the rows comes first.
 """
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import torch
 from torch import Tensor
 
 from rgsn import ops
 from rgsn.graph import Block, Relation
-from rgsn.nn.within import Within
+from rgsn.nn.within import SimAttention, Within
 from rgsn.ops import Adjacency
 
 # Roughly how many multiply-adds of a matrix product cost as much as one value read along an edge.
 EDGE_COST = 16
+# Multiply-adds that transforming first must save, since it takes a relation out of shared calls.
+LEAST_SAVING = 2**26
 
 
 class Senders(NamedTuple):
@@ -39,7 +41,9 @@ class Senders(NamedTuple):
         if not edges + also:
             return []
         rows = [self.relations.index(relation) for relation in relations] + [-1] * len(also)
-        return ops.spmm_means(values, edges + also, self.scores, rows)
+        cosines = type(self.within) is SimAttention and values is self.x
+        directions = cast(SimAttention, self.within).u if cosines else None
+        return ops.spmm_means(values, edges + also, self.scores, rows, directions)
 
 
 class Messages(NamedTuple):
@@ -59,13 +63,13 @@ class Messages(NamedTuple):
             source, (out_width, in_width) = senders[relation[0]], matrices[relation].shape
             extra_rows = len(source.x) - block.sizes[relation[2]]
             saved_reads = len(edges.sources) * (in_width - out_width)
-            cheaper = extra_rows * in_width * out_width < saved_reads * EDGE_COST
-            if cheaper or not source.within.linear:
+            saving = saved_reads * EDGE_COST - extra_rows * in_width * out_width
+            if saving > LEAST_SAVING or not source.within.linear:
                 transformed[relation] = ops.linear(source.x, matrices[relation])
         return Messages(senders, matrices, transformed)
 
-    def aggregate(self, block: Block) -> tuple[Mapping[str, Tensor], dict[Relation, Tensor]]:
-        """The targets' own input rows, and their weighted mean message along each relation."""
+    def pool(self, block: Block) -> tuple[Mapping[str, Tensor], dict[Relation, Tensor]]:
+        """The targets' own input rows, and each relation's weighted means, before a `pending` W."""
         own, means = {}, {}
         for name, source in self.senders.items():
             waiting = [r for r in block.edges if r[0] == name and r not in self.transformed]
@@ -74,11 +78,14 @@ class Messages(NamedTuple):
             pooled = source.means(block, waiting, source.x, also)
             if name in block.sizes:
                 own[name] = pooled.pop() if also else block.own_rows(name, source.x)
-            for relation, mean in zip(waiting, pooled, strict=True):
-                means[relation] = ops.linear(mean, self.matrices[relation])
+            means.update(zip(waiting, pooled, strict=True))
         for relation, values in self.transformed.items():
             (means[relation],) = self.senders[relation[0]].means(block, [relation], values, [])
         return own, means
+
+    def pending(self, relations: list[Relation]) -> list[Tensor | None]:
+        """Each relation's W, or None if it was applied before the mean."""
+        return [None if r in self.transformed else self.matrices[r] for r in relations]
 
     def narrowed(self, relations: list[Relation]) -> tuple["Messages", Tensor]:
         """Narrower messages of a layer that widens, and the maps that widen their sums again.

@@ -6,7 +6,7 @@ from rgsn.ops.backend import empty
 from rgsn.ops.cpu.memory import release_memory
 from rgsn.ops.edgewise import edge_dots, edge_softmax, edge_sum
 from rgsn.ops.instances import Instances
-from rgsn.ops.linear import linear
+from rgsn.ops.linear import linear, stacked_linear
 from rgsn.ops.rowwise import (
     cosines,
     cross_entropy,
@@ -54,6 +54,7 @@ __all__ = [
     "similarity_mean",
     "spmm",
     "spmm_means",
+    "stacked_linear",
     "take_edges",
     "uniform",
     "unique",

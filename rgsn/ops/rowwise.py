@@ -26,12 +26,18 @@ def _inverse_norm(x: Tensor) -> Tensor:
 def l2_normalize(x: Tensor) -> Tensor:
     """Scales each row to norm 1, the paper's n(x). A zero row stays zero."""
     if backend.use_cpu_kernel(x):
+        if x.dim() > 2:
+            return l2_normalize(x.flatten(0, -2)).view(x.shape)
         return functions.L2Normalize.apply(x, MIN_NORM)
     return x * _inverse_norm(x)
 
 
-def weighted_sum(terms: list[Tensor], weights: Tensor | None = None) -> Tensor:
+def weighted_sum(terms: Tensor | list[Tensor], weights: Tensor | None = None) -> Tensor:
     """Returns Σ weights[k] · terms[k], or without `weights` the plain sum."""
+    if isinstance(terms, Tensor):
+        if not backend.use_cpu_kernel(terms) and (weights is None or weights.dim() == 1):
+            return (terms if weights is None else terms * weights[:, None, None]).sum(0)
+        terms = list(terms.unbind())
     alike = all(term.shape == terms[0].shape for term in terms)  # else torch broadcasts or objects
     plain = len(terms) > 1 if weights is None else weights.dim() == 1
     if backend.use_cpu_kernel(terms[0]) and alike and plain:
@@ -44,7 +50,7 @@ def weighted_sum(terms: list[Tensor], weights: Tensor | None = None) -> Tensor:
 
 def cosines(x: Rows, directions: Tensor) -> Tensor:
     """Returns ⟨directions[k], x[i] / ‖x[i]‖⟩ as a (directions, rows) matrix."""
-    if isinstance(x, Scaled) and x.present is None and backend.use_cpu_kernel(x.rows):
+    if isinstance(x, Scaled) and backend.use_cpu_kernel(x.rows):
         return functions.Cosines.apply(x.rows, directions, x.gain, x.bias, MIN_NORM)
     x = materialize(x)
     if backend.use_cpu_kernel(x):
@@ -86,6 +92,9 @@ def gather_scaled(
 
     Neither `x` nor `shift` may need a gradient.
     """
+    if backend.use_cpu_kernel(x):
+        standard, _ = functions.gather_rows(x, rows, shift, None, None, norm.eps, drop)
+        return Scaled(standard, norm.weight, norm.bias)
     plain = torch.ones_like(norm.weight), torch.zeros_like(norm.bias)
     return Scaled(_gather(x, rows, shift, drop, *plain, norm.eps), norm.weight, norm.bias)
 
@@ -104,7 +113,9 @@ def _gather(
     if backend.use_cpu_kernel(x) and (
         rows is not None or shift is not None or drop or gain is not None
     ):
-        return functions.GatherRows.apply(x, rows, shift, gain, bias, eps, drop)
+        return functions.GatherRows.apply(
+            x, rows, shift, gain, bias, None if gain is None else eps, drop
+        )
     x = x if shift is None else x + shift
     x = F.dropout(x, drop) if drop else x
     return x if gain is None else F.layer_norm(x, gain.shape, gain, bias, eps)

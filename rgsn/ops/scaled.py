@@ -17,7 +17,6 @@ class Scaled:
     rows: Tensor
     gain: Tensor
     bias: Tensor
-    present: Tensor | None = None  # (rows,); 0 marks a row of zeros, which gets no bias
 
     def __len__(self) -> int:
         return self.rows.shape[0]
@@ -28,8 +27,4 @@ Rows = Tensor | Scaled
 
 def materialize(x: Rows) -> Tensor:
     """Returns `x` as a plain tensor."""
-    if isinstance(x, Tensor):
-        return x
-    return torch.addcmul(
-        x.bias if x.present is None else x.present[:, None] * x.bias, x.rows, x.gain
-    )
+    return x if isinstance(x, Tensor) else torch.addcmul(x.bias, x.rows, x.gain)

@@ -7,8 +7,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from rgsn.ops import backend
+from rgsn.ops.cpu.means import Means
 from rgsn.ops.linear import linear
-from rgsn.ops.scaled import Rows, Scaled, materialize
+from rgsn.ops.rowwise import MIN_NORM
+from rgsn.ops.scaled import Rows, materialize
 from rgsn.ops.spmm_autograd import spmm_with_gradient
 
 
@@ -111,15 +114,30 @@ def spmm(
 
 
 def spmm_means(
-    x: Rows, adjacencies: Sequence[Adjacency], scores: Tensor | None, score_rows: Sequence[int]
-) -> list[Rows]:
-    """Like `spmm` with `mean=True`, but `x` may be `Scaled`, and the means then are too."""
-    if isinstance(x, Tensor) or any(edges.matrix is not None for edges in adjacencies):
+    x: Rows,
+    adjacencies: Sequence[Adjacency],
+    scores: Tensor | None,
+    score_rows: Sequence[int],
+    directions: Tensor | None = None,
+) -> list[Tensor]:
+    """Like `spmm` with `mean=True`, but `x` may be `Scaled`.
+
+    Give `directions` if the scores are `cosines(x, directions)`: a CPU then finds the gradients of
+    both steps in one pass over `x`.
+    """
+    if any(edges.matrix is not None for edges in adjacencies):
         return list(spmm(materialize(x), adjacencies, scores, score_rows))
-    assert x.present is None
-    parts = zip(*_sums(x.rows, adjacencies, scores, score_rows, True), strict=True)
-    return [
-        Scaled(rows, x.gain, x.bias, (softmax[:, 1] > 0).to(rows.dtype)) for rows, softmax in parts
+    rows, gain, bias = (x, None, None) if isinstance(x, Tensor) else (x.rows, x.gain, x.bias)
+    if backend.use_cpu_kernel(rows) and (scores is None or directions is not None):
+        scores = None if scores is None else scores.detach()
+        given = directions, scores, score_rows, adjacencies, MIN_NORM
+        return list(Means.apply(rows, gain, bias, *given))
+    means, softmaxes = _sums(rows, adjacencies, scores, score_rows, True)
+    if gain is None or bias is None:
+        return means
+    return [  # a target without neighbours gets no bias
+        torch.addcmul((softmax[:, 1:] > 0) * bias, mean, gain)
+        for mean, softmax in zip(means, softmaxes, strict=True)
     ]
 
 

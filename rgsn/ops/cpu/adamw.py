@@ -3,10 +3,12 @@
 import numpy as np
 from numba import prange
 
-from rgsn.ops.cpu.intrinsics import prefetch
-from rgsn.ops.cpu.launch import Array, kernel
+from rgsn.ops.cpu.launch import Array, kernel, routine
+from rgsn.ops.cpu.vectors import blocks, clear, load, preload_row, scale_into, sqrt, store
 
-LOOK_AHEAD = 3  # rows
+LOOK_AHEAD = 4  # rows
+State = tuple[Array, Array, Array]  # a row's values and its two moments
+Constants = tuple[float, float, float, float]  # keep, eps, beta1, beta2
 
 
 @kernel
@@ -27,50 +29,55 @@ def adamw(
     horizon: int,
 ) -> None:
     """Replays the steps that `rows` missed; then applies `grad`, or copies them to `values`."""
-    real, width, now, last = table.dtype.type, table.shape[1], steps[0], len(corrections) - 1
     for at in prange(len(rows)):
-        ahead = rows[min(np.int64(at) + LOOK_AHEAD, len(rows) - 1)]
-        prefetch(table, ahead)
-        prefetch(exp_avg, ahead)
-        prefetch(exp_avg_sq, ahead)
-        row = rows[at]
+        ahead, row = max(rows[min(np.int64(at) + LOOK_AHEAD, len(rows) - 1)], 0), rows[at]
+        preload_row(table[ahead])
+        preload_row(exp_avg[ahead])
+        preload_row(exp_avg_sq[ahead])
         if row < 0:
             if len(values):
-                values[at] = 0
+                clear(values[at])
             continue
-        missed = now - row_steps[row]
-        if missed:
-            # In this loop `exp_avg_sq` holds its own root, and two scalars carry the decay.
-            replayed, decay1, decay2 = min(missed, horizon), 1.0, 1.0
-            for column in range(width):
-                exp_avg_sq[row, column] = np.sqrt(exp_avg_sq[row, column])
-            for step in range(now - missed, now - missed + replayed):
-                decay1, decay2 = decay1 * beta1, decay2 * np.sqrt(beta2)
-                rate = real(corrections[min(step, last), 0] * decay1)
-                correction = real(corrections[min(step, last), 1] * decay2)
-                for column in range(width):
-                    m, root = exp_avg[row, column], exp_avg_sq[row, column]
-                    move = rate * m / (root * correction + real(eps))
-                    table[row, column] = table[row, column] * real(keep) - move
-            decay2 *= decay2
-            decay = 1.0
-            if missed > replayed:
-                decay1, decay2, decay = 0.0, beta2**missed, keep ** (missed - replayed)
-            for column in range(width):
-                table[row, column] *= real(decay)
-                exp_avg[row, column] *= real(decay1)
-                exp_avg_sq[row, column] *= exp_avg_sq[row, column] * real(decay2)
-        row_steps[row] = now
+        state, constants = (table[row], exp_avg[row], exp_avg_sq[row]), (keep, eps, beta1, beta2)
+        if row_steps[row] != steps[0]:
+            _replay(state, row_steps[row], steps[0], horizon, corrections, constants)
+        row_steps[row] = steps[0] + (len(grad) > 0)
         if len(grad):
-            rate, correction = corrections[min(now, last), 0], corrections[min(now, last), 1]
-            for column in range(width):
-                g = grad[at, column]
-                m = real(beta1) * exp_avg[row, column] + real(1 - beta1) * g
-                v = real(beta2) * exp_avg_sq[row, column] + real(1 - beta2) * g * g
-                move = rate * m / (np.sqrt(v) * correction + real(eps))
-                table[row, column] = table[row, column] * real(keep) - move
-                exp_avg[row, column], exp_avg_sq[row, column] = m, v
-            row_steps[row] = now + 1
+            _step(state, grad[at], corrections[min(steps[0], len(corrections) - 1)], constants)
         if len(values):
-            for column in range(width):
-                values[at, column] = table[row, column]
+            scale_into(values[at], 1, table[row])
+
+
+@routine
+def _replay(
+    state: State, since: int, now: int, horizon: int, corrections: Array, constants: Constants
+) -> None:
+    """Takes the steps without a gradient. Past the `horizon` only weight decay is left."""
+    (values, exp_avg, exp_avg_sq), (keep, eps, beta1, beta2) = state, constants
+    replayed, root_beta2 = min(now - since, horizon), np.sqrt(beta2)
+    for column in blocks(values):
+        value, m, v = load(values, column), load(exp_avg, column), load(exp_avg_sq, column)
+        root, decay1, decay2 = sqrt(v), 1.0, 1.0  # two scalars carry the moments' decay
+        for step in range(since, since + replayed):
+            decay1, decay2 = decay1 * beta1, decay2 * root_beta2
+            known = corrections[min(max(step, 0), len(corrections) - 1)]
+            value = value * keep - (known[0] * decay1) * m / (root * (known[1] * decay2) + eps)
+        decay, decay2 = 1.0, decay2 * decay2
+        if now - since > replayed:
+            decay, decay1, decay2 = keep ** (now - since - replayed), 0.0, beta2 ** (now - since)
+        store(values, column, value * decay)
+        store(exp_avg, column, m * decay1)
+        store(exp_avg_sq, column, v * decay2)
+
+
+@routine
+def _step(state: State, grad: Array, corrections: Array, constants: Constants) -> None:
+    (values, exp_avg, exp_avg_sq), (keep, eps, beta1, beta2) = state, constants
+    for column in blocks(values):
+        g = load(grad, column)
+        m = beta1 * load(exp_avg, column) + (1 - beta1) * g
+        v = beta2 * load(exp_avg_sq, column) + (1 - beta2) * g * g
+        move = corrections[0] * m / (sqrt(v) * corrections[1] + eps)
+        store(values, column, load(values, column) * keep - move)
+        store(exp_avg, column, m)
+        store(exp_avg_sq, column, v)

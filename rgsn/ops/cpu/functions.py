@@ -1,5 +1,6 @@
 """Autograd functions for the row-wise kernels and the matrix product."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -8,13 +9,20 @@ from torch.autograd import Function
 from torch.autograd.function import once_differentiable
 
 from rgsn.ops.cpu import rowwise
-from rgsn.ops.cpu.matmul import matmul
+from rgsn.ops.cpu.matmul import matmul, products
 from rgsn.ops.cpu.memory import empty
 from rgsn.ops.cpu.random import dropout_mask, new_seed
+
+NO_ROWS = torch.empty(0, dtype=torch.int32, device="cpu")
 
 
 def _gradient_for(like: Tensor, wanted: bool) -> Tensor:
     return empty(like, len(like) if wanted else 0, like.shape[1])
+
+
+def part_sums(like: Tensor, rows: int, count: int) -> Tensor:
+    """Zeros in which each part of so many rows keeps `count` sums, each as wide as `like`."""
+    return like.new_zeros(rowwise.count_parts(rows), count, like.shape[-1])
 
 
 def _wanted(ctx: Any, *grads: Tensor | None) -> tuple[Tensor | None, ...]:
@@ -41,6 +49,60 @@ class Linear(Function):
             matmul(grad.T, x) if for_weight else None,
             grad.sum(0) if for_bias else None,
         )
+
+
+def stacked_linear(xs: Sequence[Tensor], weights: Sequence[Any]) -> Tensor:
+    """`ops.stacked_linear`, without a gradient."""
+    waiting = [at for at, weight in enumerate(weights) if weight is not None]
+    rows, first = xs[0].shape[0], waiting[0] if waiting else None
+    width = xs[0].shape[1] if first is None else weights[first].shape[0]
+    stack = empty(xs[0], len(xs), rows, width)
+    outs = stack.unbind()
+    for x, weight, out in zip(xs, weights, outs, strict=True):
+        if weight is None:
+            out.copy_(x)
+        elif not (  # the kernel would read past their ends
+            weight.shape == weights[waiting[0]].shape == (width, x.shape[1])
+            and (x.shape[0], x.dtype, weight.dtype) == (rows, stack.dtype, stack.dtype)
+        ):
+            raise RuntimeError(
+                f"Rows of {x.dtype} {tuple(x.shape)} and a weight of {weight.dtype} "
+                f"{tuple(weight.shape)} do not give {stack.dtype} {(rows, width)}."
+            )
+    left, right, results = ([each[at] for at in waiting] for each in (xs, weights, outs))
+    products(left, False, right, True, results)
+    return stack
+
+
+def stacked_linear_backward(
+    grads: Sequence[Tensor], xs: Sequence[Tensor], weights: Sequence[Any], wanted: Sequence[bool]
+) -> list[Tensor | None]:
+    """The gradients of `xs` and then of `weights`, from those of the stack's matrices."""
+    count, found = len(xs), list[Any]([*grads, *[None] * len(xs)])
+    waiting = [at for at, weight in enumerate(weights) if weight is not None]
+    for first, turned, others, like in (0, False, weights, xs), (count, True, xs, weights):
+        needed = [at for at in waiting if wanted[first + at]]
+        outs = [empty(like[at], *like[at].shape) for at in needed]
+        products([grads[at] for at in needed], turned, [others[at] for at in needed], False, outs)
+        for at, out in zip(needed, outs, strict=True):
+            found[first + at] = out
+    return [grad if needed else None for grad, needed in zip(found, wanted, strict=True)]
+
+
+class StackedLinear(Function):
+    """`ops.stacked_linear`, of the matrices and then their weights."""
+
+    @staticmethod
+    def forward(ctx: Any, *inputs: Any) -> Tensor:
+        ctx.save_for_backward(*inputs)
+        return stacked_linear(inputs[: len(inputs) // 2], inputs[len(inputs) // 2 :])
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> Any:
+        inputs, count = ctx.saved_tensors, len(grad)
+        given = grad.unbind(), inputs[:count], inputs[count:], ctx.needs_input_grad
+        return tuple(stacked_linear_backward(*given))
 
 
 class WeightedSum(Function):
@@ -119,7 +181,7 @@ class Cosines(Function):
         scaling = [x.new_empty(0) if part is None else part for part in (gain, bias)]
         inputs = x.contiguous(), *scaling, directions.contiguous()
         out, inverse = empty(x, len(directions), len(x)), empty(x, len(x))
-        rowwise.cosines(*inputs, min_norm, out, inverse)
+        rowwise.cosines(*inputs, min_norm, out, inverse, part_sums(x, len(x), 1))
         ctx.save_for_backward(*inputs, out, inverse)
         return out
 
@@ -128,10 +190,9 @@ class Cosines(Function):
     def backward(ctx: Any, grad: Tensor) -> Any:
         saved, wanted = ctx.saved_tensors, ctx.needs_input_grad
         x_grad = _gradient_for(saved[0], wanted[0])
-        parts = grad.new_zeros(rowwise.PARTS, len(grad) + 2, x_grad.shape[1])
-        rowwise.cosines_backward(grad.contiguous(), *saved, x_grad, parts)
-        sums = parts.sum(0)
-        return _wanted(ctx, x_grad, sums[:-2], *sums[-2:], None)
+        sums = part_sums(x_grad, grad.shape[1], len(grad) + 4)
+        rowwise.cosines_backward(grad.contiguous(), *saved, x_grad, sums)
+        return _wanted(ctx, x_grad, sums[0, 2:-2], sums[0, 0], sums[0, 1], None)
 
 
 class MsgNorm(Function):
@@ -153,46 +214,49 @@ class MsgNorm(Function):
         return grads[0], grads[1], grads[2].sum(), None
 
 
+def gather_rows(
+    x: Tensor,
+    rows: Tensor | None,
+    shift: Tensor | None,
+    gain: Tensor | None,
+    bias: Tensor | None,
+    eps: float | None,
+    drop: float,
+) -> tuple[Tensor, tuple[Any, ...]]:
+    """`ops.gather_rows`, and what its gradient needs. Without `eps` there is no LayerNorm."""
+    (count, width), absent = x.shape, x.new_empty(0)
+    inputs = (
+        x.contiguous(),
+        NO_ROWS if rows is None else rows.int().contiguous(),
+        x.new_empty(0, width) if shift is None else shift.contiguous(),
+        absent if gain is None else gain,
+        *dropout_mask(drop),
+        -1.0 if eps is None else eps,
+    )
+    out = empty(x, count if rows is None else rows.shape[0], width)
+    rowwise.gather_rows(*inputs, absent if bias is None else bias, out)
+    return out, inputs
+
+
 class GatherRows(Function):
-    """`ops.gather_rows`. `x` gets a gradient only when `rows` is None."""
+    """`gather_rows`. `x` gets a gradient only when `rows` is None."""
 
     @staticmethod
-    def forward(
-        ctx: Any,
-        x: Tensor,
-        rows: Tensor | None,
-        shift: Tensor | None,
-        gain: Tensor | None,
-        bias: Tensor | None,
-        eps: float,
-        drop: float,
-    ) -> Tensor:
-        count, width = len(x if rows is None else rows), x.shape[1]
-        inputs = (
-            x.contiguous(),
-            torch.empty(0, dtype=torch.int32) if rows is None else rows.int().contiguous(),
-            x.new_empty(0, width) if shift is None else shift.contiguous(),
-            x.new_empty(0) if gain is None else gain,
-        )
-        ctx.mask = dropout_mask(drop)
-        out, moments = empty(x, count, width), empty(x, count, 2)
-        bias = x.new_empty(0) if bias is None else bias
-        rowwise.gather_rows(*inputs, *ctx.mask, bias, eps, out, moments, x.new_ones(1, width))
-        ctx.save_for_backward(*inputs, moments)
+    def forward(ctx: Any, *arguments: Any) -> Tensor:
+        out, inputs = gather_rows(*arguments)
+        ctx.save_for_backward(*inputs[:4])
+        ctx.scalars = inputs[4:]
         return out
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, grad: Tensor) -> Any:
-        *inputs, moments = ctx.saved_tensors
-        wanted = ctx.needs_input_grad
-        x_grad = _gradient_for(grad, wanted[0] or wanted[2])
-        sums = grad.new_zeros(rowwise.PARTS, 2, grad.shape[1])
-        ones = grad.new_ones(1, grad.shape[1])
-        rowwise.gather_rows_backward(
-            *inputs, *ctx.mask, grad.contiguous(), moments, x_grad, sums, ones
-        )
-        return _wanted(ctx, x_grad, None, x_grad, *sums.sum(0), None, None)
+        inputs, wanted = ctx.saved_tensors, ctx.needs_input_grad
+        if not (inputs[3].numel() or ctx.scalars[1]):  # neither a norm nor dropout
+            return _wanted(ctx, grad, None, grad, None, None, None, None)
+        x_grad, sums = _gradient_for(grad, wanted[0] or wanted[2]), part_sums(grad, len(grad), 3)
+        rowwise.gather_rows_backward(*inputs, *ctx.scalars, grad.contiguous(), x_grad, sums)
+        return _wanted(ctx, x_grad, None, x_grad, sums[0, 0], sums[0, 1], None, None)
 
 
 def uniform(like: Tensor, rows: int, width: int, bound: float) -> Tensor:

@@ -1,4 +1,4 @@
-"""What kernels need and Numba cannot say: a prefetch, and a vector sum in fixed order."""
+"""What kernels need and Numba cannot say: addresses, a prefetch, and a sum in fixed order."""
 
 from typing import Any
 
@@ -8,7 +8,7 @@ from llvmlite import ir
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from rgsn.ops.cpu.launch import Array, helper
+from rgsn.ops.cpu.launch import Array, Arrays, helper
 
 CACHE_LINE = 64  # bytes
 LANES = 16
@@ -17,6 +17,31 @@ LANES = 16
 @helper
 def address(matrix: Array, row: int) -> int:
     return np.intp(matrix.ctypes.data) + np.intp(row) * matrix.strides[0]
+
+
+@helper
+def array_at(arrays: Arrays, index: int, dtype: Any) -> Array:
+    """One of a list of tensors, flattened; empty for None. Nothing checks the `dtype`."""
+    return _array(arrays[index, 0], (arrays[index, 1],), dtype)
+
+
+@helper
+def matrix_at(arrays: Arrays, index: int, dtype: Any, width: int) -> Array:
+    """Like `array_at`, as rows of this width."""
+    return _array(arrays[index, 0], (arrays[index, 1] // width, width), dtype)
+
+
+@helper
+def row_at(arrays: Arrays, index: int, row: int, like: Array) -> Array:
+    """`matrix_at(…)[row]` for rows like the row `like`, without a division."""
+    first = arrays[index, 0] + row * len(like) * like.itemsize
+    return _array(first, (len(like),), like.dtype)
+
+
+@helper
+def prefetch_one(values: Array, index: int) -> None:
+    """Starts loading one value."""
+    _prefetch(address(values, index))
 
 
 @helper
@@ -42,13 +67,40 @@ def dot(a: Array, row_a: int, b: Array, row_b: int) -> Any:
 
 
 @intrinsic
+def _array(_: Any, place: Any, shape: Any, dtype: Any) -> Any:
+    """The C-ordered array at an address. Unlike `numba.carray`, a `routine` may call this."""
+    kind = numba.types.Array(dtype.dtype, len(shape), "C")
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        array, sizes = (
+            context.make_array(kind)(context, builder),
+            cgutils.unpack_tuple(builder, arguments[1]),
+        )
+        strides = [item := context.get_constant(numba.intp, kind.dtype.bitwidth // 8)]
+        for size in sizes[:0:-1]:
+            strides.insert(0, builder.mul(strides[0], size))
+        data = builder.inttoptr(arguments[0], array.data.type)
+        context.populate_array(
+            array, data=data, shape=sizes, strides=strides, itemsize=item, meminfo=None
+        )
+        return array._getvalue()
+
+    return kind(numba.intp, shape, dtype), generate
+
+
+def emit_prefetch(builder: Any, pointer: Any) -> None:
+    """Emits the instruction that starts loading a cache line."""
+    bytes_, int32 = cgutils.voidptr_t, ir.IntType(32)
+    kind = ir.FunctionType(ir.VoidType(), [bytes_, int32, int32, int32])
+    function = builder.module.declare_intrinsic("llvm.prefetch", [bytes_], kind)
+    read, keep_close, data = int32(0), int32(3), int32(1)
+    builder.call(function, [builder.bitcast(pointer, bytes_), read, keep_close, data])
+
+
+@intrinsic
 def _prefetch(_: Any, place: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        pointer, int32 = ir.IntType(8).as_pointer(), ir.IntType(32)
-        kind = ir.FunctionType(ir.VoidType(), [pointer, int32, int32, int32])
-        function = builder.module.declare_intrinsic("llvm.prefetch", [pointer], kind)
-        read, keep_close, data = int32(0), int32(3), int32(1)
-        builder.call(function, [builder.inttoptr(arguments[0], pointer), read, keep_close, data])
+        emit_prefetch(builder, builder.inttoptr(arguments[0], cgutils.voidptr_t))
 
     return numba.void(numba.intp), generate
 

@@ -6,15 +6,21 @@ from collections.abc import Callable
 from typing import Any
 
 import numba
+import numpy as np
 import torch
 from torch import Tensor
 
 Array = Any  # inside a kernel: a NumPy array, typed by Numba
+Arrays = Any  # a list of tensors, which a kernel reads by `intrinsics.array_at` or `matrix_at`
 
 # No fastmath: with it, one seed does not always give the same bits (see `intrinsics.dot`).
 OPTIONS = {"fastmath": False, "error_model": "numpy"}
 
 helper = numba.njit(inline="always", **OPTIONS)
+# Compiled once, not at each call, and without reference counts: it cannot make or return arrays.
+routine = numba.njit(
+    _nrt=False, forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, **OPTIONS
+)
 _latest = threading.local()  # Numba keeps a number of threads for each calling thread
 
 
@@ -23,6 +29,20 @@ def _set_threads(threads: int) -> None:
     if torch.get_num_threads() != threads:  # Numba's start resets the OpenMP pool they share
         torch.set_num_threads(threads)
     _latest.threads = threads
+
+
+def _as_array(argument: Any) -> Any:
+    if isinstance(argument, Tensor):
+        return argument.numpy(force=True)
+    if type(argument) is not list:
+        return argument
+    # Addresses and sizes. Numba would compile a tuple of arrays anew for each length.
+    table = []
+    for tensor in argument:
+        if tensor is not None and not tensor.is_contiguous():
+            raise ValueError("A kernel's list holds a tensor that is not contiguous.")
+        table += (0, 0) if tensor is None else (tensor.data_ptr(), tensor.numel())
+    return np.array(table, np.int64).reshape(-1, 2)
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -41,7 +61,7 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
         nonlocal compiled
         if (threads := torch.get_num_threads()) != getattr(_latest, "threads", None):
             _set_threads(threads)
-        arrays = [a.numpy(force=True) if isinstance(a, Tensor) else a for a in arguments]
+        arrays = [*map(_as_array, arguments)]
         try:
             return compiled(*arrays)
         except OSError:  # the cache is unreadable or its disk is full; the kernel has not run

@@ -4,6 +4,7 @@ There MKL and OpenBLAS run at half speed, and oneDNN builds a new kernel for eac
 every sampled batch has. In the kernel here, the order of the sums depends on the shapes alone.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import numba
@@ -15,15 +16,17 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 from torch import Tensor
 
-from rgsn.ops.cpu.intrinsics import address
-from rgsn.ops.cpu.launch import Array, kernel
+from rgsn.ops.cpu.intrinsics import CACHE_LINE, address, matrix_at, row_at
+from rgsn.ops.cpu.launch import Array, Arrays, kernel, routine
 from rgsn.ops.cpu.memory import empty
+from rgsn.ops.cpu.vectors import add_to, call, first_lanes, repeat
 
 ROWS, COLUMNS = 6, 64  # of a tile of the result, which fills 24 of the 32 vector registers
 DEPTH = 128  # rows of the right matrix that stay in the first-level cache
 CHUNK = 64 * ROWS  # rows of the result in one piece of work
 PIECES = 16  # at least, where a long sum can be split to make them
 ITEM = 4  # bytes
+NO_BIAS = np.empty(0, np.float32)
 USE_KERNEL = torch.backends.cpu.get_cpu_capability() == "AVX512" and "AMD" in str(
     torch.cpu.get_capabilities().get("cpu_name")
 )
@@ -31,43 +34,115 @@ USE_KERNEL = torch.backends.cpu.get_cpu_capability() == "AVX512" and "AMD" in st
 
 def matmul(a: Tensor, b: Tensor, bias: Tensor | None = None) -> Tensor:
     """Returns `a @ b + bias`, in recycled memory."""
-    if not (USE_KERNEL and a.dtype == torch.float32):
-        out = empty(a, len(a), b.shape[1])
-        return torch.mm(a, b, out=out) if bias is None else torch.addmm(bias, a, b, out=out)
-    parts = max(min(PIECES * CHUNK // max(len(a), CHUNK), len(b) // (4 * DEPTH)), 1)
-    out = empty(a, parts * len(a), b.shape[1])
-    transposed = not a.is_contiguous() and a.T.is_contiguous()
-    bias = b.new_zeros(b.shape[1]) if bias is None else bias.contiguous()
-    pieces = out.view(parts, len(a), -1)
-    _multiply(a.T if transposed else a.contiguous(), transposed, b.contiguous(), bias, pieces)
-    return out if parts == 1 else pieces.sum(0)
+    turned = [not each.is_contiguous() and each.T.is_contiguous() for each in (a, b)]
+    out = empty(a, a.shape[0], b.shape[1])
+    products(
+        [a.T if turned[0] else a], turned[0], [b.T if turned[1] else b], turned[1], [out], bias
+    )
+    return out
+
+
+def products(
+    a: Sequence[Tensor],
+    turn_a: bool,
+    b: Sequence[Tensor],
+    turn_b: bool,
+    out: Sequence[Tensor],
+    bias: Tensor | None = None,
+) -> None:
+    """Writes `a[k] @ b[k] + bias` to `out[k]`, with `a[k].T` if `turn_a`, and likewise for `b`.
+
+    All the products must have the same shapes.
+    """
+    if not (USE_KERNEL and out and out[0].dtype == torch.float32 and a[0].numel()):
+        for left, right, result in zip(a, b, out, strict=True):
+            factors = left.T if turn_a else left, right.T if turn_b else right
+            torch.mm(*factors, out=result) if bias is None else torch.addmm(
+                bias, *factors, out=result
+            )
+        return
+    (rows, width), depth = out[0].shape, a[0].shape[not turn_a]
+    pieces = len(out) * -(-rows // CHUNK) * -(-width // COLUMNS)
+    parts = max(min(PIECES // max(pieces, 1), depth // (2 * DEPTH)), 1)
+    a, b = ([each.contiguous() for each in side] for side in (a, b))
+    start = NO_BIAS if bias is None else bias.contiguous()
+    _multiply(a, turn_a, b, turn_b, start, list(out), rows, depth, width, parts)
 
 
 @kernel
-def _multiply(a: Array, transposed: bool, b: Array, bias: Array, out: Array) -> None:
-    parts, rows, width = out.shape
-    chunks, panels = -(-rows // CHUNK), -(-width // COLUMNS)
-    down, along = (ITEM, ITEM * rows) if transposed else (ITEM * len(b), ITEM)
-    for piece in prange(parts * chunks * panels):
-        part, place = divmod(np.int64(piece), chunks * panels)
-        chunk, left = place // panels, place % panels * COLUMNS
-        top, bottom = rows * chunk // chunks, rows * (chunk + 1) // chunks
-        first, last = len(b) * part // parts, len(b) * (part + 1) // parts
-        buffer, columns = np.empty((DEPTH + 1, COLUMNS), np.float32), min(COLUMNS, width - left)
-        for k in range(first, last, DEPTH):
-            # On a cache line. Inside the loop, because Numba frees `buffer` after its last mention.
-            panel = address(buffer, 0) + -address(buffer, 0) % 64
-            depth = min(DEPTH, last - k)
-            _pack(address(b, k) + left * ITEM, b.strides[0], depth, columns, panel)
-            for row in range(top, bottom, ROWS):
-                target = address(out, part) + row * out.strides[1] + left * ITEM
-                start, stride = target, out.strides[1]
-                if k == first:  # the first part starts from the bias, the others from zeros
-                    start = address(bias, left) if part == 0 else np.intp(0)
-                    stride = 0
-                factors = address(a, 0) + row * down + k * along, down, along, panel, depth
-                result = start, stride, target, out.strides[1], min(ROWS, bottom - row), columns
-                _tile(factors, result)
+def _multiply(
+    a: Arrays,
+    turn_a: bool,
+    b: Arrays,
+    turn_b: bool,
+    bias: Array,
+    out: Arrays,
+    rows: int,
+    depth: int,
+    width: int,
+    parts: int,
+) -> None:
+    """Each sum is made in `parts`, of which all but the first go to `rest` and are added last."""
+    chunks, panels, count = -(-rows // CHUNK), -(-width // COLUMNS), len(out)
+    turned = np.empty((count * turn_b, depth, width), np.float32)
+    rest = np.empty((count, parts - 1, rows, width), np.float32)
+    for band in prange(len(turned) * panels):
+        k, left = np.int64(band) // panels, np.int64(band) % panels * COLUMNS
+        _transpose(matrix_at(b, k, np.float32, depth), left, turned[k])
+    for piece in prange(count * parts * chunks * panels):
+        whole, place = divmod(np.int64(piece), chunks * panels)
+        (k, part), (chunk, panel) = divmod(whole, parts), divmod(place, panels)
+        _multiply_piece(
+            (a[k, 0], ITEM, ITEM * rows) if turn_a else (a[k, 0], ITEM * depth, ITEM),
+            turned[k] if turn_b else matrix_at(b, k, np.float32, width),
+            bias[: 0 if part else len(bias)],
+            rest[k, part - 1] if part else matrix_at(out, k, np.float32, width),
+            (rows * chunk // chunks, rows * (chunk + 1) // chunks, panel * COLUMNS),
+            (depth * part // parts, depth * (part + 1) // parts),
+            np.empty((DEPTH + 1, COLUMNS), np.float32),
+        )
+    for line in prange(count * rows * (parts > 1)):
+        k, row = divmod(np.int64(line), rows)
+        for part in range(parts - 1):
+            add_to(row_at(out, k, row, rest[k, part, row]), 1, rest[k, part, row])
+
+
+@routine
+def _transpose(matrix: Array, left: int, out: Array) -> None:
+    """Writes `COLUMNS` columns of `matrix.T` to `out`."""
+    band = matrix[left : left + COLUMNS]
+    for row in range(len(out)):
+        written = out[row, left:]
+        for column in range(len(band)):
+            written[column] = band[column, row]
+
+
+@routine
+def _multiply_piece(
+    a: tuple[int, int, int],
+    b: Array,
+    bias: Array,
+    out: Array,
+    place: tuple[int, int, int],
+    terms: tuple[int, int],
+    buffer: Array,
+) -> None:
+    """Sums some `terms` for a chunk of rows and a panel of columns. `a`: address, strides."""
+    (origin, down, along), (top, bottom, left), (first, last) = a, place, terms
+    panel = address(buffer, 0) + -address(buffer, 0) % CACHE_LINE
+    columns = min(COLUMNS, out.shape[1] - left)
+    for k in range(first, last, DEPTH):
+        depth = min(DEPTH, last - k)
+        _pack(address(b, k) + left * ITEM, b.strides[0], depth, columns, panel)
+        for row in range(top, bottom, ROWS):
+            start = target = address(out, row) + left * ITEM
+            stride = out.strides[0]
+            if k == first:
+                start, stride = address(bias, left) if len(bias) else np.intp(0), 0
+            factors = origin + row * down + k * along, down, along, panel, depth
+            _tile(
+                factors, (start, stride, target, out.strides[0], min(ROWS, bottom - row), columns)
+            )
 
 
 class _Vectors:
@@ -77,31 +152,17 @@ class _Vectors:
 
     def __init__(self, builder: Any, columns: Any) -> None:
         self.builder, self.zeros = builder, self.KIND(None)
-        lanes = ir.VectorType(ir.IntType(32), COLUMNS)(list(range(COLUMNS)))
-        bound = self.repeat(builder.trunc(columns, ir.IntType(32)))
-        self.mask = builder.icmp_signed("<", lanes, bound)
-
-    def repeat(self, value: Any) -> Any:
-        blank, int32 = ir.VectorType(value.type, COLUMNS)(None), ir.IntType(32)
-        one = self.builder.insert_element(blank, value, int32(0))
-        return self.builder.shuffle_vector(one, blank, ir.VectorType(int32, COLUMNS)(None))
+        self.how = ir.IntType(32)(ITEM), first_lanes(builder, columns, COLUMNS)
 
     def pointer(self, first: Any, index: Any, stride: Any, kind: Any = KIND) -> Any:
         builder = self.builder
         return builder.inttoptr(builder.add(first, builder.mul(index, stride)), kind.as_pointer())
 
     def load(self, pointer: Any) -> Any:
-        arguments = pointer, ir.IntType(32)(ITEM), self.mask, self.zeros
-        return self.call("masked.load.v64f32.p0", self.KIND, *arguments)
+        return call(self.builder, "masked.load", self.KIND, pointer, *self.how, self.zeros)
 
     def store(self, value: Any, pointer: Any) -> None:
-        arguments = value, pointer, ir.IntType(32)(ITEM), self.mask
-        self.call("masked.store.v64f32.p0", ir.VoidType(), *arguments)
-
-    def call(self, name: str, result: Any, *arguments: Any) -> Any:
-        kind = ir.FunctionType(result, [argument.type for argument in arguments])
-        function = cgutils.get_or_insert_function(self.builder.module, kind, f"llvm.{name}")
-        return self.builder.call(function, arguments)
+        call(self.builder, "masked.store", self.KIND, value, pointer, *self.how)
 
 
 @intrinsic
@@ -141,8 +202,8 @@ def _tile(_: Any, factors: Any, result: Any) -> Any:
             column = builder.add(a, builder.mul(loop.index, along))
             for row, total in zip(rows, sums, strict=True):
                 left = builder.load(vectors.pointer(column, row, down, ir.FloatType()))
-                terms = vectors.repeat(left), right, builder.load(total)
-                builder.store(vectors.call("fmuladd.v64f32", vectors.KIND, *terms), total)
+                terms = repeat(builder, left, COLUMNS), right, builder.load(total)
+                builder.store(call(builder, "fmuladd", vectors.KIND, *terms), total)
         for row, total in zip(rows, sums, strict=True):
             vectors.store(builder.load(total), vectors.pointer(target, row, stride))
 

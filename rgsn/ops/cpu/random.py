@@ -4,8 +4,11 @@ from typing import Any
 
 import numpy as np
 import torch
+from numba import types
+from numba.extending import intrinsic
 
-from rgsn.ops.cpu.launch import Array, helper
+from rgsn.ops.cpu.launch import Array, helper, routine
+from rgsn.ops.cpu.vectors import LANES, Vector, blocks, load, repeat, store
 
 
 def new_seed() -> int:
@@ -27,19 +30,46 @@ def splitmix(state: Any, index: Any) -> Any:
     return z ^ (z >> np.uint64(31))
 
 
-@helper
-def bits(stream: Any, index: Any) -> Any:
+@intrinsic
+def bits(_: Any, stream: Any, index: Any) -> Any:
     """32 random bits from MurmurHash3's finaliser, which vectorises twice as wide as SplitMix64."""
-    z = np.uint32(np.uint32(stream) + np.uint32(np.uint32(index) * np.uint32(0x9E3779B9)))
-    z = np.uint32(np.uint32(z ^ (z >> np.uint32(16))) * np.uint32(0x85EBCA6B))
-    z = np.uint32(np.uint32(z ^ (z >> np.uint32(13))) * np.uint32(0xC2B2AE35))
-    return np.uint32(z ^ (z >> np.uint32(16)))
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return _murmur(builder, *arguments)
+
+    return types.uint32(types.uint32, types.uint32), generate
 
 
-@helper
+def _murmur(builder: Any, stream: Any, index: Any) -> Any:
+    """Emits `bits`, for numbers or vectors of them."""
+    z = builder.add(stream, builder.mul(index, index.type(0x9E3779B9)))
+    for shift, factor in (16, 0x85EBCA6B), (13, 0xC2B2AE35), (16, 1):
+        z = builder.mul(builder.xor(z, builder.lshr(z, z.type(shift))), z.type(factor))
+    return z
+
+
+@intrinsic
+def _unless_below(_: Any, stream: Any, first: Any, threshold: Any, value: Any) -> Any:
+    """A vector of `value`, with 0 wherever `bits(stream, first + lane) < threshold`."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        stream, first, threshold, value = (repeat(builder, each, LANES) for each in arguments)
+        drawn = _murmur(builder, stream, builder.add(first, first.type(list(range(LANES)))))
+        return builder.select(builder.icmp_unsigned("<", drawn, threshold), value.type(None), value)
+
+    return Vector(value)(*[types.uint32] * 3, value), generate
+
+
+@routine
+def dropout_factors(like: Array, seed: int, row: int, column: int, drop: float) -> Any:
+    """A vector of the mask that `seed` and `row` stand for, with the dtype of `like`."""
+    stream, boost = np.uint32(splitmix(seed, row)), like.dtype.type(1 / (1 - drop))
+    return _unless_below(stream, np.uint32(column), np.uint32(drop * 2**32), boost)
+
+
+@routine
 def drop_row(values: Array, at: int, seed: int, row: int, drop: float) -> None:
-    """Dropout on `values[at]`, with the mask that `seed` and `row` stand for."""
-    real, stream = values.dtype.type, splitmix(seed, row)
-    threshold, boost = np.uint32(drop * 2**32), real(1 / (1 - drop))
-    for column in range(values.shape[1]):
-        values[at, column] *= boost if bits(stream, column) >= threshold else real(0)
+    """Dropout on `values[at]`."""
+    out = values[at]
+    for column in blocks(out):
+        store(out, column, load(out, column) * dropout_factors(out, seed, row, column, drop))

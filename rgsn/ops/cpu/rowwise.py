@@ -8,50 +8,147 @@ from typing import Any
 import numpy as np
 from numba import prange
 
-from rgsn.ops.cpu.intrinsics import dot, prefetch
-from rgsn.ops.cpu.launch import Array, helper, kernel
-from rgsn.ops.cpu.random import bits, drop_row, splitmix
+from rgsn.ops.cpu.launch import Array, helper, kernel, routine
+from rgsn.ops.cpu.random import bits, dropout_factors, splitmix
+from rgsn.ops.cpu.vectors import (
+    add_to,
+    blocks,
+    inner,
+    load,
+    preload,
+    preload_row,
+    scale_into,
+    store,
+    total,
+    zeros,
+)
 
 PARTS = 64
-LOOK_AHEAD = 6  # rows
+PART_ROWS = 128  # at least, where the rows decide the number of parts
+LOOK_AHEAD = 8  # rows
+
+
+def count_parts(rows: int) -> int:
+    """The number of parts for so many rows. It is even, so that two threads share them fairly."""
+    return min(2 + rows // (2 * PART_ROWS) * 2, PARTS)
 
 
 @helper
-def rows_of(part: int, rows: int) -> range:
-    """Returns the rows of one of `PARTS` equal parts."""
-    return range(rows * np.int64(part) // PARTS, rows * (np.int64(part) + 1) // PARTS)
+def rows_of(part: int, rows: int, parts: int = PARTS) -> range:
+    """Returns the rows of one of so many equal parts."""
+    return range(rows * np.int64(part) // parts, rows * (np.int64(part) + 1) // parts)
 
 
-@helper
-def _inverse_norm(x: Array, row: int, min_norm: float) -> Any:
-    real, length = x.dtype.type, np.sqrt(dot(x, row, x, row))
+@routine
+def add_up(sums: Array) -> None:
+    """Adds all the parts' rows of `sums` to the first part's."""
+    for part in range(1, len(sums)):
+        for row in range(sums.shape[1]):
+            add_to(sums[0, row], 1, sums[part, row])
+
+
+@routine
+def inverse_norm(row: Array, min_norm: float) -> Any:
+    """1/‖row‖, but 0 for a zero row."""
+    real, length = row.dtype.type, np.sqrt(inner(row, row))
     return real(0) if length == 0 else real(1) / max(length, real(min_norm))
+
+
+@routine
+def apply_gain(out: Array, row: Array, gain: Array, bias: Array) -> None:
+    """out = row · gain + bias, or without a gain a copy of `row`."""
+    for column in blocks(row):
+        values = load(row, column)
+        store(
+            out, column, values * load(gain, column) + load(bias, column) if len(gain) else values
+        )
+
+
+@routine
+def standardize(row: Array, eps: float) -> Any:
+    """LayerNorm without its gain and bias, in place. Returns the factor that it applied."""
+    real, summed = row.dtype.type, zeros(row)
+    for column in blocks(row):
+        summed += load(row, column)
+    centre = total(summed) / real(len(row))
+    for column in blocks(row):
+        store(row, column, load(row, column) - centre)
+    scale = real(1) / np.sqrt(inner(row, row) / real(len(row)) + real(eps))
+    scale_into(row, scale, row)
+    return scale
+
+
+@routine
+def layer_norm_backward(
+    grad: Array, standard: Array, scale: Any, gain: Array, sums: Array, out: Array
+) -> None:
+    """Adds the gain's and bias's gradients to `sums[0]` and `[1]`; writes the row's to `out`."""
+    levels, alongs, real = zeros(grad), zeros(grad), grad.dtype.type
+    for column in blocks(grad):
+        pushed, values = load(grad, column), load(standard, column)
+        store(sums[0], column, load(sums[0], column) + pushed * values)
+        store(sums[1], column, load(sums[1], column) + pushed)
+        pushed *= load(gain, column)
+        levels, alongs = levels + pushed, alongs + pushed * values
+    level, along = total(levels) / real(len(grad)), total(alongs) / real(len(grad))
+    for column in blocks(out):
+        lost = level + along * load(standard, column)
+        store(out, column, (load(grad, column) * load(gain, column) - lost) * scale)
+
+
+@routine
+def l2_normalize_row_backward(grad: Array, unit: Array, inverse: Any, out: Array) -> None:
+    """The gradient of a row, from that of `unit` = row · `inverse`. `out` may be `grad`."""
+    along = inner(grad, unit)
+    for column in blocks(grad):
+        store(out, column, (load(grad, column) - along * load(unit, column)) * inverse)
+
+
+@routine
+def msg_norm_row(own: Array, message: Array, scale: float, min_norm: float, out: Array) -> None:
+    """MsgNorm of one row."""
+    factor = own.dtype.type(scale) * np.sqrt(inner(own, own)) * inverse_norm(message, min_norm)
+    for column in blocks(own):
+        store(out, column, load(own, column) + factor * load(message, column))
+
+
+@routine
+def msg_norm_row_backward(
+    grad: Array,
+    own: Array,
+    message: Array,
+    scale: float,
+    min_norm: float,
+    own_grad: Array,
+    message_grad: Array,
+) -> Any:
+    """Writes two gradients, either of which may be `grad`, and returns the scale's."""
+    real, length, inverse = (
+        own.dtype.type,
+        np.sqrt(inner(own, own)),
+        inverse_norm(message, min_norm),
+    )
+    along = inner(grad, message) * inverse
+    stretch = real(scale) * along / length if length > 0 else real(0)
+    factor, back = real(scale) * length * inverse, along * inverse
+    for column in blocks(own):
+        pushed = load(grad, column)
+        store(own_grad, column, pushed + stretch * load(own, column))
+        store(message_grad, column, factor * (pushed - back * load(message, column)))
+    return along * length
 
 
 @kernel
 def l2_normalize(x: Array, min_norm: float, out: Array, inverse: Array) -> None:
     for row in prange(len(x)):
-        scale = inverse[row] = _inverse_norm(x, row, min_norm)
-        for column in range(x.shape[1]):
-            out[row, column] = x[row, column] * scale
+        inverse[row] = inverse_norm(x[row], min_norm)
+        scale_into(out[row], inverse[row], x[row])
 
 
 @kernel
 def l2_normalize_backward(grad: Array, out: Array, inverse: Array, x_grad: Array) -> None:
     for row in prange(len(out)):
-        along, scale = dot(grad, row, out, row), inverse[row]
-        for column in range(out.shape[1]):
-            x_grad[row, column] = (grad[row, column] - along * out[row, column]) * scale
-
-
-@helper
-def _scale(x: Array, row: int, gain: Array, bias: Array, into: Array) -> None:
-    if len(gain):
-        for column in range(x.shape[1]):
-            into[0, column] = x[row, column] * gain[column] + bias[column]
-    else:
-        for column in range(x.shape[1]):
-            into[0, column] = x[row, column]
+        l2_normalize_row_backward(grad[row], out[row], inverse[row], x_grad[row])
 
 
 @kernel
@@ -63,14 +160,42 @@ def cosines(
     min_norm: float,
     out: Array,
     inverse: Array,
+    scratch: Array,
 ) -> None:
-    for part in prange(PARTS):
-        scaled = np.empty((1, x.shape[1]), x.dtype)
-        for row in rows_of(part, len(x)):
-            _scale(x, row, gain, bias, scaled)
-            scale = inverse[row] = _inverse_norm(scaled, 0, min_norm)
+    for part in prange(len(scratch)):
+        scaled = scratch[part, 0]
+        for row in rows_of(part, len(x), len(scratch)):
+            preload_row(x[row + LOOK_AHEAD])
+            apply_gain(scaled, x[row], gain, bias)
+            scale = inverse[row] = inverse_norm(scaled, min_norm)
             for k in range(len(directions)):
-                out[k, row] = dot(scaled, 0, directions, k) * scale
+                out[k, row] = inner(scaled, directions[k]) * scale
+
+
+@routine
+def pull_cosine(pull: Any, scaled: Array, direction: Array, sums: Array, pushed: Array) -> None:
+    """Adds what ⟨direction, scaled⟩ passes back: to the direction's `sums`, and to `pushed`."""
+    for column in blocks(scaled):
+        store(sums, column, load(sums, column) + pull * load(scaled, column))
+        store(pushed, column, load(pushed, column) + pull * load(direction, column))
+
+
+@routine
+def finish_row(
+    pushed: Array, along: Any, scaled: Array, row: Array, gain: Array, sums: Array, out: Array
+) -> None:
+    """Hands on pushed - along · scaled, the gradient of scaled = row · gain + bias.
+
+    It goes to `sums[0]` and `[1]` for the gain and bias, or else to `out`. `pushed` is cleared.
+    """
+    for column in blocks(pushed):
+        grad = load(pushed, column) - along * load(scaled, column)
+        store(pushed, column, zeros(pushed))
+        if len(gain):
+            store(sums[0], column, load(sums[0], column) + grad * load(row, column))
+            store(sums[1], column, load(sums[1], column) + grad)
+        elif len(out):
+            store(out, column, grad)
 
 
 @kernel
@@ -85,33 +210,19 @@ def cosines_backward(
     x_grad: Array,
     sums: Array,
 ) -> None:
-    """Each part of `sums` gets the gradients of the directions, then of the gain and bias."""
-    count, width = directions.shape
-    for part in prange(PARTS):
-        scaled, pushed = np.empty((1, width), x.dtype), np.empty(width, x.dtype)
-        for row in rows_of(part, len(x)):
-            _scale(x, row, gain, bias, scaled)
+    """`sums[0]` gets the gradients of the gain, bias and directions. Two more rows are scratch."""
+    for part in prange(len(sums)):
+        mine, scaled, pushed = sums[part], sums[part, -1], sums[part, -2]
+        for row in rows_of(part, len(x), len(sums)):
+            apply_gain(scaled, x[row], gain, bias)
             along = x.dtype.type(0)
-            for k in range(count):
-                along += grad[k, row] * out[k, row]
-            along = along * inverse[row] * inverse[row]
-            for column in range(width):
-                pushed[column] = -along * scaled[0, column]
-            for k in range(count):
-                pull = grad[k, row] * inverse[row]
-                if pull != 0:  # most sources of a batch feed one relation only
-                    for column in range(width):
-                        sums[part, k, column] += pull * scaled[0, column]
-                    for column in range(width):
-                        pushed[column] += pull * directions[k, column]
-            if len(x_grad):
-                for column in range(width):
-                    x_grad[row, column] = pushed[column]
-            if len(gain):
-                for column in range(width):
-                    sums[part, count, column] += pushed[column] * x[row, column]
-                for column in range(width):
-                    sums[part, count + 1, column] += pushed[column]
+            for k in range(len(directions)):
+                if pull := grad[k, row] * inverse[row]:  # most sources feed one relation only
+                    pull_cosine(pull, scaled, directions[k], mine[2 + k], pushed)
+                    along += pull * out[k, row] * inverse[row]
+            result = x_grad[row] if len(x_grad) else gain[:0]
+            finish_row(pushed, along, scaled, x[row], gain, mine, result)
+    add_up(sums)
 
 
 @kernel
@@ -128,12 +239,11 @@ def add_term_backward(
     grad: Array, term: Array, weight: float, term_grad: Array, sums: Array
 ) -> None:
     for part in prange(PARTS):
-        total = 0.0
+        summed = 0.0
         for row in rows_of(part, len(grad)):
-            total += dot(grad, row, term, row)
-            for column in range(grad.shape[1]):
-                term_grad[row, column] = grad.dtype.type(weight) * grad[row, column]
-        sums[part] = total
+            summed += inner(grad[row], term[row])
+            scale_into(term_grad[row], weight, grad[row])
+        sums[part] = summed
 
 
 @kernel
@@ -148,10 +258,7 @@ def flag_ascent(shift: Array, gradient: Array, step_size: float) -> None:
 @kernel
 def msg_norm(own: Array, message: Array, scale: float, min_norm: float, out: Array) -> None:
     for row in prange(len(own)):
-        length = np.sqrt(dot(own, row, own, row))
-        factor = own.dtype.type(scale) * length * _inverse_norm(message, row, min_norm)
-        for column in range(own.shape[1]):
-            out[row, column] = own[row, column] + factor * message[row, column]
+        msg_norm_row(own[row], message[row], scale, min_norm, out[row])
 
 
 @kernel
@@ -165,29 +272,26 @@ def msg_norm_backward(
     message_grad: Array,
     scale_grads: Array,
 ) -> None:
-    real = own.dtype.type
     for row in prange(len(own)):
-        length, inverse = np.sqrt(dot(own, row, own, row)), _inverse_norm(message, row, min_norm)
-        along = dot(grad, row, message, row) * inverse
-        stretch = real(scale) * along / length if length > 0 else real(0)
-        factor, back = real(scale) * length * inverse, along * inverse
-        scale_grads[row] = along * length
-        for column in range(own.shape[1]):
-            own_grad[row, column] = grad[row, column] + stretch * own[row, column]
-            message_grad[row, column] = factor * (grad[row, column] - back * message[row, column])
+        scale_grads[row] = msg_norm_row_backward(
+            grad[row], own[row], message[row], scale, min_norm, own_grad[row], message_grad[row]
+        )
 
 
-@helper
-def _read(x: Array, rows: Array, shift: Array, row: int, into: Array, at: int) -> None:
-    source = row
+@routine
+def _read(
+    x: Array, rows: Array, shift: Array, seed: int, drop: float, row: int, out: Array
+) -> None:
+    source, ahead = row, row + LOOK_AHEAD
     if len(rows):
-        prefetch(x, rows[min(row + LOOK_AHEAD, len(rows) - 1)])
-        source = max(rows[row], 0)
-    for column in range(x.shape[1]):
-        into[at, column] = x[source, column]
-    if len(shift):
-        for column in range(x.shape[1]):
-            into[at, column] += shift[row, column]
+        source, ahead = max(rows[row], 0), max(rows[min(ahead, len(rows) - 1)], 0)
+    for column in blocks(out):
+        preload(x[ahead], column)
+        values = load(x[source], column)
+        values = values + load(shift[row], column) if len(shift) else values
+        store(
+            out, column, values * dropout_factors(out, seed, row, column, drop) if drop else values
+        )
 
 
 @kernel
@@ -198,26 +302,17 @@ def gather_rows(
     gain: Array,
     seed: int,
     drop: float,
-    bias: Array,
     eps: float,
+    bias: Array,
     out: Array,
-    moments: Array,
-    ones: Array,
 ) -> None:
-    real, width = x.dtype.type, x.shape[1]
-    for part in prange(PARTS):
-        for row in rows_of(part, len(out)):
-            _read(x, rows, shift, row, out, row)
-            if drop:
-                drop_row(out, row, seed, row, drop)
-            if len(gain):
-                centre = dot(out, row, ones, 0) / real(width)
-                for column in range(width):
-                    out[row, column] -= centre
-                scale = real(1) / np.sqrt(dot(out, row, out, row) / real(width) + real(eps))
-                moments[row, 0], moments[row, 1] = centre, scale
-                for column in range(width):
-                    out[row, column] = out[row, column] * scale * gain[column] + bias[column]
+    """A negative `eps` stands for no LayerNorm."""
+    for row in prange(len(out)):
+        _read(x, rows, shift, seed, drop, np.int64(row), out[row])
+        if eps >= 0:
+            standardize(out[row], eps)
+        if len(gain):
+            apply_gain(out[row], out[row], gain, bias)
 
 
 @kernel
@@ -228,45 +323,34 @@ def gather_rows_backward(
     gain: Array,
     seed: int,
     drop: float,
+    eps: float,
     grad: Array,
-    moments: Array,
     x_grad: Array,
     sums: Array,
-    ones: Array,
 ) -> None:
-    """Reads and masks each row again, which is cheaper than having stored it."""
-    real, width = x.dtype.type, x.shape[1]
-    for part in prange(PARTS):
-        standard = np.empty((1, width), x.dtype)
-        for row in rows_of(part, len(grad)):
+    """Reads and masks each row again, which is cheaper than having stored it.
+
+    `sums[0]` gets the gradients of the gain and bias. A third row is scratch.
+    """
+    for part in prange(len(sums)):
+        standard = sums[part, 2]
+        for row in rows_of(part, len(grad), len(sums)):
+            out, pushed = x_grad[row] if len(x_grad) else gain[:0], grad[row]
             if len(gain):
-                _read(x, rows, shift, row, standard, 0)
-                if drop:
-                    drop_row(standard, 0, seed, row, drop)
-                centre, scale = moments[row, 0], moments[row, 1]
-                for column in range(width):
-                    standard[0, column] = (standard[0, column] - centre) * scale
-                    sums[part, 0, column] += grad[row, column] * standard[0, column]
-                    sums[part, 1, column] += grad[row, column]
-                if len(x_grad):
-                    for column in range(width):
-                        x_grad[row, column] = grad[row, column] * gain[column]
-                    level = dot(x_grad, row, ones, 0) / real(width)
-                    along = dot(x_grad, row, standard, 0) / real(width)
-                    for column in range(width):
-                        lost = level + along * standard[0, column]
-                        x_grad[row, column] = (x_grad[row, column] - lost) * scale
-            else:
-                for column in range(width):
-                    x_grad[row, column] = grad[row, column]
-            if drop and len(x_grad):
-                drop_row(x_grad, row, seed, row, drop)
+                _read(x, rows, shift, seed, drop, row, standard)
+                scale = standardize(standard, eps)
+                layer_norm_backward(pushed, standard, scale, gain, sums[part], out)
+                pushed = out
+            for column in blocks(out if drop else gain[:0]):
+                factors = dropout_factors(out, seed, row, column, drop)
+                store(out, column, load(pushed, column) * factors)
+    add_up(sums)
 
 
 @kernel
 def uniform(seed: int, bound: float, out: Array) -> None:
     real = out.dtype.type
     for row in prange(len(out)):
-        stream, step = splitmix(seed, np.int64(row)), real(bound / 2**31)
+        stream, step = np.uint32(splitmix(seed, np.int64(row))), real(bound / 2**31)
         for column in range(out.shape[1]):
-            out[row, column] = real(np.int32(bits(stream, column))) * step
+            out[row, column] = real(np.int32(bits(stream, np.uint32(column)))) * step
