@@ -1,5 +1,7 @@
 """Combination across relations: how much each relation counts for a node type."""
 
+from typing import cast
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -30,9 +32,10 @@ class Across(nn.Module):
         """From one (targets, width) matrix for each incoming relation; by default their sums."""
         return torch.stack([message.sum(0) for message in messages])
 
-    def statistics_of(self, stack: Tensor) -> Tensor:
-        """`statistics` of messages that come as one (relations, targets, width) tensor."""
-        return stack.sum(1) if self.sums_messages else self.statistics(list(stack.unbind()))
+    def statistics_of(self, messages: Tensor | list[Tensor]) -> Tensor:
+        """`statistics`, also of messages that come as one (relations, targets, width) tensor."""
+        stacked = isinstance(messages, Tensor) and self.sums_messages
+        return cast(Tensor, messages).sum(1) if stacked else self.statistics(list(messages))
 
     def forward(self, means: Tensor) -> Tensor:
         """The statistics, divided by the number of targets → (incoming relations,)."""

@@ -136,7 +136,7 @@ class RelationalLayer(Layer):
             stacks[name] = means
         return own, stacks
 
-    def weigh(self, means: Tensor, targets: int | Tensor) -> Tensor | None:
+    def weigh(self, means: Tensor | list[Tensor], targets: int | Tensor) -> Tensor | None:
         """β, from the g_r of this many targets. None stands for equal weights of 1."""
         if not (len(means) and self.weighted):
             return None

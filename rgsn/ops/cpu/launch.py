@@ -15,6 +15,8 @@ Arrays = Any  # a list of tensors, which a kernel reads by `intrinsics.array_at`
 
 # No fastmath: with it, one seed does not always give the same bits (see `intrinsics.dot`).
 OPTIONS = {"fastmath": False, "error_model": "numpy"}
+# Only `prange`. Numba would also fuse loops, though it cannot see what a `routine` writes.
+PARALLEL = dict.fromkeys(["fusion", "numpy", "setitem", "reduction", "comprehension"], False)
 
 helper = numba.njit(inline="always", **OPTIONS)
 # Compiled once, not at each call, and without reference counts: it cannot make or return arrays.
@@ -37,7 +39,7 @@ def _as_array(argument: Any) -> Any:
     if type(argument) is not list:
         return argument
     # Addresses and sizes. Numba would compile a tuple of arrays anew for each length.
-    table = []
+    table = list[int]()
     for tensor in argument:
         if tensor is not None and not tensor.is_contiguous():
             raise ValueError("A kernel's list holds a tensor that is not contiguous.")
@@ -50,7 +52,11 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
 
     The machine code is cached on disk where that is possible, and else compiled in each process.
     """
-    jit = functools.partial(numba.njit, function, parallel=True, nogil=True, **OPTIONS)
+
+    def jit(cache: bool = False) -> Any:
+        parallel = "prange" in function.__code__.co_names and dict(PARALLEL)  # Numba empties it
+        return numba.njit(function, cache=cache, parallel=parallel, nogil=True, **OPTIONS)
+
     try:
         compiled = jit(cache=True)
     except RuntimeError:  # Numba found no folder that it may write to

@@ -103,8 +103,8 @@ def _multiply(
         )
     for line in prange(count * rows * (parts > 1)):
         k, row = divmod(np.int64(line), rows)
-        for part in range(parts - 1):
-            add_to(row_at(out, k, row, rest[k, part, row]), 1, rest[k, part, row])
+        for other in range(parts - 1):
+            add_to(row_at(out, k, row, rest[k, other, row]), 1, rest[k, other, row])
 
 
 @routine

@@ -217,7 +217,8 @@ def cosines_backward(
             apply_gain(scaled, x[row], gain, bias)
             along = x.dtype.type(0)
             for k in range(len(directions)):
-                if pull := grad[k, row] * inverse[row]:  # most sources feed one relation only
+                pull = grad[k, row] * inverse[row]
+                if pull != 0:  # most sources feed one relation only
                     pull_cosine(pull, scaled, directions[k], mine[2 + k], pushed)
                     along += pull * out[k, row] * inverse[row]
             result = x_grad[row] if len(x_grad) else gain[:0]
