@@ -214,7 +214,7 @@ class Incremental:
         messages, parts = layer.transform(block, x), []
         for ids in [targets] if local else targets.split(chunk_size(layer, whole)):
             own, means = layer.aggregate(block if local else whole.select(name, ids), messages)
-            self._note_messages(index, name, _as_run(ids), means[name])
+            self._note_messages(index, name, _as_run(ids), list(means[name]))
             message = layer.combine(means[name], self.weights[index].get(name))
             parts.append(layer.update(name, own[name], message))
         return torch.cat(parts)

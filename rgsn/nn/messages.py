@@ -70,7 +70,8 @@ class Messages(NamedTuple):
 
     def pool(self, block: Block) -> tuple[Mapping[str, Tensor], dict[Relation, Tensor]]:
         """The targets' own input rows, and each relation's weighted means, before a `pending` W."""
-        own, means = {}, dict[Relation, Tensor]()
+        own: dict[str, Tensor] = {}
+        means: dict[Relation, Tensor] = {}
         for name, source in self.senders.items():
             waiting = [r for r in block.edges if r[0] == name and r not in self.transformed]
             # Sampled own rows are read by the same call, so that `x` gets one gradient and not two.
