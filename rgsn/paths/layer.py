@@ -101,7 +101,9 @@ class PathLayer(Layer):
             weights[name] = self.across(torch.stack(parts).sum(0) / max(size, 1))
         chunks: Iterable[Tensor] = x[name].split(chunk)
         if wanted is not None:
-            chunks = (x[name].index_select(0, ids) for ids in wanted.split(chunk))
+            chunks = (
+                x[name].index_select(0, ids) for ids in wanted.to(matrices.device).split(chunk)
+            )
         fused = [self._fuse(self._by_path(rows), matrices, weights.get(name)) for rows in chunks]
         return {name: torch.cat(fused)}
 
