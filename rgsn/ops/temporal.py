@@ -4,13 +4,14 @@ A CPU runs Numba kernels. Any other device runs the `_in_torch` formulas, which 
 results. No result depends on an edge after its cut, not even in its rounding.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from rgsn.ops.backend import empty
 from rgsn.ops.cpu import temporal as kernels
 
 SCANNED_VALUES = 2**25
@@ -46,7 +47,7 @@ class Timeline(NamedTuple):
         """Sorts an edge list for `count` targets. Edges of equal time keep their order."""
         offsets = F.pad(targets.bincount(minlength=count).cumsum(0), (1, 0))
         if times.is_cpu:
-            keys, order = times.new_empty(len(times)), torch.empty(len(times), dtype=torch.int32)
+            keys, order = empty(times, len(times)), empty(offsets[:0].int(), len(times))
             given = targets.contiguous(), times.contiguous(), offsets.clone()
             kernels.sort_by_time(*given, keys, order)
         else:
@@ -73,6 +74,32 @@ class Timeline(NamedTuple):
         offsets = F.pad(counts.cumsum(0), (1, 0))
         firsts = (span.ends - offsets[1:]).repeat_interleave(counts)
         return offsets, firsts + torch.arange(len(firsts), device=firsts.device)
+
+    def in_parts(
+        self, targets: Tensor, at: Tensor, size: int
+    ) -> Iterator[tuple[Tensor, "Timeline", Span]]:
+        """`until`, for a few whole targets at a time, which have about `size` edges and queries.
+
+        Yields some queries' numbers, a copy of just the edges that they see, and their spans in it.
+        """
+        order = torch.arange(len(targets), device=targets.device)
+        if (targets[1:] < targets[:-1]).any():
+            targets, order = targets.sort(stable=True)
+        distinct, counts = targets.unique_consecutive(return_counts=True)
+        costs = (self.offsets[distinct + 1] - self.offsets[distinct.clamp(min=0)] + counts).cumsum(
+            0
+        )
+        sizes = (costs // size).unique_consecutive(return_counts=True)[1].tolist() or [0]
+        done = 0
+        for own, repeats in zip(distinct.split(sizes), counts.split(sizes), strict=True):
+            groups = torch.repeat_interleave(repeats)
+            queries, done = order[done : done + len(groups)], done + len(groups)
+            seen = self.until(own[groups], at[queries]).counts
+            starts = self.offsets[own.clamp(min=0)]
+            most = torch.zeros_like(starts).scatter_reduce_(0, groups, seen, "amax")
+            offsets, positions = self.latest(Span(starts, starts + most), len(self.times))
+            part = Timeline(offsets, *(each.index_select(0, positions) for each in self[1:]))
+            yield queries, part, Span(offsets[groups], offsets[groups] + seen)
 
     def to(self, device: torch.device) -> "Timeline":
         """Moves every tensor to `device`."""

@@ -13,7 +13,7 @@ from rgsn.graph.edges import WEIGHT
 from rgsn.graph.features import dense, select_rows, to_matrix
 from rgsn.paths.condense import Condenser
 from rgsn.temporal.history import History, given_form
-from rgsn.temporal.timing import spread
+from rgsn.temporal.timing import spread, up_to
 
 PROBED_ROWS = 50_000
 MOST_VALUES, FEWEST_COLUMNS = 2**27, 8  # a long table gets fewer columns
@@ -70,9 +70,11 @@ class Columns(NamedTuple):
             ids = _busiest(history, owner, width) if isinstance(owner, str) else []
             flags = [Column(f"id={i}", "flag", part_of="id") for i in ids]
             return Columns(owner, flags, [], [], None, ids)
-        early = torch.arange(features.shape[0])
-        if times is not None:
-            early = early[times <= history.timing.valid_from]
+        early = (
+            torch.arange(features.shape[0])
+            if times is None
+            else up_to(times, history.timing.valid_from)
+        )
         width = min(width, max(MOST_VALUES // max(len(early), 1), FEWEST_COLUMNS))
         x = sparse.csc_array(to_matrix(select_rows(features, spread(early, PROBED_ROWS))))
         x.eliminate_zeros()

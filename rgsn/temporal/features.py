@@ -10,6 +10,7 @@ from weakref import WeakKeyDictionary
 import torch
 from torch import Tensor
 
+from rgsn import ops
 from rgsn.graph import AttributedGraph
 from rgsn.ops.temporal import Timeline
 from rgsn.temporal.columns import Columns, Owner
@@ -23,6 +24,7 @@ PROBED_EXAMPLES = 20_000
 MOST_COLUMNS, MOST_VALUES = 800, 2**27  # the second for the examples before validation
 NEEDS = ("half-life 6", "last", "mean", "sum in", "max")  # the statistics that are dropped last
 MOST_DEVIATIONS = 5  # from the mean, at which a network's input is cut off
+CACHED_VALUES = 2**18  # that several passes run over before the next are read
 ROW_LENGTH = 3.0  # of that input, so that one penalty suits any number of columns
 
 
@@ -61,8 +63,11 @@ class Fitted(NamedTuple):
 
     def standardised(self, values: Tensor) -> Tensor:
         """Rows of features as a network reads them: a gap is the mean, and far paths are faint."""
-        x = (values - self.means).div_(self.deviations).nan_to_num_(0)
-        return x.clamp_(-MOST_DEVIATIONS, MOST_DEVIATIONS).mul_(self.weights)
+        out, size = ops.empty(values, *values.shape), CACHED_VALUES // values.shape[1] + 1
+        for rows, x in zip(values.split(size), out.split(size), strict=True):
+            torch.sub(rows, self.means, out=x).div_(self.deviations).nan_to_num_(0)
+            x.clamp_(-MOST_DEVIATIONS, MOST_DEVIATIONS).mul_(self.weights)
+        return out
 
 
 class AsOfFeatures(NamedTuple):
@@ -94,32 +99,37 @@ def asof_features(graph: AttributedGraph, device: torch.device | str = "cpu") ->
     """
     if graph not in _latest:
         history, trained = History(graph, device), graph.earlier.dataset if graph.earlier else graph
+        reader = None
         if trained not in _fitted:
             # Always on the CPU, so that no device's rounding decides which columns are kept.
-            is_same = trained is graph and history.device.type == "cpu"
-            _fitted[trained] = _fit(history if is_same else History(trained))
+            reader = Reader(History(trained), Scales.fit(trained), {})
+            _fitted[trained] = _fit(reader)
         fitted = _fitted[trained]
-        reader = Reader(history, fitted.scales, fitted.columns)
+        if reader is None or not reader.history.is_same_as(history):
+            reader = Reader(history, fitted.scales, fitted.columns)
         seeds, start = seeds_of(graph), 0
         # In order of entity and time, the examples read each timeline from its start to its end.
         counts = history.counts[history.timing.entity] + 1
         order = Timeline.of(seeds.nodes, seeds.nodes + 1, seeds.until, counts).rows.long()
         seeds = seeds.take(order).to(history.device)
-        values = torch.empty(len(order), len(fitted.features))
+        values = ops.empty(fitted.means, len(order), len(fitted.features))
         for path, kept in fitted.paths.items():
-            for block in _chosen(reader.read(path, seeds), kept):
-                values[:, start : start + block.shape[1]].index_copy_(0, order, block.cpu())
-                start += block.shape[1]
+            for block, own in _chosen(reader.read(path, seeds), kept):
+                size, columns = CACHED_VALUES // len(own) + 1, torch.tensor(own)
+                for rows, x in zip(order.split(size), block.cpu().split(size), strict=True):
+                    chosen = x.gather(1, columns.expand(len(x), -1))
+                    values[:, start : start + len(own)].index_copy_(0, rows, chosen)
+                start += len(own)
         _latest[graph] = AsOfFeatures(values, fitted)
     return _latest[graph]
 
 
-def _chosen(blocks: Iterator[Block], kept: list[int]) -> Iterator[Tensor]:
-    """The columns `kept`, which are numbered across all `blocks`."""
+def _chosen(blocks: Iterator[Block], kept: list[int]) -> Iterator[tuple[Tensor, list[int]]]:
+    """The blocks with any columns of `kept`, which are numbered across all; and those columns."""
     start = 0
     for names, block in blocks:
-        own = [index - start for index in kept if start <= index < start + len(names)]
-        yield block if len(own) == len(names) else block[:, own]
+        if own := [index - start for index in kept if start <= index < start + len(names)]:
+            yield block, own
         start += len(names)
 
 
@@ -130,10 +140,10 @@ class _Candidate(NamedTuple):
     values: Tensor  # for the probed examples
 
 
-def _fit(history: History) -> Fitted:
+def _fit(reader: Reader) -> Fitted:
     """Tries each path on some early examples. Far paths get the room that the near ones leave."""
+    history = reader.history
     graph, early = history.graph, early_examples(history.graph)
-    reader = Reader(history, Scales.fit(graph), {})
     room = min(MOST_VALUES // max(len(early), 1), MOST_COLUMNS)
     seeds, found = seeds_of(graph).take(spread(early, PROBED_EXAMPLES)), dict[bytes, _Candidate]()
     for path in choose_paths(history):

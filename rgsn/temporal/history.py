@@ -1,5 +1,7 @@
 """A timed graph's relations and meta-paths as timelines."""
 
+from itertools import chain
+
 import torch
 from torch import Tensor
 
@@ -13,6 +15,7 @@ from rgsn.temporal.timing import timing_of
 Steps = tuple[Relation, ...]  # outwards: each relation leads into the source of the one before
 
 MOST_INSTANCES = 2**31 - 1
+KEPT_INSTANCES = 2**25  # of meta-paths, at 16 bytes each, so that they are not joined again
 
 
 def opposite(relation: Relation) -> Relation:
@@ -35,7 +38,8 @@ def take(values: Tensor, rows: Tensor, missing: float = torch.nan) -> Tensor:
     if not len(values):
         return values.new_full((*rows.shape, *values.shape[1:]), missing)
     absent = (rows < 0).view(*rows.shape, *[1] * (values.dim() - 1))
-    return values[rows.clamp(min=0)].masked_fill_(absent, missing)
+    found = values.index_select(0, rows.clamp(min=0).flatten()).unflatten(0, rows.shape)
+    return found.masked_fill_(absent, missing)
 
 
 class History:
@@ -47,7 +51,7 @@ class History:
     def __init__(self, graph: AttributedGraph, device: torch.device | str = "cpu") -> None:
         self.graph, self.timing, self.counts = graph, timing_of(graph), graph.counts
         self.device, self.edges = torch.device(device), dict[Relation, EdgeTable]()
-        self._timelines: dict[Relation, Timeline] = {}
+        self._timelines: dict[Steps, Timeline] = {}
         present = graph.schema.relations
         for relation in present:
             table = graph.edge_tables.get(given_form(relation))
@@ -71,14 +75,30 @@ class History:
 
         An instance's source and row are those of its last step.
         """
-        if (last := steps[-1]) not in self._timelines:
-            table = self.edges[last]
+        if steps in self._timelines:
+            return self._timelines[steps]
+        if len(steps) > 1:
+            line = _joined(self.timeline(*steps[:-1]), self.timeline(steps[-1]))
+        else:
+            table = self.edges[steps[0]]
             assert table.times is not None
             sources, targets, times = (p.to(self.device) for p in (*table[:2], table.times))
-            self._timelines[last] = Timeline.of(sources, targets, times, self.counts[last[2]])
-        if len(steps) == 1:
-            return self._timelines[last]
-        return _joined(self.timeline(*steps[:-1]), self._timelines[last])
+            line = Timeline.of(sources, targets, times, self.counts[steps[0][2]])
+        joined = [line, *(kept for key, kept in self._timelines.items() if len(key) > 1)]
+        if len(steps) == 1 or sum(len(each.times) for each in joined) <= KEPT_INSTANCES:
+            self._timelines[steps] = line
+        return line
+
+    def is_same_as(self, other: "History") -> bool:
+        """Whether both are of the very same rows, on one device. Their examples may differ."""
+
+        def parts(history: History) -> list[int]:
+            graph, entity = history.graph, history.timing.entity
+            types = [entity, *(relation[0] for relation in history.edges)]
+            rows = [each.get(n) for each in (graph.features, graph.times, graph.ids) for n in types]
+            return list(map(id, [*rows, *chain.from_iterable(history.edges.values())]))
+
+        return self.device == other.device and parts(self) == parts(other)
 
     def early_degrees(self, steps: Steps) -> Tensor:
         """The number of instances into each node when validation begins."""

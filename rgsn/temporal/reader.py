@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
+from rgsn import ops
 from rgsn.ops import temporal
 from rgsn.ops.temporal import Span, Timeline
 from rgsn.temporal.columns import Columns, Owner
@@ -23,6 +24,7 @@ NEAR_MEANS = {
 FAR_MEANS = {name: NEAR_MEANS[name] for name in ("half-life 1.5", "half-life 24")}
 CYCLES = {"year": 365.2425 * DAY, "week": 7 * DAY, "day": DAY}
 OWN_WIDTH, NEAR_WIDTH, FAR_WIDTH = 128, 32, 16  # the columns that are taken of one table
+PART, GPU_PART = 2**17, 2**24  # instances and examples that are summarised at once
 
 Name = tuple[str, str]  # what a column is about, and which statistic of that it is
 Block = tuple[list[Name], Tensor]  # some columns, and their values for each example
@@ -50,7 +52,7 @@ class Reader:
             nodes, rows = (take(part, last, -1).long() for part in (line.sources, line.rows))
             linked = take(line.times, last)
         if path.steps:
-            yield from self._summaries(path, nodes, seeds.until)
+            yield self._in_parts(path, nodes, seeds.until)
             return
         node_type = path.anchor[-1][0] if path.anchor else history.timing.entity
         yield [("exists", "")], (nodes >= 0).float()[:, None]
@@ -94,13 +96,27 @@ class Reader:
                 waves = torch.stack([angles.sin(), angles.cos()], dim=1).float()
                 yield [(f"time of {cycle}", "sin"), (f"time of {cycle}", "cos")], waves
 
-    def _summaries(self, path: Path, nodes: Tensor, until: Tensor) -> Iterator[Block]:
-        scales, near, line = self.scales, path.rank <= 1, self.history.timeline(*path.steps)
-        span, windows = line.until(nodes, until), scales.windows if near else scales.summed
+    def _in_parts(self, path: Path, nodes: Tensor, until: Tensor) -> Block:
+        """All of a path's summaries. A part at a time, so that the passes over it stay in cache."""
+        out, size = None, PART if nodes.is_cpu else GPU_PART
+        for queries, line, span in self.history.timeline(*path.steps).in_parts(nodes, until, size):
+            found = self._summaries(path, line, span, nodes[queries] < 0, until[queries])
+            names, blocks = zip(*found, strict=True)
+            rows = torch.cat(blocks, dim=1)
+            out = ops.empty(rows, len(nodes), rows.shape[1]) if out is None else out
+            out.index_copy_(0, queries, rows)
+        assert out is not None
+        return [name for part in names for name in part], out
+
+    def _summaries(
+        self, path: Path, line: Timeline, span: Span, absent: Tensor, until: Tensor
+    ) -> Iterator[Block]:
+        scales, near = self.scales, path.rank <= 1
+        windows = scales.windows if near else scales.summed
         before = {window: line.cut(span, until - window) for window in windows}
         counts = torch.stack([span.counts, *(span.ends - old.ends for old in before.values())], 1)
         names = [("count", ""), *(("count", self._within(window)) for window in windows)]
-        yield names, counts.float().log1p_().masked_fill_(nodes[:, None] < 0, math.nan)
+        yield names, counts.float().log1p_().masked_fill_(absent[:, None], math.nan)
         ends = torch.stack([span.last, span.starts.where(span.counts > 0, -1)], dim=1)
         ages = scales.age(until[:, None], take(line.times, ends))
         yield [("age", "of the last"), ("age", "of the first")], ages
@@ -108,9 +124,7 @@ class Reader:
             fitted, x = self._table(owner, NEAR_WIDTH if near else FAR_WIDTH)
             if not fitted.columns:
                 continue
-            if (
-                near and len(rows) <= len(x) < 2 * span.counts.sum()
-            ):  # one gather for all the passes
+            if near and len(rows) <= len(x):  # one gather for all the passes
                 x, rows = x.index_select(0, rows), torch.arange(len(rows), device=x.device).int()
             means = NEAR_MEANS if near else FAR_MEANS
             values = temporal.running_means(x, rows, line.times, span, list(means.values()))

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from rgsn.graph import AttributedGraph
-from rgsn.temporal.timing import DAY, HOUR, MINUTE, spread, timing_of
+from rgsn.temporal.timing import ALWAYS, DAY, HOUR, MINUTE, spread, timing_of
 
 CALENDAR = (MINUTE, 10 * MINUTE, HOUR, 6 * HOUR, DAY, 7 * DAY, 30 * DAY, 90 * DAY, 365 * DAY)
 WINDOWS = 5
@@ -26,7 +26,8 @@ class Scales(NamedTuple):
         """Windows between the data's resolution and its span, and the label's own horizon."""
         timing = timing_of(graph)
         parts = [*graph.times.values(), *(table.times for table in graph.edge_tables.values())]
-        early = [t[(t < timing.valid_from) & t.isfinite()] for t in parts if t is not None]
+        arrays = (part.numpy() for part in parts if part is not None)
+        early = (torch.from_numpy(t[(t < timing.valid_from) & (t > ALWAYS)]) for t in arrays)
         times = torch.cat([spread(part, PROBED_TIMES) for part in early]).unique()
         gaps = times.diff()
         gaps = gaps[gaps > 1e-12 * times[1:].abs()]  # not the step that `known_after: 0` makes

@@ -3,6 +3,7 @@
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
@@ -135,6 +136,11 @@ def early_examples(graph: AttributedGraph) -> Tensor:
     """The examples before validation begins."""
     timing = timing_of(graph)
     return (graph.times[timing.target] < timing.valid_from).nonzero()[:, 0]
+
+
+def up_to(times: Tensor, moment: float) -> Tensor:
+    """The rows whose time is `moment` or earlier."""
+    return torch.from_numpy(np.flatnonzero(times.numpy() <= moment))  # far sooner than torch
 
 
 def spread(items: Tensor, most: int) -> Tensor:

@@ -54,7 +54,8 @@ def summaries(times, tables, at, fitted):
 
 
 @pytest.mark.parametrize(("seed", "task"), list(enumerate(TASKS)))
-def test_every_summary_equals_a_walk_over_all_edges(seed, task):
+def test_every_summary_equals_a_walk_over_all_edges(seed, task, monkeypatch):
+    monkeypatch.setattr("rgsn.temporal.reader.PART", 300)
     dataset = rgsn.from_tables(describe(shop(seed), task))
     (values, fitted), history, seeds = asof_features(dataset), History(dataset), seeds_of(dataset)
     edges = {r: [p.numpy() for p in (*t[:2], t.times)] for r, t in history.edges.items()}

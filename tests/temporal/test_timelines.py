@@ -33,6 +33,13 @@ def test_kernels_and_their_torch_formulas_equal_a_loop_over_the_edges(seed):
     ]:
         torch.testing.assert_close(found, formula, equal_nan=True)
 
+    answered = []
+    for queries, part, own in line.in_parts(nodes, at.double(), size=[1, 25, 1000][seed % 3]):
+        answered += queries.tolist()
+        found = temporal.running_sums(x, part.sources, part.times, own)
+        assert torch.equal(found, sums[queries])
+    assert sorted(answered) == list(range(40))
+
     offsets, positions = line.latest(span, 3)
     for query in range(40):
         seen = (targets == nodes[query]) & (times <= at[query])
