@@ -21,7 +21,7 @@ from rgsn.ops.rowwise import (
     uniform,
     weighted_sum,
 )
-from rgsn.ops.sampling import induced_edges, sample_positions, take_edges, unique
+from rgsn.ops.sampling import draw_edges, induced_edges, sample_positions, unique
 from rgsn.ops.scaled import Rows, Scaled, materialize
 from rgsn.ops.sparse import Adjacency, spmm, spmm_means
 
@@ -34,6 +34,7 @@ __all__ = [
     "additive_attention",
     "cosines",
     "cross_entropy",
+    "draw_edges",
     "dropout",
     "edge_dots",
     "edge_softmax",
@@ -55,7 +56,6 @@ __all__ = [
     "spmm",
     "spmm_means",
     "stacked_linear",
-    "take_edges",
     "uniform",
     "unique",
     "weighted_sum",

@@ -1,5 +1,7 @@
 """What samplers are built from: choosing edges and renumbering nodes, for many nodes at once."""
 
+from collections.abc import Sequence
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -45,22 +47,57 @@ def _(degrees: Tensor, streams: Tensor, key: Tensor, count: int) -> Tensor:
     return degrees.new_empty(degrees.shape[0], count, dtype=torch.int32)
 
 
-def take_edges(edges: Adjacency, picks: Tensor, skipped: Tensor, padded: bool) -> Adjacency:
-    """Picks each target's edges at the positions `picks - skipped`, where it has such an edge.
+def draw_edges(
+    pool: Sequence[Adjacency],
+    ids: Tensor,
+    key: Tensor,
+    count: int,
+    streams: tuple[int, int],
+    padded: bool = False,
+) -> list[Adjacency]:
+    """Draws up to `count` of each node's in-edges, from all of `pool` together.
+
+    The positions are drawn among a node's edges laid end to end, relation after relation. A drawn
+    edge's weight is divided by its chance of being drawn.
 
     Args:
-        edges: its last source must be -1.
-        picks: int32 (targets, count), from `sample_positions`.
-        skipped: int64 (targets,).
+        pool: the edges of some relations into one node type. Each one's last source must be -1.
+        ids: the nodes; -1 is padding.
+        key: as for `sample_positions`.
+        streams: (a, b), which give a node the stream `a * id + b`.
         padded: keep a slot for every pick, so that no shape depends on the data.
     """
-    if picks.is_cpu and not padded:
-        return Adjacency.of_offsets(*cpu.take_edges(*edges.csr(), picks, skipped))
+    if ids.is_cpu and not padded:
+        return [Adjacency(*parts) for parts in cpu.draw_edges(pool, ids, key, count, streams)]
+    pool, passed = [edges.select(ids) for edges in pool], [torch.zeros_like(ids, dtype=torch.int64)]
+    for edges in pool:
+        passed.append(passed[-1] + edges.degrees)
+    degrees, drawn = passed.pop(), []
+    picks = sample_positions(degrees, ids.long() * streams[0] + streams[1], key, count)
+    for edges, skipped in zip(pool, passed, strict=True):
+        taken = _take_edges(edges, picks, skipped)
+        if edges.weights is not None:
+            # The weights are picked as the sources were: their bits pass for int32.
+            bits = Adjacency(edges.starts, edges.ends, edges.weights.view(torch.int32))
+            weights = _take_edges(bits, picks, skipped).sources.view(torch.float32)
+            factors = (degrees / count).clamp(min=1).to(weights)
+            weights = weights * factors.repeat_interleave(count, output_size=len(weights))
+            taken = Adjacency(taken.starts, taken.ends, taken.sources, weights)
+        drawn.append(taken)
+    return drawn
+
+
+def _take_edges(edges: Adjacency, picks: Tensor, skipped: Tensor) -> Adjacency:
+    """Each target's edges at the positions `picks - skipped`, where it has such an edge."""
     positions = picks - skipped[:, None]
     exists = (positions >= 0) & (positions < edges.degrees[:, None])
-    return Adjacency.of_grid(
-        edges.sources[torch.where(exists, edges.starts[:, None] + positions, -1)]
-    )
+    sources = edges.sources[torch.where(exists, edges.starts[:, None] + positions, -1)]
+    # Each target's edges move to the front of its slots, so that kernels never walk the padding.
+    count, filled = picks.shape[1], exists.cumsum(1)
+    from_the_back = count - 1 - torch.arange(count, device=picks.device) + filled
+    slots = torch.where(exists, filled - 1, from_the_back)
+    grid = Adjacency.of_grid(torch.empty_like(sources).scatter(1, slots, sources))
+    return Adjacency(grid.starts, grid.starts + exists.sum(1), grid.sources)
 
 
 def induced_edges(edges: Adjacency, places: Tensor) -> Adjacency:

@@ -37,7 +37,9 @@ class Adjacency(NamedTuple):
     @staticmethod
     def of_grid(sources: Tensor) -> "Adjacency":
         """Builds one from a (targets, slots) matrix of sources."""
-        offsets = torch.arange(len(sources) + 1, device=sources.device) * sources.shape[1]
+        rows, slots = sources.shape
+        offsets = torch.arange(rows + 1, device=sources.device)
+        offsets = offsets if slots == 1 else offsets * slots
         return Adjacency.of_offsets(offsets, sources.flatten())
 
     @property

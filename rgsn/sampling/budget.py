@@ -70,16 +70,11 @@ class BudgetSampler(Sampler):
         for index, relation in enumerate(relations):
             if relation[2] != name:
                 continue
-            edges, source = self.graph.whole.edges[relation].select(ids), relation[0]
-            picks = ops.sample_positions(
-                edges.degrees, ids * len(relations) + index, key, self.width
-            )
-            seen, rows = ops.take_edges(
-                edges, picks, torch.zeros_like(ids), padded=False
-            ).edge_list()
-            real = seen.sources >= 0
-            sources, rows = seen.sources[real].long(), rows[real]
-            budgets[source].index_add_(0, sources, 1 / edges.degrees.clamp(max=self.width)[rows])
+            edges, source = self.graph.whole.edges[relation], relation[0]
+            (drawn,) = ops.draw_edges([edges], ids, key, self.width, (len(relations), index))
+            seen, rows = drawn.edge_list()
+            sources = seen.sources.long()
+            budgets[source].index_add_(0, sources, 1 / drawn.degrees[rows])
             waiting = budgets[source][sources] > 0
             sources, targets = sources[waiting], ids[rows[waiting]]
             dates = self._edge_years(relation, sources, targets, years)

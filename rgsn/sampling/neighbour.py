@@ -102,37 +102,14 @@ class NeighbourSampler(Sampler):
             if pool[0][2] not in nodes:
                 continue
             ids = nodes[pool[0][2]]
-            in_edges = [self.graph.whole.edges[relation].select(ids) for relation in pool]
+            in_edges = [self.graph.whole.edges[relation] for relation in pool]
             if fanout == ALL_NEIGHBOURS:
-                chosen = [edges.edge_list()[0] for edges in in_edges]
+                chosen = [edges.select(ids).edge_list()[0] for edges in in_edges]
             else:
-                streams = (ids.long() * len(self.fanouts) + hop) * len(self.pools) + index
-                chosen = _take_some(in_edges, streams, key, min(fanout, most), padded)
+                streams = len(self.fanouts) * len(self.pools), hop * len(self.pools) + index
+                chosen = ops.draw_edges(in_edges, ids, key, min(fanout, most), streams, padded)
             drawn.update(dict(zip(pool, chosen, strict=True)))
         return drawn
-
-
-def _take_some(
-    pool: list[Adjacency], streams: Tensor, key: Tensor, count: int, padded: bool
-) -> list[Adjacency]:
-    """Draws positions among a node's in-edges laid end to end, relation after relation."""
-    passed = [torch.zeros_like(streams)]
-    for edges in pool:
-        passed.append(passed[-1] + edges.degrees)
-    degrees, drawn = passed.pop(), []
-    picks = ops.sample_positions(degrees, streams, key, count)
-    for edges, skipped in zip(pool, passed, strict=True):
-        taken = ops.take_edges(edges, picks, skipped, padded)
-        if edges.weights is not None:
-            # The weights are picked as the sources were: their bits pass for int32.
-            bits = Adjacency(edges.starts, edges.ends, edges.weights.view(torch.int32))
-            weights = ops.take_edges(bits, picks, skipped, padded).sources.view(torch.float32)
-            factors = (degrees / count).clamp(min=1).to(weights)
-            repeats = count if padded else taken.degrees
-            weights = weights * factors.repeat_interleave(repeats, output_size=len(weights))
-            taken = Adjacency(taken.starts, taken.ends, taken.sources, weights)
-        drawn.append(taken)
-    return drawn
 
 
 def _padded_size(sizes: list[int]) -> int:

@@ -31,7 +31,7 @@ def adamw(edges, x, scores, layout):
 def sample(edges, x, scores, layout):
     key = torch.ones(1, dtype=torch.int64, device=x.device)
     picks = ops.sample_positions(layout(edges.degrees), edges.starts, key, 2)
-    taken = ops.take_edges(edges, layout(picks), layout(edges.degrees * 0), False)
+    (taken,) = ops.draw_edges([edges._replace(weights=None)], layout(picks[:, 0]), key, 2, (1, 0))
     return x[ops.unique(layout(taken.sources), len(x))[0]]
 
 

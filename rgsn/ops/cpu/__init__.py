@@ -2,18 +2,18 @@
 
 from rgsn.ops.cpu.adamw import adamw
 from rgsn.ops.cpu.memory import empty, zeros
-from rgsn.ops.cpu.sampling import induced_edges, sample_positions, take_edges, unique
+from rgsn.ops.cpu.sampling import draw_edges, induced_edges, sample_positions, unique
 from rgsn.ops.cpu.sparse import sddmm, spmm, spmm_backward
 
 __all__ = [
     "adamw",
+    "draw_edges",
     "empty",
     "induced_edges",
     "sample_positions",
     "sddmm",
     "spmm",
     "spmm_backward",
-    "take_edges",
     "unique",
     "zeros",
 ]

@@ -8,7 +8,7 @@ from llvmlite import ir
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from rgsn.ops.cpu.launch import Array, Arrays, helper
+from rgsn.ops.cpu.launch import Array, Arrays, helper, routine
 
 CACHE_LINE = 64  # bytes
 LANES = 16
@@ -36,6 +36,15 @@ def row_at(arrays: Arrays, index: int, row: int, like: Array) -> Array:
     """`matrix_at(…)[row]` for rows like the row `like`, without a division."""
     first = arrays[index, 0] + row * len(like) * like.itemsize
     return _array(first, (len(like),), like.dtype)
+
+
+@routine
+def longest(arrays: Arrays) -> int:
+    """The size of a list's largest tensor."""
+    size = 0
+    for index in range(len(arrays)):
+        size = max(size, arrays[index, 1])
+    return size
 
 
 @helper

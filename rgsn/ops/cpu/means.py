@@ -16,11 +16,11 @@ from torch.autograd import Function
 from torch.autograd.function import once_differentiable
 
 from rgsn.ops.cpu.functions import part_sums
-from rgsn.ops.cpu.intrinsics import array_at, matrix_at, row_at
+from rgsn.ops.cpu.intrinsics import array_at, longest, matrix_at, row_at
 from rgsn.ops.cpu.launch import OPTIONS, Array, Arrays, kernel, routine
 from rgsn.ops.cpu.memory import empty
 from rgsn.ops.cpu.rowwise import add_up, apply_gain, finish_row, inverse_norm, pull_cosine, rows_of
-from rgsn.ops.cpu.sparse import spmm_many
+from rgsn.ops.cpu.sparse import edge_lists, spmm_many
 from rgsn.ops.cpu.vectors import blocks, inner, load, preload, preload_row, store, total, zeros
 
 LOOK_AHEAD = 12  # edges
@@ -50,13 +50,7 @@ class Means(Function):
         if scores is None or directions is None:
             scores = directions = absent[None]
             score_rows = [-1] * len(adjacencies)
-        edges = (
-            np.array(score_rows, np.int64),
-            [each.starts.long().contiguous() for each in adjacencies],
-            [each.ends.long().contiguous() for each in adjacencies],
-            [each.sources.int().contiguous() for each in adjacencies],
-            [None if e.weights is None else e.weights.to(x).contiguous() for e in adjacencies],
-        )
+        edges = np.array(score_rows, np.int64), *edge_lists(adjacencies, x.dtype)
         means = [empty(x, starts.shape[0], x.shape[1]) for starts in edges[1]]
         softmaxes = [x.new_empty(starts.shape[0], 2) for starts in edges[1]]
         inputs = x, *scaling, scores.contiguous()
@@ -101,7 +95,7 @@ def _backward(
     """`sums[0]` gets the gradients of the gain, bias and directions. Two more rows are scratch."""
     offsets, edges, factors = _by_source(x, starts, ends, sources, weights)
     # For each target: its largest score, its scale, and ⟨its gradient, its mean⟩.
-    targets = np.empty((len(starts), _longest(starts), 3), x.dtype)
+    targets = np.empty((len(starts), longest(starts), 3), x.dtype)
     for part in prange(len(sums)):
         _describe(part, len(sums), x, score_rows, grads, means, softmaxes, targets)
     for part in prange(len(sums)):
@@ -128,14 +122,6 @@ def _backward(
     add_up(sums)
 
 
-@routine
-def _longest(arrays: Arrays) -> int:
-    longest = 0
-    for k in range(len(arrays)):
-        longest = max(longest, arrays[k, 1])
-    return longest
-
-
 @numba.njit(**OPTIONS)
 def _by_source(
     x: Array, starts: Arrays, ends: Arrays, sources: Arrays, weights: Arrays
@@ -151,7 +137,7 @@ def _by_source(
     for source in range(len(x)):
         offsets[source + 2] += offsets[source + 1]
     edges = np.empty((offsets[-1] + LOOK_AHEAD, 2), np.int32)
-    factors = np.empty(offsets[-1] if _longest(weights) else 0, x.dtype)
+    factors = np.empty(offsets[-1] if longest(weights) else 0, x.dtype)
     for at in range(offsets[-1], len(edges)):
         edges[at, 0] = edges[at, 1] = 0
     for k in range(len(starts)):

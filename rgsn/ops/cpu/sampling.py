@@ -1,54 +1,124 @@
-"""Kernels behind `ops.sample_positions`, `ops.take_edges`, `ops.induced_edges` and `ops.unique`."""
+"""Kernels behind `ops.sampling`."""
+
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
 from numba import prange
 from torch import Tensor
 
-from rgsn.ops.cpu.launch import Array, helper, kernel
+from rgsn.ops.cpu.intrinsics import array_at, longest, prefetch_one
+from rgsn.ops.cpu.launch import Array, Arrays, helper, kernel, routine
 from rgsn.ops.cpu.random import splitmix
+from rgsn.ops.cpu.sparse import edge_lists
+
+LOOK_AHEAD = 8  # targets
+
+
+@routine
+def _floyd(degree: int, state: Any, picks: Array) -> None:
+    """Fills the row `picks` with distinct positions below `degree`, by Floyd's algorithm."""
+    for slot in range(len(picks)):
+        if degree <= len(picks):
+            picks[slot] = slot if slot < degree else -1
+            continue
+        top = degree - len(picks) + slot
+        pick = np.int64(splitmix(state, slot) >> np.uint64(32)) * (top + 1) >> 32
+        taken = False
+        for earlier in range(slot):
+            taken |= picks[earlier] == np.int32(pick)
+        picks[slot] = top if taken else pick
 
 
 @kernel
 def sample_positions(degrees: Array, streams: Array, key: Array, picks: Array) -> None:
-    """Fills `picks` by Floyd's algorithm."""
-    count = picks.shape[1]
+    """Fills `picks`."""
     for row in prange(len(degrees)):
-        degree, state = degrees[row], splitmix(key[0], streams[row])
-        for slot in range(count):
-            if degree <= count:
-                picks[row, slot] = slot if slot < degree else -1
-                continue
-            top = degree - count + slot
-            pick = np.int64(splitmix(state, slot) >> np.uint64(32)) * (top + 1) >> 32
-            taken = False
-            for earlier in range(slot):
-                taken |= picks[row, earlier] == pick
-            picks[row, slot] = top if taken else pick
+        _floyd(degrees[row], splitmix(key[0], streams[row]), picks[row])
 
 
-def take_edges(
-    starts: Tensor, ends: Tensor, sources: Tensor, picks: Tensor, skipped: Tensor
-) -> tuple[Tensor, Tensor]:
-    """Returns the picked edges' offsets and sources."""
-    offsets = starts.new_zeros(len(starts) + 1)
-    return offsets, torch.from_numpy(_take_edges(starts, ends, sources, picks, skipped, offsets))
+def draw_edges(
+    pool: Sequence[Any], ids: Tensor, key: Tensor, count: int, streams: tuple[int, int]
+) -> list[tuple[Tensor, Tensor, Tensor, Tensor | None]]:
+    """Returns the starts, ends, sources and weights of what `ops.draw_edges` draws, unpadded."""
+    ids = ids.int().contiguous()
+    offsets, sources, weights, fits = _draw_edges(
+        *edge_lists(pool, torch.float32), ids, key, count, *streams
+    )
+    if not fits:
+        raise IndexError("An id is past the last node.")
+    drawn, first = [], 0
+    for edges, bounds in zip(pool, offsets, strict=True):
+        span = slice(first, first := first + bounds[-1])
+        parts = map(torch.from_numpy, (bounds[:-1], bounds[1:], sources[span]))
+        drawn.append((*parts, None if edges.weights is None else torch.from_numpy(weights[span])))
+    return drawn
 
 
 @kernel
-def _take_edges(
-    starts: Array, ends: Array, sources: Array, picks: Array, skipped: Array, offsets: Array
-) -> Array:
-    positions, count = np.empty(picks.size + 1, np.int64), 0
-    for row in range(len(starts)):
-        for slot in range(picks.shape[1]):  # without a branch, which could not be predicted
-            positions[count] = starts[row] + picks[row, slot] - skipped[row]
-            count += (positions[count] >= starts[row]) & (positions[count] < ends[row])
-        offsets[row + 1] = count
-    taken = np.empty(count, np.int32)
-    for at in prange(count):
-        taken[at] = sources[positions[at]]
-    return taken
+def _draw_edges(
+    starts: Arrays,
+    ends: Arrays,
+    sources: Arrays,
+    weights: Arrays,
+    ids: Array,
+    key: Array,
+    count: int,
+    stream_step: int,
+    first_stream: int,
+) -> tuple[Array, Array, Array, bool]:
+    """Returns each relation's offsets, then all sources and weights, and whether the ids exist."""
+    relations, fits = len(starts), True
+    for node in ids:
+        fits &= node < starts[0, 1]
+    rows = len(ids) * fits
+    offsets = np.zeros((relations, rows + 1), np.int64)
+    # For each relation: the target's edges in those before it, and where its own start, less those.
+    spans = np.empty((rows, relations + 1, 2), np.int64)
+    picks, owners = np.empty((rows, count), np.int32), np.empty((rows, count), np.int32)
+    for row in prange(rows):
+        _locate(starts, ends, ids, np.int64(row), spans[row])
+        stream = np.int64(ids[row]) * stream_step + first_stream
+        _floyd(spans[row, -1, 0], splitmix(key[0], stream), picks[row])
+        for slot in range(min(spans[row, -1, 0], count)):
+            owner = 0
+            for later in range(1, relations):  # without a branch, which could not be predicted
+                owner += picks[row, slot] >= spans[row, later, 0]
+            owners[row, slot] = owner
+            offsets[owner, row + 1] += 1
+    firsts = np.zeros(relations + 1, np.int64)
+    for k in range(relations):
+        for place in range(rows):
+            offsets[k, place + 1] += offsets[k, place]
+        firsts[k + 1] = firsts[k] + offsets[k, -1]
+    taken = np.empty(firsts[-1], np.int32)
+    factors = np.empty(firsts[-1] if longest(weights) else 0, np.float32)
+    for row in prange(rows):
+        degree = spans[row, -1, 0]
+        for k in range(relations):
+            spans[row, k, 0] = firsts[k] + offsets[k, row]  # now where its next edge goes
+        for slot in range(min(degree, count)):
+            k = owners[row, slot]
+            at, edge = spans[row, k, 0], spans[row, k, 1] + picks[row, slot]
+            spans[row, k, 0], taken[at] = at + 1, array_at(sources, k, np.int32)[edge]
+            if weights[k, 1]:
+                boost = max(np.float32(degree) / np.float32(count), np.float32(1))
+                factors[at] = array_at(weights, k, np.float32)[edge] * boost
+    return offsets, taken, factors, fits
+
+
+@routine
+def _locate(starts: Arrays, ends: Arrays, ids: Array, row: int, spans: Array) -> None:
+    node, ahead, passed = ids[row], ids[min(row + LOOK_AHEAD, len(ids) - 1)], 0
+    for k in range(len(starts)):
+        firsts, lasts = array_at(starts, k, np.int64), array_at(ends, k, np.int64)
+        prefetch_one(firsts, ahead)
+        spans[k, 0] = passed
+        if node >= 0:
+            spans[k, 1] = firsts[node] - passed
+            passed += lasts[node] - firsts[node]
+    spans[-1, 0] = passed
 
 
 def induced_edges(

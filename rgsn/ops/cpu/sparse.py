@@ -1,5 +1,6 @@
 """Kernels behind `ops.spmm` and `ops.edgewise`. An empty array is an absent argument."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -71,6 +72,16 @@ def sum_neighbours(
             store(out, column, summed)
             total += weight if column == 0 else 0
     return top, total
+
+
+def edge_lists(adjacencies: Sequence[Any], dtype: torch.dtype) -> tuple[list[Any], ...]:
+    """The adjacencies' starts, ends, sources and weights, as kernels read them from lists."""
+    return (
+        [each.starts.long().contiguous() for each in adjacencies],
+        [each.ends.long().contiguous() for each in adjacencies],
+        [each.sources.int().contiguous() for each in adjacencies],
+        [None if e.weights is None else e.weights.to(dtype).contiguous() for e in adjacencies],
+    )
 
 
 def spmm(
