@@ -50,7 +50,7 @@ class Means(Function):
         if scores is None or directions is None:
             scores = directions = absent[None]
             score_rows = [-1] * len(adjacencies)
-        edges = np.array(score_rows, np.int64), *edge_lists(adjacencies, x.dtype)
+        edges: Any = np.array(score_rows, np.int64), *edge_lists(adjacencies, x.dtype)
         means = [empty(x, starts.shape[0], x.shape[1]) for starts in edges[1]]
         softmaxes = [x.new_empty(starts.shape[0], 2) for starts in edges[1]]
         inputs = x, *scaling, scores.contiguous()

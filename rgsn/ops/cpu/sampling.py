@@ -40,7 +40,7 @@ def sample_positions(degrees: Array, streams: Array, key: Array, picks: Array) -
 
 def draw_edges(
     pool: Sequence[Any], ids: Tensor, key: Tensor, count: int, streams: tuple[int, int]
-) -> list[tuple[Tensor, Tensor, Tensor, Tensor | None]]:
+) -> list[tuple[Any, ...]]:
     """Returns the starts, ends, sources and weights of what `ops.draw_edges` draws, unpadded."""
     ids = ids.int().contiguous()
     offsets, sources, weights, fits = _draw_edges(
