@@ -128,10 +128,11 @@ class Launcher:
         threads = max(cores() // self.processes, 1)
         place = dict.fromkeys(THREAD_COUNTS, str(threads))
         helpers = [Worker(queued, wait, place) for _ in range(min(self.processes, len(jobs)) - 1)]
-        failed = False
+        # FLAG's jobs take longest. Left to the end, one of them would keep the other cores idle.
+        order, failed = sorted(jobs, key=lambda number: not jobs[number].tricks.flag), False
         torch.set_num_threads(threads)
         try:
-            for number, outcome in share_out(jobs, helpers, lambda n: attempt(jobs[n], wait)):
+            for number, outcome in share_out(order, helpers, lambda n: attempt(jobs[n], wait)):
                 failed |= outcome.state == "failed"  # its message may name a log
                 yield number, outcome
             for log in sorted(queued.folder.glob("*.log")):
