@@ -9,7 +9,6 @@ import torch.nn.functional as F
 from numpy.typing import NDArray
 from torch import Tensor
 
-from rgsn import ops
 from rgsn.graph import check_ids
 from rgsn.metric import ACCURACY, LOSS, MACRO_F1, Metric
 from rgsn.tasks.classes import ClassTask
@@ -33,6 +32,8 @@ class Classification(ClassTask):
     def loss(self, outputs: Tensor, labels: Tensor) -> Tensor:
         known = self.is_labelled(labels)
         if labels.dim() == 1:
+            from rgsn import ops  # which loads Numba, and most users of tasks need none
+
             total = ops.cross_entropy(outputs, labels)
         else:  # self-training's soft labels
             total = (F.cross_entropy(outputs, labels.to(outputs), reduction="none") * known).sum()
