@@ -11,10 +11,12 @@ from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from rgsn.errors import DataError
 
 CELLS = 2**16  # that are held as Python objects at a time
+MANY_CELLS = 2**18  # from which a SQLite table is read without them
 PATIENCE = 10.0  # seconds to wait for a writer's lock
 LOGS = {"sqlite": "-wal", "duckdb": ".wal"}  # hold the changes that are not yet in the main file
 SHADOWS = "config content data docsize idx node parent rowid segdir segments stat"  # FTS, R*Tree
@@ -111,10 +113,42 @@ class _SQLite(Database):
 
     def read(self, source: str, columns: Sequence[str]) -> Iterator[pa.Table]:
         chosen, width = ", ".join(map(identifier, columns)) or "NULL", max(len(columns), 1)
+        whole = self._at_once(source, columns) if columns else None
+        if whole is not None:
+            yield whole
+            return
         cursor, cells = self.connection.execute(f"SELECT {chosen} FROM {source}"), [None]
         while cells:
             cells = list(chain.from_iterable(islice(cursor, CELLS // width + 1)))
             yield pa.table({str(at): _loosely_typed(cells[at::width]) for at in range(width)})
+
+    def _at_once(self, source: str, columns: Sequence[str]) -> pa.Table | None:
+        """A large table through ADBC, which makes no Python objects; or None if that is unsafe.
+
+        ADBC has its own copy of SQLite, and two copies in one process do not see each other's
+        locks. So it takes none, and reads under ours. That rules out a write-ahead log in use.
+        """
+        if source not in self.tables.values() or self._rows("PRAGMA journal_mode") == [("wal",)]:
+            return None
+        with self.connection, ExitStack() as stack:
+            self.connection.execute("BEGIN")
+            ((count,),) = self._rows(f"SELECT count(*) FROM {source}")
+            if count * len(columns) < MANY_CELLS:
+                return None
+            names = list(map(identifier, columns))
+            sql = f"SELECT {', '.join(names)} FROM {source}"
+            if (table := _through_adbc(self.path, sql, count, stack)) is None:
+                return None
+            # ADBC rounds a number that shares its column with text, or a huge one with fractions.
+            mixed = []
+            for name, cells in zip(names, table.columns, strict=True):
+                if pa.types.is_floating(cells.type) and pc.max(pc.abs(cells)).as_py() >= 2**53:
+                    return None
+                if not pa.types.is_floating(cells.type) and not pa.types.is_integer(cells.type):
+                    kind = "text" if pa.types.is_string(cells.type) else "blob"
+                    mixed.append(f"typeof({name}) NOT IN ('{kind}', 'null')")
+            sql = f"SELECT 1 FROM {source} WHERE 1 IN ({', '.join(mixed)}) LIMIT 1"
+            return None if mixed and self._rows(sql) else table
 
     def keys(self, table: str) -> tuple[tuple[str, ...], list[ForeignKey]]:
         own = self._rows("SELECT name FROM pragma_table_info(?) WHERE pk ORDER BY pk", table)
@@ -124,6 +158,26 @@ class _SQLite(Database):
             columns, key = zip(*(row[2:] for row in rows), strict=True)
             foreign.append(ForeignKey(columns, other, key if all(key) else ()))
         return tuple(name for (name,) in own), foreign
+
+
+def _through_adbc(path: Path, sql: str, count: int, stack: ExitStack) -> pa.Table | None:
+    """The `count` rows of a query; None if it fails, or if some text is not UTF-8."""
+    import adbc_driver_manager as adbc
+    import adbc_driver_sqlite
+
+    try:
+        uri = f"{path.resolve().as_uri()}?mode=ro&immutable=1"
+        database = stack.enter_context(adbc_driver_sqlite.connect(uri))
+        connection = stack.enter_context(adbc.AdbcConnection(database))
+        statement = stack.enter_context(adbc.AdbcStatement(connection))
+        # In one batch, since the first decides the columns' types.
+        statement.set_options(**{"adbc.sqlite.query.batch_rows": str(count)})
+        statement.set_sql_query(sql)
+        table = pa.table(statement.execute_query()[0])
+        table.validate(full=True)
+    except (adbc.Error, pa.ArrowException, OSError):
+        return None
+    return table if len(table) == count else None
 
 
 def _loosely_typed(cells: list[Any]) -> pa.Array:

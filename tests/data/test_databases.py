@@ -155,6 +155,25 @@ def test_loosely_typed_cells_keep_their_values_across_batches(seed, monkeypatch)
     assert table.rows.tolist() == list(range(1, len(stored) + 1))
 
 
+@pytest.mark.parametrize("journal", ["delete", "wal"])
+def test_a_large_table_read_at_once_has_the_same_cells(journal, monkeypatch):
+    kinds = {"whole": 7, "huge": 2**62 + 1, "real": 1 / 3, "text": "é\0 b", "blob": b"\xff\0"}
+    kinds |= {"blank": None, "infinite": np.inf}
+    pairs = {f"{a}_{b}": [None, kinds[a], kinds[b]] for a in kinds for b in kinds}
+    with closing(sqlite3.connect("shop.db")) as connection, connection:
+        connection.execute(f"PRAGMA journal_mode = {journal}")
+        connection.execute(f"CREATE TABLE t ({', '.join(pairs)}, latin DEFAULT NULL)")
+        insert = f"INSERT INTO t VALUES ({'?, ' * len(pairs)} CAST(x'41e9' AS TEXT))"
+        connection.executemany(insert, zip(*pairs.values(), strict=True))
+    expected = {name: cells(name, table="t") for name in [*pairs, "latin"]}
+    monkeypatch.setattr(databases, "MANY_CELLS", 0)
+    assert {name: cells(name, table="t") for name in expected} == expected
+    monkeypatch.delattr(databases, "_loosely_typed")  # so these cannot have gone through Python
+    for name in ("whole_huge", "whole_real", "text_text", "blob_blank", "blank_blank"):
+        assert cells(name, table="t") == expected[name]
+    assert [path.name for path in Path().glob("shop.db*")] == ["shop.db"]
+
+
 def test_text_that_is_not_utf_8_stays_distinct():
     run_sql("CREATE TABLE t AS SELECT CAST(x'41e9' AS TEXT) a UNION SELECT CAST(x'41e8' AS TEXT)")
     assert sorted(cells("a", table="t")) == [r"A\xe8", r"A\xe9"]

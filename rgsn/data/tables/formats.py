@@ -139,9 +139,10 @@ def _read_workbook(path: Path, file: File, request: Request) -> Cells:
 def _as_csv(rows: list[list]) -> bytes:
     """A workbook holds every number as a float, so whole ones lose their `.0`."""
     text = io.StringIO()
-    for row in rows:
-        cells = [int(c) if isinstance(c, float) and c.is_integer() else c for c in row]
-        csv.writer(text).writerow(cells if any(cell != "" for cell in cells) else [])
+    csv.writer(text).writerows(
+        [int(c) if type(c) is float and c.is_integer() else c for c in row]
+        for row in (row if row.count("") < len(row) else [] for row in rows)
+    )
     return text.getvalue().encode()
 
 
