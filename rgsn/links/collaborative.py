@@ -1,13 +1,16 @@
 """Collaborative filtering from a matrix of links: RP3β, and EASE through a low-rank factor."""
 
-from typing import NamedTuple
+from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
+from torch.nn.functional import embedding
 
-from rgsn.links.products import KEPT, Matrix, extend_lists, normalized, product, scaled
+from rgsn.links import products
+from rgsn.links.products import KEPT, Matrix, normalized, product, scaled, times
 from rgsn.tasks.ranking import Lists, Queries
 
 BETA = 0.5  # the power of a target's popularity that RP3β divides by
@@ -15,11 +18,11 @@ MOST_RANK, FACTOR_WORK = 256, 3 * 10**8  # the latter is the rank times the numb
 LEAST_RANK, ITERATIONS = 32, 2
 
 
-def similar_targets(links: Matrix) -> Matrix:
+def similar_targets(links: Matrix, rows: NDArray | None = None) -> Matrix:
     """RP3β (Paudel et al., 2016): two steps of a walk between targets, less the popular ones."""
     popularity = np.maximum(links.sum(axis=0), 1)
     onward = scaled(normalized(links), columns=popularity**-BETA)
-    return normalized(product(normalized(links.T.tocsr()), onward))
+    return normalized(product(normalized(links.T.tocsr()), onward, rows=rows))
 
 
 def balanced(links: Matrix, power: float) -> Matrix:
@@ -33,11 +36,13 @@ def rank_for(links: int) -> int:
     return int(np.clip(FACTOR_WORK // max(links, 1), LEAST_RANK, MOST_RANK))
 
 
-class Factor(NamedTuple):
+@dataclass(eq=False)
+class Factor:
     """A matrix's leading right singular vectors. Those beyond its rank are zero."""
 
     vectors: Tensor  # (columns, rank)
     energies: Tensor  # the squared singular values, in descending order
+    _diagonals: dict[tuple[float, ...], Tensor] = field(default_factory=dict)
 
     @staticmethod
     def of(matrix: Matrix, rank: int) -> "Factor":
@@ -46,14 +51,27 @@ class Factor(NamedTuple):
         vectors, energies = torch.zeros(matrix.shape[1], rank), torch.zeros(rank)
         if not len(used):
             return Factor(vectors, energies)
-        x, width = matrix[:, used], min(rank, len(used))
-        basis = torch.randn(len(used), width, generator=torch.Generator().manual_seed(0))
+        x = matrix[:, used]
+        forth, back = x, x.T.tocsr()
+        seeded = torch.Generator().manual_seed(0)
+        basis = torch.randn(len(used), min(rank, len(used)), generator=seeded)
+        # Dense work is done on the shorter side. The subspace is the same.
+        if wide := x.shape[0] < x.shape[1]:
+            basis, forth, back = times(x, basis), back, forth
+        else:
+            basis = times(back, times(forth, basis))
         for _ in range(ITERATIONS + 1):
-            basis = torch.linalg.qr(torch.from_numpy(x.T @ (x @ basis.numpy()))).Q.contiguous()
-        gram = basis.T @ torch.from_numpy(x.T @ (x @ basis.numpy()))
-        values, turn = (part.flip(-1).float() for part in torch.linalg.eigh(gram.double()))
-        real = values > 1e-5 * values[0]
-        vectors[used, :width], energies[:width] = basis @ turn * real, values * real
+            spanned = torch.linalg.qr(basis).Q.contiguous()
+            basis = times(back, times(forth, spanned))
+        if wide:  # `forth @ spanned` spans the columns' subspace; this makes it orthonormal
+            lengths, axes = _components(spanned.double().T @ basis.double())
+            unit = axes[:, lengths > 0] * lengths[lengths > 0].rsqrt()
+            values, turn = _components(unit.T @ (basis.double().T @ basis.double()) @ unit)
+            found = times(forth, spanned @ (unit @ turn).float())
+        else:
+            values, turn = _components((spanned.T @ basis).double())
+            found = spanned @ turn.float()
+        vectors[used, : len(values)], energies[: len(values)] = found, values.float()
         return Factor(vectors, energies)
 
     def ridge(self, strength: float) -> Tensor:
@@ -68,14 +86,27 @@ class Factor(NamedTuple):
         They are exact for the columns that a row lacks, once the rank is the matrix's own.
         """
         kept = torch.stack([self.ridge(strength) for strength in strengths], 1)
-        mixes = torch.from_numpy(rows @ self.vectors.numpy())[:, :, None] * kept
-        size, parts = max(2**20 // (lists.shape[1] * len(kept)), 1), []
-        for ids, mix in zip(
-            torch.from_numpy(lists).clamp(min=0).split(size), mixes.split(size), strict=True
-        ):
-            vectors = torch.nn.functional.embedding(ids, self.vectors)
-            parts.append(vectors @ mix / (1 - vectors.square_() @ kept).clamp(min=1e-3))
-        return list(torch.cat(parts).permute(2, 0, 1).numpy())
+        mixes, ids = times(rows, self.vectors), torch.from_numpy(lists).clamp(min=0)
+        scores = products.dots_at(mixes[:, None] * kept.T, self.vectors, ids)
+        if lists.size > len(self.vectors) // 8 and strengths not in self._diagonals:
+            self._diagonals[strengths] = _diagonal(self.vectors, kept)
+        if strengths in self._diagonals:
+            scores /= embedding(ids, self._diagonals[strengths]).permute(2, 0, 1)
+        else:  # for a few columns, it is not worth knowing all
+            scores /= _diagonal(embedding(ids, self.vectors), kept).permute(2, 0, 1)
+        return list(scores.numpy())
+
+
+def _diagonal(vectors: Tensor, kept: Tensor) -> Tensor:
+    """What EASE divides each column's scores by."""
+    return (1 - vectors.square() @ kept).clamp(min=1e-3)
+
+
+def _components(gram: Tensor) -> tuple[Tensor, Tensor]:
+    """A symmetric matrix's eigenvalues, descending, and their vectors. Tiny ones are made 0."""
+    values, vectors = (part.flip(-1) for part in torch.linalg.eigh(gram))
+    real = values > 1e-5 * values[:1]
+    return values * real, vectors * real
 
 
 class CollaborativeScorer:
@@ -84,14 +115,30 @@ class CollaborativeScorer:
     width = KEPT * 8
 
     def __init__(self, links: Matrix) -> None:
-        self.links = links.astype(np.float32).sign()
-        self.similar = similar_targets(self.links)
-        self.factor = Factor.of(self.links, rank_for(links.nnz))
+        self.links, self._asked = links.astype(np.float32).sign(), False
+
+    @cached_property
+    def similar(self) -> Matrix:
+        """Each target's most similar ones."""
+        return similar_targets(self.links)
+
+    @cached_property
+    def factor(self) -> Factor:
+        """Of the links."""
+        return Factor.of(self.links, rank_for(self.links.nnz))
 
     def lists(self, queries: Queries) -> Lists:
         """The targets that it scores for each source."""
-        targets = np.full((len(queries.sources), KEPT), -1, np.int32)
-        extend_lists(targets, KEPT, self.links[queries.sources], self.similar, queries.known)
+        targets, own = (
+            np.full((len(queries.sources), KEPT), -1, np.int32),
+            self.links[queries.sources],
+        )
+        if self._asked or len(targets) > 1:
+            products.extend_lists(targets, KEPT, own, self.similar, queries.known)
+        else:  # which may be the only list that is wanted
+            similar = similar_targets(self.links, own.indices)
+            products.fill_few_lists(targets, Matrix(own.data[None]), similar, queries.known)
+        self._asked = True
         return Lists(targets, self.scores(queries.sources, targets))
 
     def scores(self, sources: NDArray, targets: NDArray) -> NDArray:

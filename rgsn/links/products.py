@@ -1,21 +1,22 @@
 """Sparse products of which only a part is kept: each row's largest entries, or chosen ones.
 
 SciPy would form the whole product, which for users and items is nearly the matrix of all pairs.
+Numba is imported on first use: loading it takes longer than a few rows do in SciPy.
 """
 
+from itertools import pairwise
 from typing import TypeAlias
 
 import numpy as np
 import torch
-from numba import prange
+import torch.nn.functional as F
 from numpy.typing import NDArray
 from scipy import sparse
-
-from rgsn.ops.cpu.launch import Array, kernel
+from torch import Tensor
 
 KEPT = 200  # entries in a row of a pruned product
 MOST_ENTRIES, MOST_TERMS = 2**26, 10**9  # of one; past the latter, hubs' rows are pruned first
-SEARCH_COST = 8  # of a binary search, in entries of a row that could be read instead
+FEW_ROWS = 1000  # of a product, for which Numba is not loaded
 
 Matrix: TypeAlias = sparse.csr_array
 
@@ -35,6 +36,7 @@ def scaled(matrix: Matrix, rows: NDArray | None = None, columns: NDArray | None 
 
 
 def identity(size: int) -> Matrix:
+    """The matrix that a product leaves as it is."""
     return sparse.eye_array(size, dtype=np.float32, format="csr")
 
 
@@ -44,45 +46,99 @@ def pruned(matrix: Matrix, kept: int = KEPT) -> Matrix:
     return matrix if small else product(matrix, identity(matrix.shape[1]), kept)
 
 
-def product(left: Matrix, right: Matrix, kept: int = KEPT) -> Matrix:
-    """The largest entries of each row of `left @ right`, which hold no negative number."""
-    uses, lengths = np.bincount(left.indices, minlength=left.shape[1]), np.diff(right.indptr)
+def product(left: Matrix, right: Matrix, kept: int = KEPT, rows: NDArray | None = None) -> Matrix:
+    """The largest entries of each row of `left @ right`, which hold no negative number.
+
+    Given `rows`, it finds just those, exactly as they are in the whole.
+    """
+    lengths = np.diff(right.indptr)
     longest = most = int(lengths.max(initial=1))
-    while longest > 16 and uses @ np.minimum(lengths, longest) > MOST_TERMS:
-        longest //= 2
+    if left.nnz * longest > MOST_TERMS:
+        uses = np.bincount(left.indices, minlength=left.shape[1])
+        while longest > 16 and uses @ np.minimum(lengths, longest) > MOST_TERMS:
+            longest //= 2
     right = pruned(right, longest) if longest < most else right
     kept = min(kept, right.shape[1], max(MOST_ENTRIES // max(left.shape[0], 1), 16))
+    left = left if rows is None else left[rows]
     columns = np.full((left.shape[0], kept), -1, np.int32)
-    values = extend_lists(columns, kept, left, right)
-    starts = np.append(0, (columns >= 0).sum(1).cumsum()).astype(np.int32)
-    found = Matrix(
-        (values[columns >= 0], columns[columns >= 0], starts), (len(columns), right.shape[1])
-    )
+    if rows is not None and len(rows) <= FEW_ROWS:
+        values = fill_few_lists(columns, left, right)
+    else:
+        values = extend_lists(columns, kept, left, right, by_column=True)
+    listed = columns >= 0
+    starts = np.append(0, np.count_nonzero(listed, axis=1).cumsum()).astype(np.int32)
+    found = Matrix((values[listed], columns[listed], starts), (len(columns), right.shape[1]))
     found.sort_indices()
     return found
 
 
 def extend_lists(
-    lists: NDArray, length: int, left: Matrix, right: Matrix, known: Matrix | None = None
+    lists: NDArray,
+    length: int,
+    left: Matrix,
+    right: Matrix,
+    known: Matrix | None = None,
+    by_column: bool = False,
 ) -> NDArray:
     """Fills each row of `lists` up to `length` with the best columns of `left @ right`.
 
-    Columns that the row or `known` has are passed over. Returns the new entries' values.
+    Columns that the row or `known` has are passed over. Of equal ones, that which the product
+    reaches first is better. They are added best first, or else `by_column`. Returns their values.
     """
+    from rgsn.links import kernels
+
     known = Matrix((len(lists), 1)) if known is None else known
-    values, width = np.zeros(lists.shape, np.float32), right.shape[1]
-    _extend(
-        *_parts(left), *_parts(right), *_parts(known)[:2], width, length, _blocks(), lists, values
-    )
+    values, given = np.zeros(lists.shape, np.float32), (*_parts(left), *_parts(right))
+    how = right.shape[1], length, by_column, _blocks()
+    kernels.extend(*given, *_parts(known)[:2], *how, lists, values)
+    return values
+
+
+def fill_few_lists(
+    lists: NDArray, left: Matrix, right: Matrix, known: Matrix | None = None
+) -> NDArray:
+    """What `extend_lists` makes of empty lists, by SciPy alone."""
+    values, whole = np.zeros(lists.shape, np.float32), left @ right
+    for row, (start, end) in enumerate(pairwise(whole.indptr.tolist())):
+        # SciPy lists a row's columns in the reverse of the order in which it reached them.
+        columns, sums = whole.indices[start:end][::-1], whole.data[start:end][::-1]
+        if known is not None:
+            sums = sums * ~np.isin(columns, known[[row]].indices)
+        best = np.argsort(-sums, stable=True)[: min(np.count_nonzero(sums), lists.shape[1])]
+        lists[row, : len(best)], values[row, : len(best)] = columns[best], sums[best]
     return values
 
 
 def entries_at(left: Matrix, right: Matrix, lists: NDArray) -> NDArray:
     """The entries of `left @ right` in each row's distinct `lists`; 0 where those are -1."""
+    from rgsn.links import kernels
+
     values = np.zeros(lists.shape, np.float32)
     right.sort_indices()
-    _entries(*_parts(left), *_parts(right), right.shape[1], _blocks(), lists, values)
+    kernels.entries(*_parts(left), *_parts(right), right.shape[1], _blocks(), lists, values)
     return values
+
+
+def dots_at(mixes: Tensor, vectors: Tensor, lists: Tensor) -> Tensor:
+    """The dot products of each row's mixes (rows, count, width) with the `vectors` that it lists.
+
+    Returns (count, rows, length). `lists` has no padding.
+    """
+    if len(lists) == 1:
+        return (mixes[0] @ vectors[lists[0]].T)[:, None]
+    from rgsn.links import kernels
+
+    scores = mixes.new_empty(mixes.shape[1], *lists.shape)
+    kernels.dots(mixes.contiguous(), vectors.contiguous(), lists.int().contiguous(), scores)
+    return scores
+
+
+def times(matrix: Matrix, dense: Tensor) -> Tensor:
+    """`matrix @ dense`, several times as fast as SciPy's and on all threads."""
+    starts, columns, weights = map(torch.from_numpy, _parts(matrix))
+    return F.embedding_bag(
+        columns, dense, starts, mode="sum", per_sample_weights=weights, include_last_offset=True
+    )
 
 
 def _parts(matrix: Matrix) -> tuple[NDArray, NDArray, NDArray]:
@@ -94,86 +150,3 @@ def _parts(matrix: Matrix) -> tuple[NDArray, NDArray, NDArray]:
 def _blocks() -> int:
     """Rows are dealt out to this many workers, each with a scratch row of its own."""
     return torch.get_num_threads()
-
-
-@kernel
-def _extend(
-    starts: Array,
-    middles: Array,
-    weights: Array,
-    right_starts: Array,
-    columns: Array,
-    right_weights: Array,
-    known_starts: Array,
-    known: Array,
-    width: int,
-    length: int,
-    blocks: int,
-    lists: Array,
-    values: Array,
-) -> None:
-    for block in prange(blocks):
-        sums, touched = np.empty(width, np.float32), np.empty(width + 1, np.int32)
-        marks = np.empty(width, np.int32)  # the latest row that touched each column
-        for column in range(width):
-            sums[column], marks[column] = 0, -1
-        for row in range(np.int64(block), len(lists), blocks):
-            count = first = 0
-            for entry in range(starts[row], starts[row + 1]):
-                middle, weight = middles[entry], weights[entry]
-                for other in range(right_starts[middle], right_starts[middle + 1]):
-                    column = columns[other]
-                    touched[count] = column
-                    count += marks[column] != row
-                    marks[column] = row
-                    sums[column] += weight * right_weights[other]
-            for entry in range(known_starts[row], known_starts[row + 1]):
-                sums[known[entry]] = 0
-            while first < length and lists[row, first] >= 0:
-                sums[lists[row, first]] = 0
-                first += 1
-            end = first
-            for entry in range(count):  # an insertion sort, in which most fail the first test
-                column = touched[entry]
-                value, sums[column] = sums[column], 0
-                if first < length and value > values[row, length - 1]:
-                    place, end = min(end, length - 1), end + 1
-                    while place > first and values[row, place - 1] < value:
-                        values[row, place] = values[row, place - 1]
-                        lists[row, place] = lists[row, place - 1]
-                        place -= 1
-                    values[row, place], lists[row, place] = value, column
-
-
-@kernel
-def _entries(
-    starts: Array,
-    middles: Array,
-    weights: Array,
-    right_starts: Array,
-    columns: Array,
-    right_weights: Array,
-    width: int,
-    blocks: int,
-    lists: Array,
-    values: Array,
-) -> None:
-    length = lists.shape[1]
-    for block in prange(blocks):
-        sums = np.empty(width, np.float32)  # only a row's listed columns mean anything
-        for row in range(np.int64(block), len(lists), blocks):
-            for place in range(length):
-                sums[max(lists[row, place], 0)] = 0
-            for entry in range(starts[row], starts[row + 1]):
-                low, high = right_starts[middles[entry]], right_starts[middles[entry] + 1]
-                if high - low <= SEARCH_COST * length:
-                    for other in range(low, high):
-                        sums[columns[other]] += weights[entry] * right_weights[other]
-                    continue
-                for place in range(length):
-                    column = lists[row, place]
-                    other = low + np.searchsorted(columns[low:high], column)
-                    if other < high and columns[other] == column:
-                        sums[column] += weights[entry] * right_weights[other]
-            for place in range(length):
-                values[row, place] = sums[lists[row, place]] if lists[row, place] >= 0 else 0

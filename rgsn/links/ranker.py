@@ -20,7 +20,7 @@ from rgsn.ensemble.trees import grow_trees, tree_outputs
 from rgsn.errors import DataError
 from rgsn.graph import Block, DeviceGraph, topology_of
 from rgsn.graph.edges import EdgeTable
-from rgsn.infer import infer
+from rgsn.infer.layerwise import evaluating
 from rgsn.links.inputs import Plan, Shortlister
 from rgsn.links.residuals import Residuals
 from rgsn.links.snapshot import Snapshot
@@ -33,6 +33,7 @@ from rgsn.tasks.ranking import Lists, Queries, in_chunks, ranking_metrics, ranki
 PAIR = "pair"  # the node type of the examples
 MOST_EXAMPLES = {"train": 600_000, "valid": 300_000}
 MOST_TREE_PAIRS = 10**7  # in all the shortlists; past that, trees would take most of the time
+IN_CACHE = 2**13  # pairs whose hidden vectors stay in the cache from one layer to the next
 
 FirstStage = Shortlister | Residuals
 
@@ -145,8 +146,12 @@ def with_trees(network: Network, pairs: Dataset, seed: int) -> Readout:
 
 def network_outputs(network: Network, inputs: Tensor) -> Tensor:
     """The network's outputs for rows of inputs, on the CPU."""
-    graph = DeviceGraph(network.layout.schema, Block({PAIR: len(inputs)}, {}), {PAIR: inputs})
-    return infer(network, graph.to(next(network.parameters()).device)).logits.cpu()
+    device, outputs = next(network.parameters()).device, []
+    with evaluating(network):
+        for rows in inputs.split(IN_CACHE):
+            graph = DeviceGraph(network.layout.schema, Block({PAIR: len(rows)}, {}), {PAIR: rows})
+            outputs.append(network(graph.to(device).full_batch(PAIR, len(network.layers))))
+    return torch.cat(outputs).cpu()
 
 
 class PathScorer:

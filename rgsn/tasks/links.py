@@ -12,6 +12,7 @@ from torch import Tensor
 
 from rgsn.errors import DataError
 from rgsn.graph import Relation
+from rgsn.graph.arrays import pack, ranked
 from rgsn.graph.edges import EdgeTable
 from rgsn.metric import Metric
 from rgsn.tasks.base import SPLITS, Task
@@ -116,7 +117,7 @@ def pair_order(sources: NDArray, targets: NDArray, relation: Relation, seed: int
     """Numbers the distinct pairs, at random with a `seed`. Within one type, (a, b) is (b, a)."""
     if relation[0] == relation[2]:
         sources, targets = np.minimum(sources, targets), np.maximum(sources, targets)
-    pairs, numbers = np.unique(sources.astype(np.int64) << 32 | targets, return_inverse=True)
+    numbers, pairs = ranked(pack([sources.astype(np.int64), targets]))
     return numbers if seed is None else np.random.default_rng(seed).permutation(len(pairs))[numbers]
 
 

@@ -57,8 +57,11 @@ def in_chunks(queries: Queries, length: int) -> Iterator[Queries]:
         yield Queries(sources[rows], known[rows], true[rows], popularity)
 
 
-def true_ranks(lists: Lists, queries: Queries) -> tuple[NDArray, NDArray]:
-    """The row and the rank, from 1, of each true link, in that order. In a tie it comes last."""
+def true_ranks(lists: Lists, queries: Queries, ahead: NDArray) -> tuple[NDArray, NDArray]:
+    """The row and the rank, from 1, of each true link, in that order. In a tie it comes last.
+
+    `ahead` counts, for each target, the others that are at least as popular.
+    """
     count, listed = len(queries.popularity), lists.targets >= 0
     keys = np.arange(len(listed))[:, None] * count + lists.targets
     true_keys = _keys(queries.true)
@@ -68,7 +71,6 @@ def true_ranks(lists: Lists, queries: Queries) -> tuple[NDArray, NDArray]:
     scores[hits] = np.nextafter(scores[hits], -np.inf)
     rows, ranks = np.take_along_axis(hits, np.argsort(-scores, axis=1), 1).nonzero()
     if len(missed := np.delete(true_keys, places[hits])):
-        ahead = count - 1 - np.sort(queries.popularity).searchsorted(queries.popularity)
 
         def by_popularity(pairs: NDArray) -> NDArray:
             return np.sort(pairs - pairs % count + ahead[pairs % count])
@@ -93,8 +95,13 @@ def ranking_scores(ranked: Iterable[tuple[Lists, Queries]], map_k: int = 10) -> 
     """The mean of each of `ranking_metrics` over the sources, which must each have a true link."""
     metrics = ranking_metrics(map_k)
     totals, count = np.zeros(len(metrics)), 0
+    popularity: NDArray = np.zeros(0)
+    ahead = popularity
     for lists, queries in ranked:
-        rows, ranks = true_ranks(lists, queries)
+        if queries.popularity is not popularity:  # which the chunks of an episode share
+            popularity = queries.popularity
+            ahead = len(popularity) - 1 - np.sort(popularity).searchsorted(popularity)
+        rows, ranks = true_ranks(lists, queries, ahead)
         places, sizes = _counted(rows) + 1, np.bincount(rows)[rows]
         ideal = np.bincount(rows, (places <= 20) / np.log2(places + 1))[rows]
         shares = [

@@ -8,8 +8,8 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 from sklearn.metrics import ndcg_score
 
-from rgsn.links.collaborative import Factor
-from rgsn.links.products import entries_at, product
+from rgsn.links.collaborative import CollaborativeScorer, Factor
+from rgsn.links.products import entries_at, extend_lists, fill_few_lists, product
 from rgsn.tasks.ranking import Lists, Queries, best_targets, in_chunks, ranking_scores
 
 SEEDS = st.integers(0, 10**6)
@@ -88,10 +88,42 @@ def test_partial_products_equal_the_dense_one(seed, kept):
     assert_allclose(entries_at(left, right, lists), expected, rtol=1e-5)
 
 
-def test_a_factor_of_full_rank_gives_ease():
-    x = (np.random.default_rng(0).random((50, 20)) < 0.3).astype(np.float32)
-    inverse = np.linalg.inv(x.T @ x + 3 * np.linalg.eigvalsh(x.T @ x)[0] * np.eye(20))
-    expected = x @ (np.eye(20) - inverse / inverse.diagonal())
-    links, lists = sparse.csr_array(x), np.tile(np.arange(20), (50, 1))
-    (found,) = Factor.of(links, 32).ease(links, lists, (3.0,))
-    assert_allclose(found[x == 0], expected[x == 0], atol=1e-4)
+@given(SEEDS, st.integers(1, 30))
+def test_lists_go_by_value_and_then_by_which_column_was_reached_first(seed, length):
+    random = np.random.default_rng(seed)
+    left, right, known = (
+        random.integers(1, 3, shape).astype(np.float32) * (random.random(shape) < 0.3)
+        for shape in [(9, 14), (14, 40), (9, 40)]
+    )
+    matrices, whole = [sparse.csr_array(x) for x in (left, right, known)], left @ right
+    few, lists = np.full((2, 9, length), -1, np.int32)
+    fill_few_lists(few, *matrices)
+    extend_lists(lists, length // 2, *matrices)
+    extend_lists(lists, length, *matrices)
+    for row in range(9):
+        reached = dict.fromkeys(right[left[row] > 0].nonzero()[1])
+        best = sorted((c for c in reached if not known[row, c]), key=lambda c: -whole[row, c])
+        assert lists[row].tolist() == few[row].tolist() == (best + [-1] * length)[:length]
+
+
+def test_a_first_list_from_its_own_rows_equals_a_later_one_from_all():
+    links = sparse.csr_array(np.random.default_rng(0).random((60, 900)) < 0.1)
+    scorer, queries = CollaborativeScorer(links), Queries([7], links[[7]], links[[7]], None)
+    first = scorer.lists(queries)
+    assert "similar" not in vars(scorer)
+    assert (first.targets >= 0).all()
+    np.testing.assert_array_equal(first, scorer.lists(queries))
+
+
+@pytest.mark.parametrize("shape", [(50, 20), (20, 50), (30, 30)])
+def test_a_factor_of_full_rank_gives_ease(shape):
+    x = (np.random.default_rng(0).random(shape) < 0.3).astype(np.float32)
+    x[0], eye = x[1], np.eye(shape[1])
+    energies = np.linalg.eigvalsh(x.T @ x)
+    inverse = np.linalg.inv(x.T @ x + 300 * energies[energies > 1e-3][0] * eye)
+    expected = x @ (eye - inverse / inverse.diagonal())
+    links, lists = sparse.csr_array(x), np.tile(np.arange(shape[1]), (shape[0], 1))
+    factor = Factor.of(links, 32)
+    for rows in slice(None), slice(1):
+        (found,) = factor.ease(links[rows], lists[rows], (300.0,))
+        assert_allclose(found[x[rows] == 0], expected[rows][x[rows] == 0], atol=1e-4, rtol=1e-3)
