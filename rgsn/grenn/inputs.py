@@ -13,11 +13,11 @@ from rgsn.data.tables.columns import Request, key_of
 from rgsn.data.tables.read import Source, Table
 from rgsn.data.tables.task import named_splits
 from rgsn.errors import DataError, SettingError
+from rgsn.grenn.model import Scale
 from rgsn.settings import check_choice
 from rgsn.tasks import SPLITS
 
 ITEM = "item"  # the column of posts, in a table that has no `post`
-WEAKEST, STRONGEST = 0.2, 0.8  # the paper's strengths: its rules diverge on much larger ones
 FEWEST_RESPELT = 3  # new ids that look like known ones, for that to be more than chance
 
 
@@ -89,8 +89,10 @@ class Columns:
         named = [getattr(self, o) for o in options if getattr(self, o) != o]
         return wanted + named, [option for option in options if getattr(self, option) == option]
 
-    def read_engagements(self, source: Source) -> "Engagements":
-        """Reads engagements, and refuses a blank strength or an unknown split."""
+    def read_engagements(self, source: "Source | Engagements") -> "Engagements":
+        """Reads engagements, unless that is done. Refuses a blank strength or an unknown split."""
+        if isinstance(source, Engagements):
+            return source
         wanted, optional = self._named([self.user, self.post], "strength", "split")
         table = self.read(source, "engagements", wanted, [*optional, self.author])
         strengths = np.ones(len(table))
@@ -102,23 +104,6 @@ class Columns:
         parts = named_splits(table, self.split)
         splits = {name: np.flatnonzero(parts == index) for index, name in enumerate(SPLITS)}
         return Engagements(table, strengths, splits)
-
-
-class Scale(NamedTuple):
-    """The range of the user's strengths, which is mapped to the paper's."""
-
-    low: float
-    high: float
-
-    def normalize(self, strengths: NDArray) -> NDArray:
-        return WEAKEST + (strengths - self.low) / self._width * (STRONGEST - WEAKEST)
-
-    def denormalize(self, scores: NDArray) -> NDArray:
-        return self.low + (scores - WEAKEST) / (STRONGEST - WEAKEST) * self._width
-
-    @property
-    def _width(self) -> float:
-        return self.high - self.low or 1.0
 
 
 class Engagements(NamedTuple):

@@ -8,6 +8,26 @@ from numpy.typing import NDArray
 from rgsn.rewrite import Graph, Pattern, Rule, Step, TypeGraph
 
 HELD_OUT = "User", "heldOut", "Post"  # the user has rated the post, in a row that is not learned
+WEAKEST, STRONGEST = 0.2, 0.8  # the paper's strengths: its rules diverge on much larger ones
+
+
+class Scale(NamedTuple):
+    """The range of the user's strengths, which is mapped to the paper's."""
+
+    low: float
+    high: float
+
+    def normalize(self, strengths: NDArray) -> NDArray:
+        """From the user's scale to the paper's."""
+        return WEAKEST + (strengths - self.low) / self._width * (STRONGEST - WEAKEST)
+
+    def denormalize(self, scores: NDArray) -> NDArray:
+        """From the paper's scale to the user's."""
+        return self.low + (scores - WEAKEST) / (STRONGEST - WEAKEST) * self._width
+
+    @property
+    def _width(self) -> float:
+        return self.high - self.low or 1.0
 
 
 class Rules(NamedTuple):
@@ -34,13 +54,15 @@ class Model(ABC):
         """Adds the nodes that hold global values, such as the `mean` strength."""
 
     @abstractmethod
-    def add_users(self, count: int) -> None: ...
+    def add_users(self, count: int) -> None:
+        """Adds users who have no engagements yet."""
 
     def add_posts(self, authors: NDArray) -> None:
         """Adds a post for each of `authors`."""
         self.rules.new_post(self.graph, authors)
 
     def add_engagements(self, readers: NDArray, posts: NDArray, strengths: NDArray) -> None:
+        """Adds an engagement for each row, and flags the posts' authors for training."""
         self.rules.new_engagement(self.graph, readers, posts, strengths)
 
     def train(self) -> None:
@@ -48,6 +70,7 @@ class Model(ABC):
         self.rules.training(self.graph)
 
     def predict(self, readers: NDArray, posts: NDArray) -> NDArray:
+        """The predicted strength of each pair."""
         return self.rules.predict(self.graph, readers, posts).numpy()
 
     def fit_prior(self) -> None:

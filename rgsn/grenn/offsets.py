@@ -123,9 +123,12 @@ fit_readers = rule("""
     rule fitReaders
         match prior:Prior
         forall reader:User
-            forall reader <-of- tie <-in- e -with-> post -by-> author
-            let rest = sum(e.strength) - sum(author.offset) - sum(post.offset) - sum(tie.offset)
-            set reader.base = (rest + prior.reader * prior.mean) / (count(e) + prior.reader)
+            forall reader <-of- tie -to-> author
+                forall tie <-in- e -with-> post
+                let shared = count(e) * (author.offset + tie.offset)
+                let rest = sum(e.strength) - sum(post.offset) - shared
+            let weight = sum(count(e)) + prior.reader
+            set reader.base = (sum(rest) + prior.reader * prior.mean) / weight
 """)
 
 unsettled = rule("""

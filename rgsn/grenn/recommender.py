@@ -2,44 +2,24 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
-from functools import cached_property
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-import torch
 from numpy.linalg import norm
 from numpy.typing import NDArray
 
-from rgsn.data.names import Names, forgetting_on_error
+from rgsn.data.names import forgetting_on_error
 from rgsn.data.tables.read import Source, Table
 from rgsn.errors import DataError, SettingError
-from rgsn.graph.store import opening
-from rgsn.grenn.inputs import Columns, Engagements, Scale, check_spelling
-from rgsn.grenn.literal import Literal
-from rgsn.grenn.model import HELD_OUT, Model
+from rgsn.graph.arrays import ranked
+from rgsn.grenn.fitted import MODELS, NO_AUTHOR, UNKNOWN_USER, Fitted, Prior
+from rgsn.grenn.inputs import Columns, Engagements, check_spelling
+from rgsn.grenn.model import HELD_OUT, Scale
 from rgsn.grenn.offsets import Offsets, Shrinkage
-from rgsn.grenn.ranking import Ranking
-from rgsn.rewrite import Graph
-from rgsn.rewrite.exchange import save_over_same_kind
-from rgsn.settings import check_choice, check_range
+from rgsn.settings import check_choice
 
-FORMAT = 2  # format 1 has no held-out edges
-MODELS: dict[str, type[Model]] = {"offsets": Offsets, "literal": Literal}
-UNKNOWN_USER = 0  # the node of a user with no engagements, who stands for all new ones
-NO_AUTHOR = UNKNOWN_USER  # and is the author of all posts, where the tables name none
 FEWEST_HELD_OUT = 100  # engagements, for a shrinkage to be chosen on
-
-
-class Prior(NamedTuple):
-    """What a full fit learns from all authors together, and `add` leaves as it is."""
-
-    scale: Scale
-    mean: float  # normalized, like the bases
-    shrinkage: Shrinkage | None  # only rules=offsets has this, and bases
-    bases: dict[str, float]
 
 
 class Added(NamedTuple):
@@ -52,22 +32,19 @@ class Added(NamedTuple):
     left_out: int  # engagements that a split column keeps from training
 
 
-class Recommender:
+class Recommender(Fitted):
     """Predicts how strongly a user will engage with a post. Start with `fit` or `load`.
 
     A table is a path, a frame, or a `File` that says how it is written. After each call that reads
     tables, `notes` lists the lines that were not data, and counts the ids that were new.
     """
 
-    def __init__(self, rules: str, model: Model, scale: Scale, columns: Columns) -> None:
-        self.rules, self.model, self.columns = rules, model, columns
-        self.scale = self.range = scale  # of the strengths at the last full fit, and of all
-        self.users, self.posts = Names([""]), Names([])
-        self.notes: list[str] = []
+    columns: Columns
+    _columns_of = Columns
 
     @staticmethod
     def fit(
-        engagements: Source,
+        engagements: Source | Engagements,
         posts: Source | None = None,
         *,
         rules: str = "offsets",
@@ -171,21 +148,7 @@ class Recommender:
             by: `engagement` ranks what the user is likeliest to engage with; a post that only its
                 popularity placed has no score. `strength` ranks by the predicted strength.
         """
-        check_range("count", count, 1)
-        check_choice("by", by, ("engagement", "strength")[: 1 + self.has_strengths])
-        reader = self.users.find([str(user).strip()], UNKNOWN_USER)
-        if reader[0] == UNKNOWN_USER:
-            raise SettingError(f"There is no user {user}. Add new users first.")
-        if by == "engagement":
-            posts, scores = self._ranking.top(reader, count)
-        else:
-            posts = self._ranking.unseen(reader)
-            scores = self.model.predict(reader, posts)
-            best = np.argsort(-scores.round(12), stable=True)[:count]  # ties: the older post first
-            posts, scores = posts[best], self._rescaled(scores[best])
-        ids = {"post": [self.posts.names[post] for post in posts]}
-        if self.has_authors:
-            ids["author"] = [self.users.names[author] for author in self._authors[posts]]
+        ids, scores = self.top_columns(user, count, by)
         return pd.DataFrame(ids, dtype="str").assign(score=scores)
 
     def predict(self, pairs: Source) -> pd.DataFrame:
@@ -201,7 +164,7 @@ class Recommender:
         ids = {"user": table.text(user).to_pandas(), "post": table.text(post).to_pandas()}
         return pd.DataFrame(ids | {"score": scores})
 
-    def score(self, engagements: Source) -> pd.DataFrame:
+    def score(self, engagements: Source | Engagements) -> pd.DataFrame:
         """Returns the RMSE and MAE on a table of `engagements`, for each of its splits."""
         read = self._read(engagements, scored=True)
         errors = self._score_rows(read.table) - read.strengths
@@ -213,7 +176,7 @@ class Recommender:
         }
         return pd.DataFrame.from_dict(lines, "index", columns=["engagements", "rmse", "mae"])
 
-    def score_ranking(self, engagements: Source) -> pd.DataFrame:
+    def score_ranking(self, engagements: Source | Engagements) -> pd.DataFrame:
         """Returns how well `top` and popularity rank a table's rows that were not learned.
 
         Its `valid` rows are left out of the ranking for its `test` rows.
@@ -224,69 +187,7 @@ class Recommender:
             *self._node_ids(read.table), held or {"all": read.splits["train"]}
         )
 
-    @property
-    def has_strengths(self) -> bool:
-        """Whether the engagements differ in strength, so that there is one to predict."""
-        return self.range.low < self.range.high
-
-    @property
-    def has_authors(self) -> bool:
-        """Whether the posts have authors."""
-        return bool((self._authors != NO_AUTHOR).any())
-
-    @property
-    def prior(self) -> Prior:
-        """What the last `fit` or `refit` learned from all the authors together."""
-        graph = self.model.graph
-        mean = float(graph.get("Prior", "mean"))
-        if not isinstance(self.model, Offsets):
-            return Prior(self.scale, mean, None, {})
-        bases = dict(zip(self.users.names, graph.get("User", "base").tolist(), strict=True))
-        return Prior(self.scale, mean, self.model.shrinkage, bases)
-
-    def save(self, path: Path | str) -> None:
-        """Saves the model and its engagements at `path`. It replaces only a recommender."""
-        stored = {
-            "rules": self.rules,
-            "columns": asdict(self.columns),
-            "scale": tuple(self.scale),
-            "range": tuple(self.range),
-            "users": self.users.names,
-            "posts": self.posts.names,
-            "graph": self.model.graph.to_plain(),
-        }
-        save_over_same_kind(Path(path), FORMAT, "a recommender", stored)
-
-    @staticmethod
-    def load(path: Path | str) -> "Recommender":
-        """Opens the file at `path` that `save` wrote. No code in it is run."""
-        with opening(Path(path).expanduser(), FORMAT, "a recommender") as stored:
-            if stored["format"] == 1:  # an edge type is stored as three columns, after all others
-                stored["graph"]["edges"] += (HELD_OUT,)
-                stored["graph"]["columns"] += [torch.empty(0)] * 3
-            model = MODELS[stored["rules"]](Graph.from_plain(stored["graph"]))
-            columns = Columns(**stored["columns"])
-            self = Recommender(stored["rules"], model, Scale(*stored["scale"]), columns)
-            self.range = Scale(*stored["range"])
-            self.users, self.posts = Names(stored["users"]), Names(stored["posts"])
-            return self
-
-    def __repr__(self) -> str:
-        users, engagements = len(self.users) - 1, len(self.model.graph.nodes("Engagement"))
-        counts = f"{users:,} users, {len(self.posts):,} posts, {engagements:,} engagements"
-        shrinkage = f", {self.model.shrinkage}" if isinstance(self.model, Offsets) else ""
-        return f"Recommender({self.rules} rules, {counts}{shrinkage})"
-
-    @property
-    def _authors(self) -> NDArray:
-        """Of each post."""
-        return self.model.graph.edges("by")[1].numpy()
-
-    @cached_property
-    def _ranking(self) -> Ranking:
-        return Ranking(self.model, (len(self.users), len(self.posts)))
-
-    def _read(self, engagements: Source, scored: bool = False) -> Engagements:
+    def _read(self, engagements: Source | Engagements, scored: bool = False) -> Engagements:
         read, column = self.columns.read_engagements(engagements), self.columns.strength
         if self.has_strengths and column not in read.table:
             raise DataError(f"{read.table.title} has no column {column}, which the model learns.")
@@ -351,8 +252,9 @@ class Recommender:
         else:
             authors = np.full(len(table), NO_AUTHOR)
         posts = self.posts.number(text)
-        numbers, first = np.unique(posts, return_index=True)
-        self.model.add_posts(authors[first[numbers >= known]])
+        if len(self.posts) > known:
+            first = ranked(posts)[1]
+            self.model.add_posts(authors[first[posts[first] >= known]])
         why = "is not the author that this post was first given; a post has only one"
         if named:
             same = self._authors[posts] == authors
@@ -363,10 +265,6 @@ class Recommender:
         posts = self.posts.find(table.text(post, required=True))
         table.check(post, posts >= 0, lambda cell: f"{cell} is not among the posts")
         return self.users.find(table.text(user, required=True), UNKNOWN_USER), posts
-
-    def _rescaled(self, scores: NDArray) -> NDArray:
-        """Scores on the user's scale, held to the range of the strengths seen."""
-        return self.scale.denormalize(scores).clip(*self.range)
 
     def _score_rows(self, table: Table) -> NDArray:
         (readers, posts), self.notes = self._node_ids(table), table.notes

@@ -2,9 +2,8 @@
 
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import dgl
 import torch
 
 from rgsn.errors import DataError
@@ -14,17 +13,22 @@ from rgsn.rewrite.errors import RuleError
 from rgsn.rewrite.graph import Graph
 from rgsn.rewrite.language.typegraph import Attribute, TypeGraph
 
+if TYPE_CHECKING:
+    import dgl
+
 FORMAT = 1
 HAS = "has:"  # with an attribute's name: in DGL, the mask of the nodes that have it
 
 
-def from_dgl(source: dgl.DGLGraph, types: TypeGraph | None = None) -> Graph:
+def from_dgl(source: "dgl.DGLGraph", types: TypeGraph | None = None) -> Graph:
     """Converts a DGL graph. Its node data become attributes.
 
     Args:
         source: a graph without edge data.
         types: by default those of `source`. Give more to leave room for what rules will set.
     """
+    import dgl  # slow, so only when it is used
+
     if source.is_block:
         raise RuleError("A DGL block numbers its nodes twice. Convert it with dgl.block_to_graph.")
     on_edges = {name for edge in source.canonical_etypes for name in source.edges[edge].data}
@@ -48,8 +52,10 @@ def from_dgl(source: dgl.DGLGraph, types: TypeGraph | None = None) -> Graph:
     return graph
 
 
-def to_dgl(graph: Graph) -> dgl.DGLGraph:
+def to_dgl(graph: Graph) -> "dgl.DGLGraph":
     """Converts `graph` to DGL. DGL's ids have no gaps, so `dgl.NID` holds each node's own."""
+    import dgl
+
     ids = {name: graph.nodes(name) for name in graph.types.nodes}
     edges = {}
     for relation in graph.types.edges:

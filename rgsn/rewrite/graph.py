@@ -110,7 +110,8 @@ class Graph:
     def edges(self, edge: str | Relation) -> tuple[Tensor, Tensor]:
         """The sources and the targets of the edges of a type, oldest first."""
         sources, targets, alive = self.store.edges[self.types.relation(edge)]
-        return sources.values[alive.values], targets.values[alive.values]
+        rows = slice(None) if alive.array.all() else alive.array
+        return torch.tensor(sources.array[rows]), torch.tensor(targets.array[rows])
 
     def has(self, node_type: str, name: str, ids: Any = None) -> Tensor:
         """Whether each node of a type, or each of `ids`, has the attribute `name`."""

@@ -1,11 +1,15 @@
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pandas as pd
 import pytest
 
 from rgsn.cli.main import main
-from rgsn.grenn import Recommender
+from rgsn.environment import Paths
+from rgsn.grenn import Recommender, ranking
+from rgsn.links.collaborative import Factor
 
 EXAMPLE = Path(__file__).parents[2] / "examples/ratings"
 
@@ -32,6 +36,35 @@ def test_the_command_line_gives_what_python_gives(capsys):
     pd.testing.assert_frame_equal(pd.read_csv("scores.csv"), expected.predict("new.csv"))
     assert recommend("score engagements=new.csv") == 0
     assert f"{expected.score('new.csv').rmse['all']:.4f}" in capsys.readouterr().out
+
+
+def test_a_printed_list_is_the_frame_and_needs_no_slow_import():
+    slow = "{'pandas', 'dgl', 'hydra', 'matplotlib'} & set(sys.modules)"
+    code = f"import sys; from rgsn.cli.main import main; main(); assert not {slow}, {slow}"
+    command = [sys.executable, "-c", code, "recommend", "top", "user=u1"]
+    printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    frame = Recommender.load("recommender.pt").top("u1")
+    assert printed == frame.to_string(index=False, float_format="{:.4f}".format) + "\n"
+
+
+def test_lists_reuse_a_cached_factor_only_while_the_links_are_the_same(monkeypatch, capsys):
+    monkeypatch.setattr(ranking, "FEWEST_CACHED", 0)
+    of, found = Factor.of, []
+    monkeypatch.setattr(Factor, "of", lambda *given: found.append(1) or of(*given))
+
+    def top():
+        capsys.readouterr()
+        assert recommend("top user=u1") == 0
+        return capsys.readouterr().out, len(found)
+
+    first = top()
+    assert top() == first == (first[0], 1)
+    assert recommend("add engagements=new.csv") == 0
+    newer, count = top()
+    assert (newer != first[0], count) == (True, 2)
+    (cache,) = Path(Paths().cache).glob("recommender-*.pt")
+    cache.write_bytes(cache.read_bytes()[:-99])
+    assert top() == top() == (newer, 3)
 
 
 def test_columns_are_named_once_and_ids_stay_text():

@@ -126,14 +126,16 @@ def test_top_leaves_out_posts_that_were_rated_in_any_split(rules):
     assert set(Recommender.load("model.pt").top("me", 99).post) == set(POSTS.post[8:])
 
 
-@pytest.mark.parametrize("rules", ["offsets", "literal"])
-def test_a_file_of_format_1_opens_and_takes_updates(rules):
+@pytest.mark.parametrize(("rules", "version"), [("offsets", 1), ("literal", 1), ("offsets", 2)])
+def test_a_file_of_an_older_format_opens_and_takes_updates(rules, version):
     fitted = Recommender.fit(ratings(count=50), POSTS, rules=rules)
     fitted.save("model.pt")
     stored = torch.load("model.pt")
     graph = stored["graph"]
-    graph |= {"edges": graph["edges"][:-1], "columns": graph["columns"][:-3]}
-    torch.save(stored | {"format": 1}, "model.pt")
+    if version == 1:
+        graph |= {"edges": graph["edges"][:-1], "columns": graph["columns"][:-3]}
+    names = {"users": fitted.users.names, "posts": fitted.posts.names}
+    torch.save(stored | names | {"format": version}, "model.pt")
     opened = Recommender.load("model.pt")
     assert opened.model.graph == fitted.model.graph
     opened.add(pd.DataFrame({"user": ["me"], "post": "p0", "strength": 3, "split": "test"}))

@@ -15,24 +15,31 @@ train rows are learned. model=FILE names the model; `fit` replaces one only with
 rules=literal fits the GReNN paper's own rules. See docs/grenn.md.
 """
 
+import hashlib
 import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import pandas as pd
-from filelock import FileLock
 from omegaconf import MISSING
 
+from rgsn import grenn
 from rgsn.cli.options import parse
-from rgsn.data.tables.write import write_table
+from rgsn.environment import Paths
 from rgsn.errors import DataError, SettingError
-from rgsn.grenn import Columns, File, Recommender, Shrinkage
+from rgsn.grenn.fitted import Fitted
+
+if TYPE_CHECKING:  # `top` starts without these, and without the readers of tables
+    import pandas as pd
+    from filelock import BaseFileLock
+
+    from rgsn.grenn.inputs import Engagements
 
 TABLES = "engagements", "posts", "users", "pairs"
+ESCAPES = str.maketrans({"\t": r"\t", "\r": r"\r", "\n": r"\n"})
 
 
 @dataclass
@@ -65,23 +72,30 @@ class Action:
             if options != FileOptions() and not vars(self).get(name):
                 raise SettingError(f"files.{name} is given, but no table {name}=FILE.")
 
-    def table(self, name: str, columns: Columns) -> Any:
+    def table(self, name: str, columns: "grenn.Columns") -> Any:
         """The `File` that the option `name` gives, or None."""
         given = asdict(self.files[name])
         given["encoding"] = given["encoding"] or columns.encoding
-        return File(Path(path), **given) if (path := getattr(self, name)) else None
+        return grenn.File(Path(path), **given) if (path := getattr(self, name)) else None
 
-    def lock(self) -> FileLock:
+    def lock(self) -> "BaseFileLock":
         """Keeps one of two updates at once from being lost."""
+        from filelock import FileLock
+
         return FileLock(self.path.with_name(f".{self.path.name}.lock"))
 
-    @contextmanager
-    def opened(self, save: bool = False) -> Iterator[Recommender]:
-        """The saved model, which uses this command's `columns` inside the block."""
+    def check_exists(self) -> None:
+        """Refuses a model that is not there."""
         if not self.path.is_file():
             raise DataError(f"There is no model {self.path}. Make one with `rgsn recommend fit`.")
+
+    @contextmanager
+    def opened(self, save: bool = False) -> Iterator["grenn.Recommender"]:
+        """The saved model, which uses this command's `columns` inside the block."""
+        self.check_exists()
         with self.lock() if save else nullcontext():
-            model = Recommender.load(self.path)
+            model = grenn.Recommender.load(self.path)
+            model.cache = _cache_for(self.path)
             usual, model.columns = model.columns, _changed("columns", model.columns, self.columns)
             yield model
             model.columns = usual
@@ -99,8 +113,8 @@ class Fit(Action):
     overwrite: bool = False
 
     def run(self) -> None:
-        columns = _changed("columns", Columns(), self.columns)
-        shrinkage = _changed("shrinkage", Shrinkage(), self.shrinkage) if self.shrinkage else None
+        columns = _changed("columns", grenn.Columns(), self.columns)
+        shrinkage = _changed("shrinkage", grenn.Shrinkage(), self.shrinkage)
         engagements, posts = self.table("engagements", columns), self.table("posts", columns)
         with self.lock():
             if self.path.exists() and not self.overwrite:
@@ -108,13 +122,18 @@ class Fit(Action):
                     f"{self.path} exists, and may hold engagements that were added to it. "
                     "Give another model=FILE, or overwrite=true."
                 )
-            model = Recommender.fit(
-                engagements, posts, rules=self.rules, shrinkage=shrinkage, columns=columns
+            read, given = columns.read_engagements(engagements), self.shrinkage and shrinkage
+            model = grenn.Recommender.fit(
+                read, posts, rules=self.rules, shrinkage=given or None, columns=columns
             )
             model.save(self.path)
         _print_notes(model)
         print(model)
-        _print_scores(model, engagements, {"all": "train"})
+        model.cache = _cache_for(self.path)
+        if model.has_strengths:
+            _deliver(model.score(read).rename(index={"all": "train"}), index=True)
+        if len(read.splits["train"]) < len(read.table):
+            _print_ranking(model, read)
         print(f"Saved: {self.path}")
 
 
@@ -154,8 +173,15 @@ class Top(Action):
     out: str | None = None
 
     def run(self) -> None:
-        with self.opened() as model:
-            _deliver(model.top(self.user, self.count, self.by), self.out)
+        if self.out is not None:
+            with self.opened() as recommender:
+                return _deliver(recommender.top(self.user, self.count, self.by), self.out)
+        self.check_exists()
+        model = Fitted.load(self.path)
+        model.cache = _cache_for(self.path)
+        ids, scores = model.top_columns(self.user, self.count, self.by)
+        printed = [f"{score:.4f}".replace("nan", "NaN") for score in scores]
+        print(_aligned(ids | {"score": printed}) if printed else "No rows.")
 
 
 @dataclass
@@ -174,7 +200,10 @@ class Score(Action):
 
     def run(self) -> None:
         with self.opened() as model:
-            _print_scores(model, self.table("engagements", model.columns), {})
+            read = model.columns.read_engagements(self.table("engagements", model.columns))
+            if model.has_strengths:
+                _deliver(model.score(read), index=True)
+            _print_ranking(model, read)
 
 
 ACTIONS: dict[str, Any] = {kind.__name__.lower(): kind for kind in Action.__subclasses__()}
@@ -200,22 +229,35 @@ def _changed(option: str, usual: Any, changes: dict[str, Any]) -> Any:
     return replace(usual, **changes)
 
 
-def _print_notes(model: Recommender) -> None:
+def _cache_for(model: Path) -> Path:
+    """One file for each model's path, in the folder of built graphs."""
+    name = hashlib.sha256(bytes(model.resolve())).hexdigest()[:16]
+    return Path(Paths().cache).expanduser() / f"recommender-{name}.pt"
+
+
+def _print_notes(model: Fitted) -> None:
     for note in model.notes:
         print(note, file=sys.stderr)
 
 
-def _print_scores(model: Recommender, engagements: File, names: dict[str, str]) -> None:
-    """The errors of the strengths, and the ranking of any rows that were not learned."""
-    if model.has_strengths:
-        _deliver(model.score(engagements).rename(index=names), index=True)
-    if len(ranking := model.score_ranking(engagements)):
+def _print_ranking(model: "grenn.Recommender", read: "Engagements") -> None:
+    """The metrics of any rows that were not learned."""
+    if len(ranking := model.score_ranking(read)):
         _deliver(ranking, index=True)
 
 
-def _deliver(frame: pd.DataFrame, out: str | None = None, index: bool = False) -> None:
+def _aligned(columns: dict[str, list[str]]) -> str:
+    """The columns as pandas prints them."""
+    cells = [[name, *(cell.translate(ESCAPES) for cell in of)] for name, of in columns.items()]
+    widths = [max(map(len, column)) for column in cells]
+    return "\n".join(" ".join(map(str.rjust, row, widths)) for row in zip(*cells, strict=True))
+
+
+def _deliver(frame: "pd.DataFrame", out: str | None = None, index: bool = False) -> None:
     """Saves the frame as `out`, or else prints it."""
     if out is not None:
+        from rgsn.data.tables.write import write_table
+
         write_table(frame, Path(out).expanduser())
         print(f"Saved: {out}")
     else:
