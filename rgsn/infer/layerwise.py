@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import torch
 from torch import Tensor, nn
@@ -12,10 +12,12 @@ from rgsn.infer import timed
 from rgsn.infer.local import neighbourhood
 from rgsn.models import Network, RelationWeights
 from rgsn.models.network import ByType, RunLayer
-from rgsn.nn import Layer
+from rgsn.nn import Layer, streamed
+from rgsn.nn.streamed import LazyRows
 from rgsn.temporal.sampler import TimedGraph
 
 CHUNK_NODES = 2**14  # for models without edges
+FEW_FEATURES = 32
 
 
 class Inference(NamedTuple):
@@ -65,9 +67,35 @@ def infer(
             outputs, hidden = map(torch.cat, zip(*parts, strict=True))
             return Inference(outputs, hidden, found)
         whole = graph.full_batch(target, len(network.layers))
-        outputs, hidden = network.encode(network.read(whole), over(whole, nodes, found), nodes)
+        outputs, hidden = network.encode(read_all(network, graph), over(whole, nodes, found), nodes)
         chosen = hidden if nodes is None or network.head is not None else hidden[nodes]
         return Inference(outputs, chosen, found)
+
+
+def read_all(network: Network, graph: DeviceGraph, types: list[str] | None = None) -> ByType:
+    """The first layer's input on the whole graph. That of the four-step layer may be `LazyRows`."""
+    whole, inputs = graph.full_batch(network.target, len(network.layers)), network.inputs
+    whole = whole._replace(nodes=dict.fromkeys(types or whole.nodes))
+    # Without a head, the input of a single layer is the embeddings.
+    can_wait = network.layers[0].reads_scaled and (network.head or len(network.layers) > 1)
+    if not can_wait or graph.device.type != "cpu" or network.appended is not None:
+        return network.read(whole)
+
+    def rows_of(name: str) -> Tensor | LazyRows:
+        def read(rows: slice) -> Tensor:
+            ids = torch.arange(rows.start, rows.stop, dtype=torch.int32)
+            table = {name: inputs.tables[name][rows]} if name in inputs.tables else None
+            return network.read(whole._replace(nodes={name: ids}), table)[name]
+
+        size, is_projected = graph.whole.sizes[name], name in inputs.projected_types
+        is_stored = not (inputs.norm or is_projected or name in inputs.summarised_types)
+        if is_stored or size * inputs.width < streamed.CHUNK_VALUES:
+            return network.read(whole._replace(nodes={name: None}))[name]
+        rows = LazyRows(size, inputs.width, read)
+        # Each relation reads them again, which a projection of many features would make slow.
+        return rows.whole if is_projected and graph.features[name].shape[1] > FEW_FEATURES else rows
+
+    return cast(ByType, {name: rows_of(name) for name in whole.nodes})
 
 
 def over(whole: Batch, nodes: Tensor | None, weights: RelationWeights) -> RunLayer:
@@ -89,5 +117,5 @@ def _local_batches(network: Network, graph: DeviceGraph, nodes: Tensor | None) -
         return [graph.rows_batch(target, depth, ids) for ids in chunks]
     if nodes is None:
         return []
-    batch = neighbourhood(graph, target, nodes.to(graph.device), depth)
-    return [] if batch is None else [batch]
+    batch = neighbourhood(graph, {target: (seeds := nodes.to(graph.device))}, depth)
+    return [] if batch is None else [batch._replace(seeds=seeds)]

@@ -20,9 +20,12 @@ def around(whole: Block, targets: Mapping[str, Tensor]) -> tuple[Block, dict[str
     return to_block(edges, {name: ids.int() for name, ids in targets.items()}, whole.sizes)[:2]
 
 
-def neighbourhood(graph: DeviceGraph, target: str, seeds: Tensor, depth: int) -> Batch | None:
-    """All that `depth` layers read for `seeds`, or None if that is much of the graph."""
-    edges, nodes, blocks = graph.whole.edges, {target: seeds}, list[Block]()
+def neighbourhood(graph: DeviceGraph, targets: Mapping[str, Tensor], depth: int) -> Batch | None:
+    """All that `depth` layers read for `targets`, or None if that is much of the graph.
+
+    The batch has no seeds.
+    """
+    edges, nodes, blocks = graph.whole.edges, dict(targets), list[Block]()
     most = LOCAL_SHARE * sum(len(adjacency.sources) for adjacency in edges.values())
     for _ in range(depth):
         into = [
@@ -34,4 +37,4 @@ def neighbourhood(graph: DeviceGraph, target: str, seeds: Tensor, depth: int) ->
             return None
         block, nodes = around(graph.whole, nodes)
         blocks.insert(0, block)
-    return graph.batch(nodes, blocks, seeds)
+    return graph.batch(nodes, blocks, None)

@@ -14,11 +14,12 @@ from torch import Tensor
 
 from rgsn.graph import Block, DeviceGraph, Relation
 from rgsn.graph.summaries import OwnEdges
-from rgsn.infer.layerwise import evaluating, over
-from rgsn.infer.local import around
+from rgsn.infer.layerwise import evaluating, over, read_all
+from rgsn.infer.local import around, neighbourhood
 from rgsn.models import Network, RelationWeights
 from rgsn.models.network import ByType
 from rgsn.nn import Layer
+from rgsn.nn.streamed import chunks_of
 from rgsn.ops import Adjacency
 
 MOST_NEIGHBOURS = 2000  # of one relation that are tried one by one; the work is their square
@@ -90,20 +91,46 @@ def occlude(
         return network.encode({target: own}, run, seeds).outputs
 
     with evaluating(network):
-        whole = graph.full_batch(target, depth)
-        first, fixed = network.read(whole), [dict(w) for w in weights or [{}] * depth]
-        average = first[target].mean(0)
+        inputs = _inputs_near(network, graph, [dict(w) for w in weights or [{}] * depth], nodes)
+        average = _mean_input(network, graph)
         if own_edges:
             vectors = network.inputs.vectors(graph.features, target)
             vector, mean = vectors[seeds], vectors.mean(0, keepdim=True)
-        later = itertools.islice(network.walk(first, over(whole, None, fixed)), depth - 1)
-        inputs = [
-            {name: x[name][ids] for name, ids in nodes.items()}
-            for x in itertools.chain([first], later)
-        ]
         size = max(CHUNK_EDGES // (1 + sum(len(e.sources) for e in block.edges.values())), 1)
         parts = [outputs_under(omissions[at : at + size]) for at in range(0, len(omissions), size)]
     return omissions[1:], torch.cat(parts)
+
+
+def _inputs_near(
+    network: Network, graph: DeviceGraph, weights: RelationWeights, nodes: ByType
+) -> list[ByType]:
+    """Each layer's input rows for these ascending `nodes`."""
+    depth = len(network.layers)
+    batch = neighbourhood(graph, nodes, depth - 1)
+    if batch is None or (network.layers[0].weighted and not weights[0]):
+        whole, first = graph.full_batch(network.target, depth), read_all(network, graph)
+        later = itertools.islice(network.walk(first, over(whole, None, weights)), depth - 1)
+        rows = [{name: x[name][ids] for name, ids in nodes.items()} for x in later]
+        return [network.read(graph.batch(nodes, [], None)), *rows]
+
+    def run(index: int, layer: Layer, x: ByType) -> ByType:
+        return layer(batch.blocks[index], x, weights[index] or None)
+
+    first = network.read(batch)
+    levels = [first, *itertools.islice(network.walk(first, run), depth - 1)]
+    # Where `nodes` are among the rows of each level, from the last.
+    places = {name: torch.arange(len(ids), device=ids.device) for name, ids in nodes.items()}
+    found = [places]
+    for block in reversed(batch.blocks):
+        assert block.own is not None
+        found.insert(0, {name: block.own[name].sources[ids] for name, ids in found[0].items()})
+    return [{n: x[n][ids] for n, ids in at.items()} for x, at in zip(levels, found, strict=True)]
+
+
+def _mean_input(network: Network, graph: DeviceGraph) -> Tensor:
+    """The mean of the target nodes' input rows."""
+    rows = read_all(network, graph, [network.target])[network.target]
+    return torch.stack([rows[part].sum(0) for part in chunks_of(rows)]).sum(0) / len(rows)
 
 
 def _copies(block: Block, nodes: dict[str, Tensor], omissions: list[Omission]) -> Block:

@@ -4,7 +4,6 @@ Memory grows with the nodes, never with the edges. The relation weights depend o
 a first pass gathers their statistics, and a second makes the outputs.
 """
 
-from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 import torch
@@ -12,6 +11,7 @@ from torch import Tensor
 
 from rgsn import ops
 from rgsn.graph import Block
+from rgsn.nn import streamed
 from rgsn.nn.messages import Messages
 
 if TYPE_CHECKING:
@@ -31,13 +31,25 @@ def chunk_size(layer: "RelationalLayer", block: Block) -> int:
 def infer_type(
     layer: "RelationalLayer",
     whole: Block,
-    x: Mapping[str, Tensor],
+    inputs: streamed.Inputs,
     name: str,
     wanted: Tensor | None,
     weights: dict[str, Tensor],
 ) -> Tensor:
     """`Layer.infer` for the targets of one node type."""
     block, size = whole.restrict([name]), whole.sizes[name]
+    keep = wanted is None and size * layer.out_width * len(block.edges) <= KEPT_VALUES
+    needs_weights = bool(block.edges) and layer.weighted and name not in weights
+    if streamed.is_suited(layer, block, inputs) and streamed.is_cheaper(layer, block, inputs):
+        is_whole = wanted is None and layer.out_width <= layer.in_width
+        if needs_weights and layer.across.sums_messages and not (keep and is_whole):
+            weights[name] = layer.across(
+                streamed.message_sums(layer, block, inputs, name) / max(size, 1)
+            )
+            needs_weights = False
+        if is_whole and (keep or not needs_weights):
+            return streamed.infer_type(layer, block, inputs, name, weights)
+    x = {n: rows if isinstance(rows, Tensor) else rows.whole for n, rows in inputs.items()}
     messages, chunk = layer.transform(block, x), chunk_size(layer, block)
     everyone = torch.arange(size, device=x[name].device)
 
@@ -46,8 +58,7 @@ def infer_type(
         return layer.aggregate(block if all_at_once else block.select(name, ids), messages)[1][name]
 
     kept = []
-    if block.edges and layer.weighted and name not in weights:
-        keep = wanted is None and size * layer.out_width * len(block.edges) <= KEPT_VALUES
+    if needs_weights:
         widens = layer.out_width >= 2 * layer.in_width and not messages.transformed
         narrow, widen = messages, None
         if widens and layer.across.sums_messages and not keep:

@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -7,7 +8,7 @@ import torch
 from torch.testing import assert_close
 
 from rgsn.infer import infer, infer_batched, layerwise, local
-from rgsn.nn import chunked
+from rgsn.nn import chunked, streamed
 from rgsn.sampling import NeighbourSampler, Request
 from tests.graphs import RGCN, network_on, random_dataset, small_settings
 
@@ -63,6 +64,39 @@ def test_neither_chunks_nor_the_nodes_asked_for_change_a_prediction(kept, device
     assert_close(infer(network, graph), whole, **CLOSE)
     assert_close(infer(network, graph, torch.tensor([9])).logits, whole.logits[[9]], **CLOSE)
     assert_close(infer(network, graph, weights=whole.weights), whole, **CLOSE)
+
+
+@pytest.mark.parametrize("kept", [0, 10**9])
+@pytest.mark.parametrize("width", [3, 12])
+@pytest.mark.parametrize("model", MODELS)
+def test_a_large_graph_s_way_gives_what_a_small_one_s_does(model, width, kept, monkeypatch):
+    settings = small_settings(depth=3, width=width, **MODELS[model])
+    settings.tricks.degrees = True
+    network, graph = network_on(random_dataset(), settings)
+    for projection in network.inputs.summary_maps:
+        projection.weight.data.normal_()
+    whole, nodes, calls, send = infer(network, graph), torch.tensor([9, 3]), [], streamed._send
+    monkeypatch.setattr(streamed, "_send", lambda *given: calls.append(send(*given)))
+    monkeypatch.setattr(streamed, "FEWEST_VALUES", 0)
+    monkeypatch.setattr(streamed, "CHUNK_VALUES", 50)
+    monkeypatch.setattr(chunked, "KEPT_VALUES", kept)
+    assert_close(infer(network, graph), whole, **CLOSE)
+    assert_close(infer(network, graph, nodes).logits, whole.logits[nodes], **CLOSE)
+    assert_close(infer(network, graph, weights=whole.weights), whole, **CLOSE)
+    assert calls
+
+
+def test_steep_attention_does_not_overflow_on_a_large_graph(monkeypatch):
+    network, graph = network_on(random_dataset(), small_settings())
+    network.float()
+    graph = replace(graph, features={name: x.float() for name, x in graph.features.items()})
+    for length in (14.9, 200):
+        for within in network.layers[0].within:
+            within.u.data *= length / within.u.data.norm(dim=1, keepdim=True)
+        with monkeypatch.context() as patch:
+            patch.setattr(streamed, "FEWEST_VALUES", 0)
+            found = infer(network, graph).logits
+        assert_close(found, infer(network, graph).logits, atol=1e-4, rtol=0)
 
 
 OTHER_VIEWS = {"m-gsn": {"family": "metapath", "within": "sim"}, "side": {"side": True, "depth": 1}}
