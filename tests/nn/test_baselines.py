@@ -1,6 +1,7 @@
 """Each baseline's layer against DGL's own, or against its equations one edge at a time."""
 
 import math
+from types import SimpleNamespace
 
 import dgl
 import pytest
@@ -10,6 +11,7 @@ from torch.testing import assert_close
 
 from rgsn.graph import metapaths, views
 from rgsn.nn import Mean, RelationalLayer, Sim, SimAttention, SimNeighbours, Sum
+from rgsn.nn.baselines import magnn
 from rgsn.nn.baselines.gat import GatLayer, HanLayer
 from rgsn.nn.baselines.gcn import GcnLayer
 from rgsn.nn.baselines.hgt import HgtLayer
@@ -186,7 +188,10 @@ def test_m_gsn_counts_every_instance(within, unit, own, width):
     assert_same(layer(view.whole, x)["paper"], n(h) if unit == "output" else h, layer, x)
 
 
-def test_magnn():
+@pytest.mark.parametrize("fused", [True, False])
+def test_magnn(fused, monkeypatch):
+    if not fused:  # as on a GPU
+        monkeypatch.setattr(magnn, "backend", SimpleNamespace(use_cpu_kernel=lambda _: False))
     texts = ("paper/paper", "paper/author/institution/author/paper")
     view, x = (
         views.metapath_instances(DATASET, views.Options("paper", texts, full_batch=True)),
@@ -213,6 +218,17 @@ def test_magnn():
         )
     expected = F.elu(layer.output(semantic_by_the_book(layer.semantic[3], paths)))
     assert_same(layer(view.whole, x)["paper"], expected, layer, x)
+
+
+def test_magnn_s_kernel_drops_the_attention_that_the_plain_way_drops(monkeypatch):
+    options = views.Options("paper", ("paper/author/paper",), full_batch=True)
+    view, x = views.metapath_instances(DATASET, options), inputs(4, DATASET.counts)
+    layer = randomised(MagnnLayer(view.schema, 4, 4, 3, 0.5))
+    torch.manual_seed(0)
+    fused = layer(view.whole, x)["paper"]
+    monkeypatch.setattr(magnn, "backend", SimpleNamespace(use_cpu_kernel=lambda _: False))
+    torch.manual_seed(0)
+    assert_same(fused, layer(view.whole, x)["paper"], layer, x)
 
 
 def hgt_on(years):

@@ -1,5 +1,6 @@
 """MAGNN (Fu et al., 2020) with its rotation encoder, as its released code computes it."""
 
+import functools
 from collections.abc import Mapping
 
 import torch
@@ -9,11 +10,12 @@ from torch import Tensor, nn
 from rgsn import ops
 from rgsn.errors import SettingError
 from rgsn.graph import Block, Schema
-from rgsn.graph.schema import REVERSE, Metapath
+from rgsn.graph.schema import REVERSE
 from rgsn.nn.base import Layer, Weights
 from rgsn.nn.baselines.gat import SemanticAttention, attention_vectors
 from rgsn.nn.linear import Linear
-from rgsn.ops import Adjacency
+from rgsn.ops import Adjacency, backend
+from rgsn.ops.cpu.magnn import InstanceAttention
 
 SLOPE = 0.01
 
@@ -40,6 +42,14 @@ class MagnnLayer(Layer):
         self.edge_types = sorted(
             {step[1].removeprefix(REVERSE) for path in schema.paths for step in path}
         )
+        # The steps from each position of each meta-path on, as rows of the factors in `_turns`.
+        names = ["", *self.edge_types, *(REVERSE + name for name in self.edge_types)]
+        longest = max(map(len, schema.paths))
+        self.steps = [
+            [names.index(name) for _, name, _ in path[at:]] + [0] * (longest - len(path) + at)
+            for path in schema.paths
+            for at in range(len(path) + 1)
+        ]
         self.rotations = nn.Parameter(0.1 * torch.randn(len(self.edge_types), width // 2, 2))
         self.attention = nn.ParameterList(attention_vectors(heads, width) for _ in schema.relations)
         self.semantic = nn.ModuleList(SemanticAttention(heads * width) for _ in schema.node_types)
@@ -50,14 +60,14 @@ class MagnnLayer(Layer):
     ) -> dict[str, Tensor]:
         assert block.instances is not None
         drop, paths = self.attention_dropout if self.training else 0.0, dict[str, list[Tensor]]()
-        for relation, path, attention in zip(
-            self.schema.relations, self.schema.paths, self.attention, strict=True
+        for relation, path, attention, turns in zip(
+            self.schema.relations, self.schema.paths, self.attention, self._turns(), strict=True
         ):
             if relation in block.edges:
-                encoded = self._encode(path, block.instances[relation], x)
-                scores, edges = ops.linear(encoded, attention).T, block.edges[relation]
-                heads = ops.additive_attention(encoded[None], scores, None, edges, SLOPE, drop)
-                paths.setdefault(relation[2], []).append(F.elu(heads.transpose(0, 1).flatten(1)))
+                rows = [x[path[0][0]], *(x[step[2]] for step in path)]
+                given = block.edges[relation], block.instances[relation], drop
+                heads = _attend(rows, turns, attention, *given)
+                paths.setdefault(relation[2], []).append(F.elu(heads))
         out = {}
         for name, semantic in zip(self.schema.node_types, self.semantic, strict=True):
             if name in paths:
@@ -67,17 +77,39 @@ class MagnnLayer(Layer):
                 out[name] = block.own_rows(name, x[name])
         return out
 
-    def _encode(self, path: Metapath, instances: Tensor, x: Mapping[str, Tensor]) -> Tensor:
-        """The mean of an instance's nodes, each rotated along the path as far as the target.
-
-        Rotations depend on the position alone, so nodes are rotated before instances read them.
-        """
+    def _turns(self) -> tuple[Tensor, ...]:
+        """For each meta-path, the rotation from each position to the target: (positions, width)."""
         rotations = torch.view_as_complex(F.normalize(self.rotations, dim=2))
-        turn, rotated = torch.ones_like(rotations[0]), [x[path[-1][2]]]
-        for source, name, _ in reversed(path):
-            step = rotations[self.edge_types.index(name.removeprefix(REVERSE))]
-            turn = turn * (step.conj() if name.startswith(REVERSE) else step)
-            rows = torch.view_as_complex(x[source].unflatten(1, (-1, 2)))
-            rotated.insert(0, torch.view_as_real(rows * turn).flatten(1))
-        first_rows = instances.new_tensor([0, *map(len, rotated[:-1])]).cumsum(0, dtype=torch.int32)
-        return ops.spmm(torch.cat(rotated), [Adjacency.of_grid(instances + first_rows)])[0]
+        factors = torch.cat([torch.ones_like(rotations[:1]), rotations, rotations.conj()])
+        steps = factors[torch.tensor(self.steps, device=factors.device)].unbind(1)
+        turns = torch.view_as_real(functools.reduce(torch.mul, steps)).flatten(1)
+        return turns.split([len(path) + 1 for path in self.schema.paths])
+
+
+def _attend(
+    rows: list[Tensor],
+    turns: Tensor,
+    attention: Tensor,
+    edges: Adjacency,
+    instances: Tensor,
+    drop: float,
+) -> Tensor:
+    """One meta-path's heads, side by side. An instance is the mean of its nodes' rotated `rows`.
+
+    Rotations depend on the position alone, so nodes are rotated before instances read them.
+    """
+    if backend.use_cpu_kernel(turns):
+        kept = ops.dropout(turns.new_ones(len(attention), len(instances) * bool(drop)), drop)
+        listed = instances.contiguous(), *edges.csr()[:2]
+        return InstanceAttention.apply(turns, attention, kept, listed, SLOPE, *rows)
+
+    def as_complex(x: Tensor) -> Tensor:
+        return torch.view_as_complex(x.unflatten(-1, (-1, 2)))
+
+    rotated = [as_complex(x) * turn for x, turn in zip(rows, as_complex(turns), strict=True)]
+    first_rows = instances.new_tensor([0, *map(len, rows[:-1])]).cumsum(0, dtype=torch.int32)
+    together = torch.view_as_real(torch.cat(rotated)).flatten(1)
+    (encoded,) = ops.spmm(together, [Adjacency.of_grid(instances + first_rows)])
+    scores = ops.linear(encoded, attention).T
+    heads = ops.additive_attention(encoded[None], scores, None, edges, SLOPE, drop)
+    return heads.transpose(0, 1).flatten(1)

@@ -3,15 +3,18 @@
 import numpy as np
 from numba import prange
 
-from rgsn.ops.cpu.launch import Array, helper, kernel
+from rgsn.ops.cpu.launch import Array, kernel, routine
 from rgsn.ops.cpu.random import splitmix
 
 
-@helper
+@routine
 def _last_at_most(ascending: Array, low: int, high: int, value: int) -> int:
-    while high - low > 1:
-        middle = (low + high) // 2
-        low, high = (middle, high) if ascending[middle] <= value else (low, middle)
+    """Without a branch on the values, which could not be predicted."""
+    count = high - low
+    while count > 1:
+        half = count >> 1
+        low += half * (ascending[np.uint64(low + half)] <= value)
+        count -= half
     return low
 
 
@@ -56,8 +59,8 @@ def draw(
                 pair = _last_at_most(
                     pair_sources, pair_starts[target], pair_ends[target], paths[at, 0]
                 )
-                chance = (rarest / pair_counts[pair]) ** 0.25
+                chance = np.sqrt(np.sqrt(rarest / pair_counts[pair]))
                 accepted = splitmix(state, tries + 1) / 2.0**64 < chance
-                for earlier in range(found):
+                for earlier in range(found if accepted else 0):
                     accepted &= ranks[earlier] != ranks[found]
             found += accepted
