@@ -145,9 +145,11 @@ class _SQLite(Database):
                 if pa.types.is_floating(cells.type) and pc.max(pc.abs(cells)).as_py() >= 2**53:
                     return None
                 if not pa.types.is_floating(cells.type) and not pa.types.is_integer(cells.type):
-                    kind = "text" if pa.types.is_string(cells.type) else "blob"
-                    mixed.append(f"typeof({name}) NOT IN ('{kind}', 'null')")
-            sql = f"SELECT 1 FROM {source} WHERE 1 IN ({', '.join(mixed)}) LIMIT 1"
+                    least = (
+                        "''" if pa.types.is_string(cells.type) else "x''"
+                    )  # numbers < text < blobs
+                    mixed.append(f"WHEN {name} < {least} COLLATE BINARY THEN 1")
+            sql = f"SELECT 1 FROM {source} WHERE CASE {' '.join(mixed)} END LIMIT 1"
             return None if mixed and self._rows(sql) else table
 
     def keys(self, table: str) -> tuple[tuple[str, ...], list[ForeignKey]]:

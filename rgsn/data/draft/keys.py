@@ -26,6 +26,7 @@ OWN_ROLES |= {"reply", "mentor", "previous"}
 ROLES = {"source", "target", "src", "dst", "from", "to", "by", "citing", "cited", "follower"}
 ROLES |= {"followee", "sender", "receiver", "recipient", "buyer", "seller", "author", "owner"}
 WHOLE = r"^-?\d+$"
+PROBES = 64  # values of a column that are sought in another before all are
 
 
 def find_keys(sources: Sequence[Source]) -> None:
@@ -49,7 +50,8 @@ def find_keys(sources: Sequence[Source]) -> None:
         # A part of a composite key, such as a date or a lap, may tell something as well.
         for column in [*jobs, *(source.key if len(source.key) == 1 else ())]:
             source.kinds.pop(column, None)
-    _ids.cache_clear()
+    for cached in _ids, _filled, _probes, _probed_ids, _is_unique:
+        cached.cache_clear()
 
 
 def _joined(name: str) -> str:
@@ -77,17 +79,37 @@ def _ids(source: Source, columns: tuple[str, ...]) -> pa.Array:
     return source.cells.text(columns[0]).combine_chunks()
 
 
+@cache
+def _filled(source: Source, column: str) -> pa.ChunkedArray:
+    return filled(source.cells, column)
+
+
+@cache
+def _probes(source: Source, column: str) -> pa.Array:
+    """A few of a column's values, at random."""
+    distinct = _filled(source, column).unique()
+    return distinct.take(np.random.default_rng(0).permutation(len(distinct))[:PROBES])
+
+
+@cache
+def _probed_ids(parent: Source, key: tuple[str, ...], sources: tuple[Source, ...]) -> pa.Array:
+    """The ids that are among any column's probes. One pass over them serves all the columns."""
+    probes = pa.concat_arrays([_probes(s, c) for s in sources for c in s.cells.header])
+    return _ids(parent, key).filter(pc.is_in(_ids(parent, key), probes)).unique()
+
+
 def _may_be_key(source: Source, column: str) -> bool:
     cells = source.cells[column]
-    return not is_list(cells) and not share(filled(source.cells, column), r"^-?\d*[.,]\d*[1-9]$")
+    return not is_list(cells) and not share(_filled(source, column), r"^-?\d*[.,]\d*[1-9]$")
 
 
+@cache
 def _is_unique(source: Source, columns: tuple[str, ...], required: bool = True) -> bool:
     if not set(columns) <= set(source.cells.header) or any(
         is_list(source.cells[c]) for c in columns
     ):
         return False
-    if len(columns) == 1 and len((some := filled(source.cells, columns[0])).unique()) < len(some):
+    if len(columns) == 1 and len((some := _filled(source, columns[0])).unique()) < len(some):
         return False
     ids = _ids(source, columns)
     given = ids.filter(pc.not_equal(ids, ""))
@@ -164,7 +186,7 @@ def _guessed_link(source: Source, column: str, sources: Sequence[Source]) -> Lin
             return None
         if link := _link(source, (column,), parent, NAMED, 0.5):
             return link
-    text = filled(source.cells, column)
+    text = _filled(source, column)
     if (column,) == source.key or not len(text):
         return None
     if share(text, WHOLE) < 0.5:
@@ -212,7 +234,7 @@ def _text_link(
     source: Source, column: str, text: pa.ChunkedArray, sources: Sequence[Source]
 ) -> Link | None:
     """Text that is nearly all found in another table's unique column can hardly be chance."""
-    distinct, is_repeated = text.unique(), len(text.unique()) < len(text)
+    is_repeated = len(distinct := text.unique()) < len(text)
     for parent in sorted(sources, key=lambda parent: parent is source):
         # Beside a link by id, a match with another column is a copy of that, and no key.
         is_open = is_repeated and all(
@@ -223,6 +245,11 @@ def _text_link(
             is_own = parent is source and (key == (column,) or not is_repeated)
             if is_own or is_list(parent.cells[key[0]]):
                 continue
+            probes = _probes(source, column)
+            if 8 * pc.is_in(probes, _probed_ids(parent, key, tuple(sources))).true_count < len(
+                probes
+            ):
+                continue  # far from the half that is needed
             shared = pc.is_in(_ids(parent, key), distinct).true_count
             fits = shared >= max(len(distinct) / 2, 2) and _is_unique(parent, key, False)
             if fits and (link := _link(source, (column,), parent, VALUES, MOSTLY, key)):
@@ -244,7 +271,7 @@ def _link_types_without_tables(sources: Sequence[Source]) -> None:
     ]
     spread = Counter(_joined(column) for _, column in free)
     for source, column in free:
-        text = filled(source.cells, column)
+        text = _filled(source, column)
         is_id = (
             is_id_name(column) and "code" not in words(column) and _joined(column) not in GENERIC
         )

@@ -1,6 +1,7 @@
 """Which kind of feature a column makes, by its name and its cells."""
 
 import re
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -58,9 +59,14 @@ def filled(table: Table, column: str, rows: NDArray | None = None) -> pa.Chunked
     """The text of a column without its gaps, on an even sample of `rows` or of all."""
     rows = np.arange(len(table)) if rows is None else rows
     if len(rows) > SAMPLE:
-        rows = rows[np.sort(np.random.default_rng(0).choice(len(rows), SAMPLE, replace=False))]
+        rows = rows[_sample(len(rows))]
     text = Table("", {column: table[column].take(rows)}, rows).items(column, None)[0]
     return text.filter(pc.invert(pc.is_in(pc.utf8_lower(text), values.GAPS)))
+
+
+@lru_cache(16)
+def _sample(count: int) -> NDArray:
+    return np.sort(np.random.default_rng(0).choice(count, SAMPLE, replace=False))
 
 
 def share(text: pa.ChunkedArray, pattern: str) -> float:

@@ -15,7 +15,7 @@ from rgsn.data.draft.kinds import Kind
 from rgsn.data.draft.source import Link, Source
 from rgsn.data.names import canonical
 from rgsn.data.tables import values
-from rgsn.data.tables.read import is_list
+from rgsn.data.tables.read import Table, is_list
 
 SLIPS = 0.02  # the share of the trivial baseline's errors that a leak may still make
 FEWEST = 5  # of the baseline's errors, below which a perfect score may be chance
@@ -68,8 +68,8 @@ def _text(source: Source, column: str, rows: NDArray | None = None) -> pd.Series
     """A column's cells in one spelling, with NaN for a gap."""
     if is_list(source.cells[column]):
         return pd.Series(np.nan, range(len(source.cells) if rows is None else len(rows)))
-    text = source.cells.text(column)
-    text = pc.utf8_lower(canonical(text if rows is None else text.take(rows)))
+    cells = source.cells[column] if rows is None else source.cells[column].take(rows)
+    text = pc.utf8_lower(canonical(Table("", {column: cells}, np.arange(0)).text(column)))
     return pc.if_else(pc.is_in(text, values.GAPS), None, text).to_pandas()
 
 
@@ -114,7 +114,9 @@ class _Truth:
         text = _text(source, column, rows)
         if (strict or gaps) and self.is_marked_by(text.notna().to_numpy(), owners):
             return True
-        frame = pd.DataFrame({"cell": text, "owner": owners, "label": self.classes[owners]})
+        frame = pd.DataFrame(
+            {"cell": pd.factorize(text)[0], "owner": owners, "label": self.classes[owners]}
+        )
         is_numeric = source.kinds.get(column, Kind(None)).key == "numeric"
         if is_numeric:
             frame["number"] = values.numbers(source.cells, column)[rows]
@@ -125,14 +127,15 @@ class _Truth:
             both = pd.DataFrame({"a": frame.number, "b": self.numbers[frame.owner]})
             if abs(both.corr("spearman").to_numpy()[0, 1]) >= CORRELATED:
                 return True
-        if strict and (self._repeats(frame) or (is_numeric and _is_binned(frame))):
+        if strict and (self._repeats(text, frame) or (is_numeric and _is_binned(frame))):
             return True
         return _determines(frame, one_to_one=not strict)
 
-    def _repeats(self, frame: pd.DataFrame) -> bool:
+    def _repeats(self, text: pd.Series, frame: pd.DataFrame) -> bool:
         """Whether most cells spell the label, which has too many values for that to be chance."""
-        same = frame.cell.to_numpy() == self.text.to_numpy()[frame.owner]
-        return same.mean() > 0.5 and frame.label.value_counts(normalize=True).iloc[0] < 0.1
+        if frame.label.value_counts(normalize=True).iloc[0] >= 0.1:
+            return False
+        return (text.to_numpy()[frame.index] == self.text.to_numpy()[frame.owner]).mean() > 0.5
 
 
 def _baseline_errors(labels: pd.Series) -> int:

@@ -1,5 +1,6 @@
 """OGB's `raw` folder: as gzipped CSV or as NumPy archives, with one node type or several."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -24,8 +25,8 @@ def read_raw(raw: Path, only_relation: Relation) -> Stored:
     return _plain_csv(raw, only_relation)
 
 
-def _optional(path: Path) -> Rows | None:
-    return Rows.of_csv(path) if path.exists() else None
+def _optional(path: Path, read: Callable[[Path], Rows] = Rows.of_csv) -> Rows | None:
+    return read(path) if path.exists() else None
 
 
 def _typed_csv(raw: Path) -> Stored:
@@ -37,7 +38,9 @@ def _typed_csv(raw: Path) -> Stored:
     with reading(raw / "triplet-type-list.csv.gz") as path:
         relations = [(s, name, t) for s, name, t in pd.read_csv(path, header=None).to_numpy()]
         [counts[end] for relation in relations for end in relation[::2]]  # each must be a type
-    features = {n: _optional(raw / "node-feat" / n / "node-feat.csv.gz") for n in counts}
+    features = {
+        n: _optional(raw / "node-feat" / n / "node-feat.csv.gz", Rows.of_features) for n in counts
+    }
     return Stored(
         counts,
         {r: Rows.of_csv(raw / "relations" / "___".join(r) / "edge.csv.gz") for r in relations},
@@ -49,7 +52,7 @@ def _typed_csv(raw: Path) -> Stored:
 
 
 def _plain_csv(raw: Path, relation: Relation) -> Stored:
-    name, features = relation[0], _optional(raw / "node-feat.csv.gz")
+    name, features = relation[0], _optional(raw / "node-feat.csv.gz", Rows.of_features)
     return Stored(
         {name: int(Rows.of_csv(raw / "num-node-list.csv.gz").ids(2**31)[0][0])},
         {relation: Rows.of_csv(raw / "edge.csv.gz")},
@@ -57,7 +60,7 @@ def _plain_csv(raw: Path, relation: Relation) -> Stored:
         name,
         Rows.of_csv(raw / "node-label.csv.gz"),
         _optional(raw / "node_year.csv.gz"),
-        None if features else _optional(raw / "edge-feat.csv.gz"),
+        None if features else _optional(raw / "edge-feat.csv.gz", Rows.of_features),
     )
 
 

@@ -1,5 +1,6 @@
 """What each of OGB's layouts holds, and the graph that it stands for."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,6 +18,8 @@ from rgsn.graph import Features, Relation, check_ids
 from rgsn.tasks import SPLITS
 from rgsn.tasks.classes import MOST_CLASSES
 
+KEEP_BLANK_LINES = csv.ParseOptions(ignore_empty_lines=False)  # a row's position is its node's id
+
 
 class Rows(NamedTuple):
     """A matrix, and the file to name if it is wrong."""
@@ -32,6 +35,18 @@ class Rows(NamedTuple):
         cells = (c.cast(pa.string()) if pa.types.is_temporal(c.type) else c for c in table.columns)
         return Rows(np.stack([pd.to_numeric(c.to_numpy(), errors="coerce") for c in cells]).T, path)
 
+    @staticmethod
+    def of_features(path: Path) -> "Rows":
+        """As `of_csv`, as float32. Each block is converted while the next is being unzipped."""
+        options = csv.ReadOptions(autogenerate_column_names=True)
+        with reading(path), suppress(pa.ArrowInvalid, pa.ArrowTypeError):  # `of_csv` says why
+            with csv.open_csv(path, options, KEEP_BLANK_LINES) as first:
+                numbers = csv.ConvertOptions(column_types=dict.fromkeys(first.schema.names, "f8"))
+            with csv.open_csv(path, options, KEEP_BLANK_LINES, numbers) as batches:
+                parts = [b.to_tensor(True).to_numpy().astype(np.float32) for b in batches]
+            return Rows(np.concatenate(parts), path)
+        return Rows.of_csv(path)
+
     def ids(self, *bounds: int) -> list[NDArray]:
         """Each column as whole numbers, from 0 to below its bound."""
         if self.values.shape[1] != len(bounds):
@@ -41,7 +56,7 @@ class Rows(NamedTuple):
 
     def features(self) -> torch.Tensor:
         """The matrix as float32, if all of it is finite."""
-        values = torch.tensor(self.values, dtype=torch.float32).contiguous()
+        values = torch.from_numpy(np.require(self.values, np.float32, ["C", "W"]))
         finite = np.isfinite(values.numpy()).all(axis=1)
         if not finite.all():
             raise DataError(
@@ -53,8 +68,7 @@ class Rows(NamedTuple):
 def _read_csv(path: Path) -> pa.Table:
     def read(threads: bool) -> pa.Table:
         options = csv.ReadOptions(use_threads=threads, autogenerate_column_names=True)
-        # Blank lines are kept: in these files a row's position is its node's id.
-        return csv.read_csv(path, options, csv.ParseOptions(ignore_empty_lines=False))
+        return csv.read_csv(path, options, KEEP_BLANK_LINES)
 
     try:
         return read(threads=True)

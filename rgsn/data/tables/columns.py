@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -16,6 +17,7 @@ SHOWN_COLUMNS = 30
 INDEX = "index"  # names a pandas index or R's row names, which are saved without a name
 
 
+@lru_cache(4096)
 def key_of(name: str) -> str:
     """The name under which a column is kept: `Movie ID`, `movie-id` and `movie_id` are one."""
     return re.sub(r"[\s_-]+", "_", name.strip().casefold())

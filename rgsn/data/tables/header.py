@@ -85,7 +85,7 @@ def _named(lines: list[str], file: File, request: Request) -> Header:
             others = () if usual else (*dict.fromkeys(PUNCTUATION.findall(line[:200])), " ")
             if usual and file.comment and line.startswith(file.comment):
                 continue
-            for separator in [file.delimiter] if file.delimiter else (*SEPARATORS, *others):
+            for separator in [file.delimiter] if file.delimiter else (*_distinct_on(line), *others):
                 names = split(line, separator, file)
                 filled = sum(map(bool, names[1:])) + any(names)  # an index has no name
                 if (rank := (request.share_in(names), filled)) > best_rank:
@@ -95,6 +95,12 @@ def _named(lines: list[str], file: File, request: Request) -> Header:
         if best_rank == (1, 1):
             break
     return best
+
+
+def _distinct_on(line: str) -> list[str]:
+    """The usual separators, with just the first of those that are not in the line."""
+    absent = [separator for separator in SEPARATORS if separator not in line]
+    return [separator for separator in SEPARATORS if separator not in absent[1:]]
 
 
 def _numbered(title: str, lines: list[str], file: File) -> Header:
