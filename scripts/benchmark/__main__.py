@@ -19,6 +19,7 @@ from scripts.benchmark import (
     page,
     rewriting,
     table4,
+    tables,
     temporal,
     updates,
 )
@@ -30,6 +31,7 @@ SUITES = {
     "models": models.OTHERS,
     "inference": inference.INFERENCE,
     "updates": updates.UPDATES,
+    "tables": tables.TABLES,
     "loading": loading.LOADING,
     "rewriting": rewriting.REWRITING,
     "temporal": temporal.TEMPORAL,

@@ -23,10 +23,12 @@ import rgsn
 from rgsn.data import cache
 from rgsn.dataset import Dataset
 from rgsn.environment import Paths
+from scripts.benchmark import formats
 from scripts.benchmark.graphs import Job
-from scripts.benchmark.harness import OURS, Entry, Suite, Timings, median_seconds
+from scripts.benchmark.harness import OURS, Entry, Suite, Timings, median_seconds, seconds
 
 EDGES = (10**4, 10**6, 10**7)
+LONG = 10  # seconds; a load that takes longer is timed once
 IN_OGB_FORMAT = "synthetic-arxiv"
 GRAPH = """
 nodes:
@@ -86,6 +88,7 @@ def write_ogb(folder: Path, dataset: Dataset) -> None:
 
 
 def entries(device: torch.device) -> Iterator[Entry]:
+    """CSV files of each size, the other formats of tables, and OGB's."""
     for edges in EDGES:
         with TemporaryDirectory() as folder:
             write_tables(Path(folder), edges)
@@ -94,6 +97,14 @@ def entries(device: torch.device) -> Iterator[Entry]:
                 yield Entry(
                     work, system, functools.partial(time_tables, work, Path(folder), system)
                 )
+    for form, (edges, _) in formats.FORMATS.items():
+        with TemporaryDirectory() as folder:
+            write_tables(Path(folder), edges)
+            formats.convert(Path(folder), form)
+            work = f"{form} with {edges:,} edges"
+            for system in (OURS, *formats.PEERS):
+                timed = functools.partial(time_format, work, Path(folder), form, system)
+                yield Entry(work, system, timed)
     with TemporaryDirectory() as folder:
         write_ogb(Path(folder) / "stored", Job(IN_OGB_FORMAT).load()[0])
         work = f"{IN_OGB_FORMAT} in OGB's format"
@@ -110,11 +121,23 @@ def time_tables(work: str, folder: Path, system: str, device: torch.device) -> T
         return dgl.data.CSVDataset(os.fspath(folder), force_reload=afresh, verbose=False)
 
     time.sleep(cache.CLOCK_TICK / 1e9)  # rgsn does not trust the stamps of a file this new
-    first = median_seconds(lambda: load(True), warm_up=0)
+    if (first := seconds(lambda: load(True))) < LONG:
+        first = median_seconds(lambda: load(True), warm_up=0)
     return {
         work: {"seconds": first},
         f"{work}, cached": {"seconds": median_seconds(lambda: load(False))},
     }
+
+
+def time_format(work: str, folder: Path, form: str, system: str, device: torch.device) -> Timings:
+    """Times reading one of `formats.FORMATS`. rgsn also writes its cache."""
+
+    def load() -> object:
+        if system == OURS:
+            return _with_cache(functools.partial(rgsn.from_tables, folder), folder, True)
+        return formats.PEERS[system](folder, form)
+
+    return {work: {"seconds": median_seconds(load)}}
 
 
 def time_ogb(work: str, folder: Path, system: str, device: torch.device) -> Timings:

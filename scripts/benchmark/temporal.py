@@ -155,7 +155,8 @@ def by_windows() -> str:
         FROM examples e {" ".join(joins)} ORDER BY e.index"""
 
 
-PEERS = {"DuckDB, as-of joins": by_windows, "DuckDB, join and group": by_grouping}
+GROUPING = "DuckDB, join and group"
+PEERS = {"DuckDB, as-of joins": by_windows, GROUPING: by_grouping}
 
 
 def time_features(count: int, system: str, device: torch.device) -> Timings:
@@ -178,7 +179,8 @@ def about(count: int) -> str:
 def entries(device: torch.device) -> Iterator[Entry]:
     """Each size, by rgsn and by DuckDB."""
     for count in SIZES:
-        for system in (OURS, *PEERS):
+        # The as-of joins are the slower by far, and need 14 GB for the larger size.
+        for system in (OURS, *PEERS) if count == SIZES[0] else (OURS, GROUPING):
             yield Entry(
                 about(count), system, functools.partial(time_features, count, system), False
             )

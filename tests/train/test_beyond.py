@@ -12,8 +12,11 @@ import rgsn
 from experiments import beyond
 from rgsn.cli.config import configure
 from rgsn.cli.main import main
-from rgsn.graph import with_reverses
+from rgsn.graph import Block, with_reverses
 from rgsn.infer import infer
+from rgsn.nn.across import Sim
+from rgsn.paths.layer import PathLayer
+from rgsn.settings import ModelSettings
 from rgsn.tasks import Classification
 from rgsn.train.evaluation import Evaluator
 from rgsn.train.resume import Saver, read_state
@@ -175,3 +178,16 @@ def test_with_few_labels_validation_decides_whether_they_are_propagated(signal):
     settings = rgsn.plus_settings(few)
     assert settings.tricks.labels == (signal == "groups")
     assert rgsn.fit(few, replace(settings, device="cpu")).metrics["valid_accuracy"] > 0.9
+
+
+def test_packed_rows_give_the_outputs_and_gradients_of_padded_ones():
+    model = ModelSettings(family="fused", own="none", input_width=None)
+    layer = PathLayer(["a", "b", "c"], 12, 5, model, Sim, norm=False, unit_length=False).double()
+    rows = torch.randn(9, 12).double() * torch.tensor([1, 1, 1, 1, 1, 0, 0, 1, 0, 0, 0, 1])
+    packed, block, found = layer.pack(rows), Block({"t": 9}, {}), []
+    assert packed.shape == (9, 7)
+    for x in rows, packed:
+        out = layer(block, {"t": x})["t"]
+        some = layer.infer(block, {"t": x}, torch.tensor([4, 2]), {})["t"]
+        found.append([out, some, *torch.autograd.grad(out.square().sum(), layer.weight)])
+    torch.testing.assert_close(*found)
