@@ -97,7 +97,7 @@ fit_posts = rule("""
         forall author:User where author.upd
             forall post -by-> author
                 forall> post <-with- e -in-> tie -of-> reader
-                let rest = sum(e.strength - reader.base) - sum(tie.offset)
+                let rest = sum(e.strength) - sum(reader.base) - sum(tie.offset)
                 let share = 1 / (count(e) + prior.post)
                 let level = sum(share * rest) / (sum(share * count(e)) + prior.author / prior.post)
                 set post.offset = share * (rest - count(e) * level)

@@ -39,7 +39,7 @@ def test_the_command_line_gives_what_python_gives(capsys):
 
 
 def test_a_printed_list_is_the_frame_and_needs_no_slow_import():
-    slow = "{'pandas', 'dgl', 'hydra', 'matplotlib'} & set(sys.modules)"
+    slow = "{'pandas', 'numba', 'dgl', 'hydra', 'matplotlib'} & set(sys.modules)"
     code = f"import sys; from rgsn.cli.main import main; main(); assert not {slow}, {slow}"
     command = [sys.executable, "-c", code, "recommend", "top", "user=u1"]
     printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout

@@ -1,6 +1,7 @@
 """Computes expressions over match tables, as gathers and segment reductions in torch."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import cast
 
 import numpy as np
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from rgsn.graph.arrays import Ids, gather
-from rgsn.rewrite.engine.ids import is_counting
+from rgsn.rewrite.engine.ids import is_counting, memo_of
 from rgsn.rewrite.engine.store import Store
 from rgsn.rewrite.engine.tables import FactorizedTable, Table
 from rgsn.rewrite.errors import RuleError
@@ -70,7 +71,7 @@ class Evaluator:
                 return function(*[self._value(operand, path) for operand in expression.operands])
             case ir.Read(variable, slot):
                 column, ids = self.store.values[slot], table.rows[variable]
-                return self._memoized(expression, table, lambda: column.read(ids))
+                return self._memoized(expression, table.memo, lambda: column.read(ids))
             case Aggregate():
                 return self._aggregate(expression, path)
             case ir.Constant(value):
@@ -107,7 +108,9 @@ class Evaluator:
             return total if aggregate.name == "sum" else functions.average(total, counts)
 
         inside = all(over.within(aggregate.over) for over in aggregate.aggregated)
-        return self._memoized(aggregate, table, reduce) if aggregate.pure and inside else reduce()
+        if not (aggregate.pure and inside):
+            return reduce()
+        return self._memoized(aggregate, table.memo, reduce)
 
     def _sum(self, operand: Expression, path: Path) -> Tensor:
         table = path[-1]
@@ -122,20 +125,22 @@ class Evaluator:
             column, ids = self.store.values[operand.slot], table.rows[operand.variable]
             if is_counting(ids):
                 return _reduce("sum", column.read(ids), table)
-            return _gather_sum(column.values, operand.variable, table)
+            summed = partial(_gather_sum, column.values, operand.variable, table)
+            memo = memo_of(table.rows[GROUP], ids)  # another rule may have found this sum
+            return self._memoized(operand, memo, summed, key=(operand.slot, table.groups))
         return _reduce("sum", self._value(operand, path), table)
 
     def _memoized(
-        self, expression: Expression, table: Table, compute: Callable[[], Tensor]
+        self, expression: Expression, memo: dict, compute: Callable[[], Tensor], key: object = None
     ) -> Tensor:
-        """Caches scalars on the table, until an attribute that they read is written."""
+        """Caches scalars, by `key` or else the expression, until an attribute of it is written."""
         columns = [self.store.values[slot] for slot in expression.slots]
         versions = [column.version for column in columns]
-        stamp, values = table.memo.get(expression, (None, None))
+        stamp, values = memo.get(key := key or expression, (None, None))
         if stamp != versions:
             values = compute()
             if values.dim() == 1 and not any(column.buffer.requires_grad for column in columns):
-                table.memo[expression] = versions, values
+                memo[key] = versions, values
         return values
 
 

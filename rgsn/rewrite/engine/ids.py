@@ -77,6 +77,12 @@ _histogram = _remembered(np.bincount)
 _distinct = _remembered(lambda ids: recognized(arrays.distinct(ids)))
 
 
+@_remembered
+def memo_of(*columns: Ids) -> dict[Any, Any]:
+    """A place for results that depend on these columns, which all tables that have them share."""
+    return {}
+
+
 def select(ids: Ids, rows: Ids) -> Ids:
     """`ids[rows]`."""
     if is_counting(ids):
