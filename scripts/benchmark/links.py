@@ -1,33 +1,47 @@
-"""Trains on a large generated table of links and writes every top list, beside implicit's ALS.
+"""Link prediction beside implicit's ALS, EASE and LightGCN, with each one's validation score.
 
+    make benchmark SUITES=links                        # through the library, in a few minutes
     python -m scripts.benchmark.links                  # a million users; results/links/scale.json
     python -m scripts.benchmark.links --scale 0.1 --out small.json
 
-Each command runs in a process of its own, from the same Parquet file to a Parquet file of lists.
-Both systems learn from the training links, and are scored on the same test links. ALS's settings
-are the library's defaults but for 64 factors and a confidence of 10; they were not tuned.
+All systems learn from the same training links, and no peer was tuned on the generated ones. rgsn's
+training includes scoring every validation and test user; a peer's scoring is not timed.
+For a million users each command runs in a process of its own, from a Parquet file to one of lists.
 """
 
 import argparse
+import functools
 import json
 import os
 import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
+import torch
 import yaml
-from scipy.sparse import csr_matrix  # the only form that implicit takes
 
+import rgsn
+from rgsn.environment import Paths
 from rgsn.outputs import write_output
+from rgsn.tasks.links import LinkRanking
+from rgsn.tasks.ranking import Queries, in_chunks, link_matrix, ranking_scores
+from scripts.benchmark import link_peers
+from scripts.benchmark.harness import OURS, Entry, Suite, Timings, seconds
 
 USERS, ITEMS, LINKS = 10**6, 10**5, 10**7
 TASTE_SIZE, LOYALTY, TOP = 200, 0.8, 10  # items in a taste; the share of links within a user's two
-CHUNK, SCORED = 1000, 20_000  # users that ALS ranks at once; those whose test links are scored
+SCORED = 20_000  # users whose links score a peer at the full scale
+CHUNK_LENGTH = 2**12  # a peer ranks for 1,024 users at once
+MOVIELENS = "movielens-directors"  # timed too, if it is in $RGSN_DATA
+SCALES, WARM_UP = (0.01, 0.1), 2e-4
+LIGHTGCN = "PyG's LightGCN"  # which would take many minutes at the larger scale
+PEERS = {"implicit's ALS": link_peers.als, "EASE": link_peers.ease, LIGHTGCN: link_peers.lightgcn}
 
 
 def generate(folder: Path, scale: float) -> None:
@@ -54,33 +68,73 @@ def generate(folder: Path, scale: float) -> None:
     (folder / "graph.yaml").write_text(yaml.safe_dump(description))
 
 
+def entries(device: torch.device) -> Iterator[Entry]:
+    """Each system on each data set. The peers, and rgsn's first stage, run on a CPU alone."""
+    inputs: dict[str, float | Path] = {f"{USERS * scale:,.0f} users": scale for scale in SCALES}
+    if (folder := Path(Paths().data).expanduser() / MOVIELENS).is_dir():
+        inputs = {MOVIELENS: folder} | inputs
+    for about, source in inputs.items() if device.type == "cpu" else ():
+        for system in (OURS, *PEERS):
+            if system != LIGHTGCN or isinstance(source, Path) or source == SCALES[0]:
+                yield Entry(about, system, functools.partial(time_links, about, source, system))
+
+
+def time_links(about: str, source: float | Path, system: str, device: torch.device) -> Timings:
+    """Times training, and every user's top list, from a data set that is in memory."""
+    _time_links(about, WARM_UP, system)  # which imports modules, and loads kernels
+    return _time_links(about, source, system)
+
+
+def _time_links(about: str, source: float | Path, system: str) -> Timings:
+    from experiments.links import movielens
+
+    with tempfile.TemporaryDirectory() as folder:
+        if isinstance(source, Path):
+            dataset = movielens(source)
+        else:
+            generate(Path(folder), source)
+            dataset = rgsn.from_tables(Path(folder) / "graph.yaml")
+    task, made = cast(LinkRanking, dataset.task), list[Any]()
+    if system == OURS:
+        training = seconds(lambda: made.append(rgsn.Predictor.fit(dataset)))
+        listing, score = seconds(lambda: made[0].predict(top=TOP)), made[0].metrics["valid_ndcg_20"]
+    else:
+        training = seconds(lambda: made.append(PEERS[system](task)))
+        everyone = task.queries(task.everything(), np.arange(task.sizes[0]))
+        listing = seconds(lambda: [made[0](q, TOP) for q in in_chunks(everyone, CHUNK_LENGTH)])
+        score = ndcg_20(made[0], task.queries(task.episodes("valid")[0]))
+    return {
+        f"train, {about}": {"seconds": training, "score": score},
+        f"every top {TOP}, {about}": {"seconds": listing},
+    }
+
+
+def ndcg_20(rank: link_peers.Ranker, queries: Queries) -> float:
+    """A peer's main score."""
+    return ranking_scores((rank(q, 20), q) for q in in_chunks(queries, CHUNK_LENGTH))["ndcg_20"]
+
+
+LINK_PREDICTION = Suite("Link prediction, with the validation NDCG@20", entries)
+
+
 def als(folder: Path) -> None:
     """Trains ALS, and writes each user's top list less all of the user's links."""
-    from implicit.als import AlternatingLeastSquares
-    from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
-
-    from rgsn.tasks.ranking import Lists, Queries, link_matrix, ranking_scores
-
     table = pd.read_parquet(folder / "links.parquet")
     shape = int(table.user.max()) + 1, int(table.item.max()) + 1
     train, valid, test = (
         link_matrix(table.user[table.split == split], table.item[table.split == split], shape)
         for split in ("train", "valid", "test")
     )
-    with threadpool_limits(1, "blas"):  # as the library asks
-        model = AlternatingLeastSquares(64, alpha=10, random_state=0)
-        model.fit(csr_matrix(train, dtype=np.float32), show_progress=False)
-    known, users = csr_matrix(train + valid + test, dtype=np.float32), np.arange(shape[0])
-    chunks = np.array_split(users, len(users) // CHUNK + 1)
-    found = zip(*(model.recommend(ids, known[ids], TOP) for ids in chunks), strict=True)
+    rank, seen, users = link_peers.als_on(train), train + valid, np.arange(shape[0])
+    everyone = Queries(users, seen + test, test, train.sum(axis=0))
+    found = zip(*(rank(q, TOP) for q in in_chunks(everyone, CHUNK_LENGTH)), strict=True)
     targets, scores = (np.concatenate(part).ravel() for part in found)
     lists = {"source": users.repeat(TOP), "target": targets, "score": scores}
     pd.DataFrame(lists).to_parquet(folder / "als.parquet")
-    some, seen = np.flatnonzero(np.diff(test.indptr)), train + valid
+    some = np.flatnonzero(np.diff(test.indptr))
     some = np.sort(np.random.default_rng(0).permutation(some)[:SCORED])
-    ranked = Lists(*model.recommend(some, csr_matrix(seen[some], dtype=np.float32), 20))
-    metrics = ranking_scores([(ranked, Queries(some, seen[some], test[some], train.sum(axis=0)))])
-    (folder / "als.json").write_text(json.dumps(metrics))
+    score = ndcg_20(rank, Queries(some, seen[some], test[some], everyone.popularity))
+    (folder / "als.json").write_text(json.dumps({"ndcg_20": score}))
 
 
 def measured(*arguments: str) -> dict[str, float]:

@@ -80,25 +80,26 @@ def time_cycles(about: str, count: int, shape: str, system: str, device: torch.d
 
 def time_fits(about: str, count: int, shape: str, system: str, device: torch.device) -> Timings:
     """Times refitting the recommender, and adding one engagement to it."""
-    data, made, refit = generate(count, shape), list[Any](), f"refit the offsets, {about}"
-    if system != OURS:
-        spent = median_seconds(lambda: made.append(by_hand.fit_offsets(data, Shrinkage())))
-        return {refit: {"seconds": spent, "check": float(np.linalg.norm(made[0].clip(0.2, 0.8)))}}
-    model = Recommender.fit(data, shrinkage=Shrinkage())
-    check = float(np.linalg.norm(model.predict(data).score))
-
-    def add(post: int, user: int) -> float:
-        row = pd.DataFrame({"user": [user], "post": [post], "strength": [0.8]})
-        return seconds(lambda: model.add(row))
-
+    data, made = generate(count, shape), list[Any]()
     # Posts are drawn as engagements are, so a popular author comes up as often as in life.
     posts, users = (
         data[name].sample(UPDATES, random_state=s) for s, name in enumerate(["post", "user"])
     )
-    added = statistics.median(map(add, posts, users))
+    rows = [
+        pd.DataFrame({"user": [user], "post": [post], "strength": [0.8]})
+        for post, user in zip(posts, users, strict=True)
+    ]
+    if system == OURS:
+        model = Recommender.fit(data, shrinkage=Shrinkage())
+        refit, fitted = median_seconds(model.refit), model.predict(data).score
+        added = [seconds(functools.partial(model.add, row)) for row in rows]
+    else:
+        refit = median_seconds(lambda: made.append(by_hand.fit_offsets(data, Shrinkage())[1]))
+        peer, fitted = by_hand.Updates(data, Shrinkage()), made[0].clip(0.2, 0.8)
+        added = [seconds(functools.partial(peer.add, row)) for row in rows]
     return {
-        refit: {"seconds": median_seconds(model.refit), "check": check},
-        f"add one engagement, {about}": {"seconds": added},
+        f"add one engagement, {about}": {"seconds": statistics.median(added)},
+        f"refit the offsets, {about}": {"seconds": refit, "check": float(np.linalg.norm(fitted))},
     }
 
 

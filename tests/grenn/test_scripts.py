@@ -1,7 +1,13 @@
 import json
 from pathlib import Path
 
+import pandas as pd
+import pytest
+
+from rgsn.grenn import Recommender, Shrinkage
 from scripts import recommender
+from scripts.benchmark import rewriting
+from scripts.benchmark.peers import by_hand
 from tests.grenn.test_recommender import POSTS, ratings
 
 
@@ -14,3 +20,11 @@ def test_the_default_beats_the_baselines_on_ratings_with_ties():
     rows = json.loads(Path("results/grenn/toy.json").read_text())["rows"]
     assert "default" in min(rows, key=lambda row: row.get("test", 9))["model"]
     assert sum("diverges" in row for row in rows) == 1
+
+
+def test_the_benchmark_s_peer_adds_an_engagement_as_the_rules_do():
+    data = rewriting.generate(2000, "long-tail")
+    model, peer = Recommender.fit(data, shrinkage=Shrinkage()), by_hand.Updates(data, Shrinkage())
+    row = pd.DataFrame({"user": [data.user[0]], "post": [data.post[1]], "strength": [0.8]})
+    model.add(row)
+    assert peer.add(row) == pytest.approx(model.predict(row).score[0], abs=1e-5)

@@ -54,8 +54,8 @@ class GroupSums:
         return values.groupby(self.posts, observed=False).sum()
 
 
-def fit_offsets(data: pd.DataFrame, shrinkage: Shrinkage) -> pd.Series:
-    """Each row's fitted value, after as many sweeps as the rules make for a usual author."""
+def fit_offsets(data: pd.DataFrame, shrinkage: Shrinkage) -> tuple[pd.Series, pd.Series]:
+    """Each row's base and fitted value, after as many sweeps as the rules make for most authors."""
     groups = {name: _categories(data[name]) for name in ("user", "post")}
     groups["tie"] = _categories(data.groupby(["user", "author"]).ngroup())
     counts = {
@@ -86,7 +86,34 @@ def fit_offsets(data: pd.DataFrame, shrinkage: Shrinkage) -> pd.Series:
             level = ((share * left).groupby(by, observed=False).sum() / weight).to_numpy()[by.codes]
             fitted[name] = _spread(share * (left - count * level), groups[name])
         author = _spread(pd.Series(level), groups["tie"])
-    return data.strength.mean() + base + author + fitted["post"] + fitted["tie"]
+    base = base + data.strength.mean()
+    return base, base + author + fitted["post"] + fitted["tie"]
+
+
+class Updates:
+    """Keeps each author's rows apart, and fits only those of a new engagement's author again."""
+
+    def __init__(self, data: pd.DataFrame, shrinkage: Shrinkage) -> None:
+        self.shrinkage, data = shrinkage, data.assign(base=fit_offsets(data, shrinkage)[0])
+        self.bases = data.groupby("user").base.first().to_dict()
+        self.authors = data.groupby("post").author.first().to_dict()
+        self.rows = dict(iter(data[["user", "post", "strength", "base"]].groupby(data.author)))
+
+    def add(self, row: pd.DataFrame) -> float:
+        """Returns the new row's fitted value."""
+        author, row = self.authors[row.post[0]], row.assign(base=self.bases[row.user[0]])
+        rows = self.rows[author] = pd.concat([self.rows[author], row], ignore_index=True)
+        groups = {"post": _categories(rows.post), "tie": _categories(rows.user)}
+        rest = rows.strength - rows.base
+        counts = {k: rest.groupby(g, observed=False).size().to_numpy() for k, g in groups.items()}
+        fitted = {"tie": 0.0}
+        for name, other in [("post", "tie"), ("tie", "post")] * offsets.SWEEPS_A_ROUND:
+            doubt, count = getattr(self.shrinkage, name), counts[name]
+            left = (rest - fitted[other]).groupby(groups[name], observed=False).sum().to_numpy()
+            share = 1 / (count + doubt)
+            level = share @ left / (share @ count + self.shrinkage.author / doubt)
+            fitted[name] = (share * (left - count * level))[groups[name].codes]
+        return (rows.base.to_numpy() + level + fitted["post"] + fitted["tie"])[-1]
 
 
 def _spread(values: pd.Series, groups: Any) -> pd.Series:
