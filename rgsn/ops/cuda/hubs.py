@@ -60,6 +60,7 @@ def owners_kernel(
 
 @triton.jit
 def span_of(
+    span: tl.tensor,
     starts: tl.tensor,
     ends: tl.tensor,
     owners: tl.tensor,
@@ -67,8 +68,8 @@ def span_of(
     HUB: tl.constexpr,
     PIECE: tl.constexpr,
 ) -> tl.tensor:
-    """This program's target and its share of the edges. Programs past `targets` are slots."""
-    target = tl.program_id(0).to(tl.int64)
+    """A span's target and its share of the edges. Spans past `targets` are slots."""
+    target = span
     if owners is None:
         first, end = tl.load(starts + target), tl.load(ends + target)
     else:

@@ -1,82 +1,130 @@
-"""Kernels behind `ops.fused_update`: steps 2 to 4 of the layer, a tile of targets to a program.
+"""Steps 2 to 4 of the four-step layer for one node type, with a tile of targets to a program.
 
-`stack` is (1 + relations, targets, width): the own terms, then each relation's messages. A sum over
-the targets is left as a row for each program, and those rows are added in a fixed order.
+`nn/layer.py` states the maths. A sum over the targets is left as a row for each program, and those
+rows are added afterwards.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
+import torch
 import triton
 import triton.language as tl
 from torch import Tensor
+from torch.autograd.function import once_differentiable
 
 from rgsn.ops.cuda.launch import launch
-from rgsn.ops.cuda.update_rows import (
+from rgsn.ops.cuda.tiles import (
     dots,
     inverse,
-    load_message,
     load_rows,
     norms,
     row_of,
-    sim,
-    sim_backward,
     standardize,
+    standardize_backward,
     store_sum,
     tile_of,
+    tiling,
 )
 
-TILE = 1024  # values that one program holds of each matrix
 SHARED = tl.constexpr(4)  # sums that come before β's gradients: bias, scale, gain and shift
 
 
-def update(
-    stack: Tensor, parameters: list[Tensor], targets: Tensor, *options: Any
-) -> tuple[Tensor, Tensor]:
-    """Returns the outputs, and for SIM each relation's sum of messages."""
-    programs, constants = _plan(stack, *options)
-    count, rows, width = stack.shape
-    parts = stack.new_empty(programs, count - 1 if constants["RELATIONS"] else 0, width)
-    if parts.numel():
-        launch(message_sums_kernel, programs, stack, parts, rows, **constants)
-    sums, out = parts.sum(0), stack.new_empty(rows, width)
-    given = stack, *parameters, sums, targets, None, None, out, rows
-    launch(update_kernel, programs, *given, **constants)
-    return out, sums
+class UpdateOptions(NamedTuple):
+    """What `FusedUpdate` does besides summing, under the kernels' names."""
+
+    UNIT: bool  # whether each relation's message is scaled to length 1
+    RELATIONS: int  # in SIM's softmax; 0 for a plain sum
+    SIM_EPS: float
+    NORM_EPS: float
 
 
-def update_backward(
-    grad: Tensor,
-    stack: Tensor,
-    parameters: list[Tensor],
-    targets: Tensor,
-    sums: Tensor,
-    *options: Any,
-) -> tuple[Tensor, Tensor]:
-    """Returns the gradient of `stack`, and rows for those of the bias, scale, gain and shift."""
-    programs, constants = _plan(stack, *options)
-    (_, rows, width), stack_grad = stack.shape, stack.new_empty(stack.shape)
-    parts = stack.new_empty(programs, SHARED.value + len(sums), width)
-    given = stack, *parameters, sums, targets, grad, parts, stack_grad, rows
-    launch(update_kernel, programs, *given, **constants)
-    totals = parts.sum(0)
-    given = stack, sums, targets, totals, stack_grad, rows
-    launch(message_grads_kernel, programs, *given, **constants)
-    return stack_grad, totals
+class FusedUpdate(torch.autograd.Function):
+    """From the transformed means to the layer's output.
+
+    `stack` is (1 + relations, targets, width): the own terms without their bias, then the means.
+    `targets` counts those that are not padding. Without Norm the last three arguments are None.
+    """
+
+    @staticmethod
+    def forward(
+        ctx: Any,
+        options: UpdateOptions,
+        stack: Tensor,
+        targets: Tensor,
+        bias: Tensor,
+        scale: Tensor | None,
+        gain: Tensor | None,
+        shift: Tensor | None,
+    ) -> Tensor:
+        stack, (count, rows, width) = stack.contiguous(), stack.shape
+        programs, tile = tiling(rows, width)
+        counts = {"COUNT": count - 1, "SLOTS": triton.next_power_of_2(count - 1)}
+        ctx.programs, ctx.constants = programs, tile | counts | options._asdict()
+        sums, out = stack.new_empty(0, width), stack.new_empty(rows, width)
+        if options.RELATIONS:
+            parts = stack.new_empty(programs, count - 1, width)
+            launch(message_sums_kernel, programs, stack, parts, rows, **ctx.constants)
+            sums = parts.sum(0)
+        given = stack, bias, scale, gain, shift, sums, targets
+        launch(update_kernel, programs, *given, None, None, out, rows, **ctx.constants)
+        ctx.save_for_backward(*given)
+        return out
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> Any:
+        stack, _, scale, _, _, sums, targets = given = ctx.saved_tensors
+        (rows, width), stack_grad = grad.shape, torch.empty_like(stack)
+        parts = stack.new_empty(ctx.programs, SHARED.value + len(sums), width)
+        results = grad.contiguous(), parts, stack_grad, rows
+        launch(update_kernel, ctx.programs, *given, *results, **ctx.constants)
+        totals = parts.sum(0)
+        given = stack, sums, targets, totals, stack_grad, rows
+        launch(message_grads_kernel, ctx.programs, *given, **ctx.constants)
+        of_norm = [None] * 3 if scale is None else [totals[1].sum(), totals[2], totals[3]]
+        return None, stack_grad, None, totals[0], *of_norm
 
 
-def _plan(
-    stack: Tensor, unit: bool, min_norm: float, relations: int, sim_eps: float, norm_eps: float
-) -> tuple[int, dict[str, Any]]:
-    count, rows, width = stack.shape
-    columns = triton.next_power_of_2(width)
-    tile = {"ROWS": max(TILE // columns, 1), "WIDTH": width, "COLUMNS": columns}
-    counts = {
-        "COUNT": count - 1,
-        "SLOTS": triton.next_power_of_2(count - 1),
-        "RELATIONS": relations,
-    }
-    options = {"UNIT": unit, "MIN_NORM": min_norm, "SIM_EPS": sim_eps, "NORM_EPS": norm_eps}
-    return triton.cdiv(rows, tile["ROWS"]), tile | counts | options
+@triton.jit
+def _count(targets: tl.tensor, like: tl.tensor) -> tl.tensor:
+    return tl.maximum(tl.load(targets).to(like.dtype), 1)
+
+
+@triton.jit
+def _load_message(cells: tl.tensor, inside: tl.tensor, UNIT: tl.constexpr) -> tl.tensor:
+    """One relation's g_r."""
+    message = tl.load(cells, mask=inside, other=0)
+    if UNIT:
+        message *= inverse(norms(message))
+    return message
+
+
+@triton.jit
+def _sim(
+    p: tl.tensor, COUNT: tl.constexpr, RELATIONS: tl.constexpr, EPS: tl.constexpr
+) -> tl.tensor:
+    """`nn.Sim`: β, then the q and the cosines that its gradient needs."""
+    q = tl.sum(p, 0)[None, :] / RELATIONS
+    cosines = dots(p, q) / ((norms(p) + EPS) * (norms(q) + EPS))
+    beta = tl.where(tl.arange(0, p.shape[0])[:, None] < COUNT, tl.exp(cosines), 0)
+    return beta / (tl.sum(beta) + (RELATIONS - COUNT)), q, cosines
+
+
+@triton.jit
+def _sim_backward(
+    beta_grad: tl.tensor,
+    p: tl.tensor,
+    COUNT: tl.constexpr,
+    RELATIONS: tl.constexpr,
+    EPS: tl.constexpr,
+) -> tl.tensor:
+    """β, and the gradient of the p_r."""
+    beta, q, cosines = _sim(p, COUNT, RELATIONS, EPS)
+    pull, p_length, q_length = beta * (beta_grad - tl.sum(beta * beta_grad)), norms(p), norms(q)
+    across = pull / ((p_length + EPS) * (q_length + EPS))
+    p_grad = across * q - pull * cosines * p * inverse(p_length) / (p_length + EPS)
+    q_grad = across * p - pull * cosines * q * inverse(q_length) / (q_length + EPS)
+    return beta, p_grad + tl.sum(q_grad, 0)[None, :] / RELATIONS
 
 
 @triton.jit(do_not_specialize=["rows"])
@@ -89,12 +137,11 @@ def message_sums_kernel(
     COLUMNS: tl.constexpr,
     COUNT: tl.constexpr,
     UNIT: tl.constexpr,
-    MIN_NORM: tl.constexpr,
 ) -> None:
     program, size = tl.program_id(0).to(tl.int64), rows.to(tl.int64) * WIDTH
     cells, inside = tile_of(program * ROWS, rows, ROWS, WIDTH, COLUMNS)
     for r in range(COUNT):
-        message = load_message(stack + (r + 1) * size + cells, inside, UNIT, MIN_NORM)
+        message = _load_message(stack + (r + 1) * size + cells, inside, UNIT)
         store_sum(parts + (program * COUNT + r) * WIDTH, message, WIDTH)
 
 
@@ -118,7 +165,6 @@ def update_kernel(
     SLOTS: tl.constexpr,
     RELATIONS: tl.constexpr,
     UNIT: tl.constexpr,
-    MIN_NORM: tl.constexpr,
     SIM_EPS: tl.constexpr,
     NORM_EPS: tl.constexpr,
 ) -> None:
@@ -127,11 +173,11 @@ def update_kernel(
     cells, inside = tile_of(program * ROWS, rows, ROWS, WIDTH, COLUMNS)
     z = tl.load(stack + cells, mask=inside, other=0) + load_rows(bias, 1, 1, WIDTH, COLUMNS)
     if RELATIONS:
-        p = load_rows(sums, COUNT, SLOTS, WIDTH, COLUMNS) / tl.load(targets).to(z.dtype)
-        beta, _, _ = sim(p, COUNT, RELATIONS, SIM_EPS)
+        p = load_rows(sums, COUNT, SLOTS, WIDTH, COLUMNS) / _count(targets, z)
+        beta, _, _ = _sim(p, COUNT, RELATIONS, SIM_EPS)
     g = tl.zeros_like(z)
     for r in range(COUNT):
-        message = load_message(stack + (r + 1) * size + cells, inside, UNIT, MIN_NORM)
+        message = _load_message(stack + (r + 1) * size + cells, inside, UNIT)
         if RELATIONS:
             message *= row_of(beta, r)
         g += message
@@ -139,7 +185,7 @@ def update_kernel(
         result = z + g
     else:
         gamma, gains = tl.load(scale), load_rows(gain, 1, 1, WIDTH, COLUMNS)
-        z_length, g_inverse = norms(z), inverse(norms(g), MIN_NORM)
+        z_length, g_inverse = norms(z), inverse(norms(g))
         g *= g_inverse
         standard, factor = standardize(z + gamma * z_length * g, inside, WIDTH, NORM_EPS)
         result = standard * gains + load_rows(shift, 1, 1, WIDTH, COLUMNS)
@@ -150,11 +196,10 @@ def update_kernel(
         incoming = tl.load(grad + cells, mask=inside, other=0)
         z_grad, g_grad = incoming, incoming
         if gain is not None:
-            pulled = incoming * gains
-            lost = (tl.sum(pulled, 1)[:, None] + standard * dots(pulled, standard)) / WIDTH
-            pulled = tl.where(inside, (pulled - lost) * factor, 0)
+            pulled = standardize_backward(incoming * gains, standard, factor, WIDTH)
+            pulled = tl.where(inside, pulled, 0)
             along = dots(pulled, g)
-            z_grad = pulled + gamma * along * inverse(z_length, 1e-30) * z
+            z_grad = pulled + gamma * along * inverse(z_length) * z
             g_grad = gamma * z_length * g_inverse * (pulled - along * g)
             store_sum(mine + WIDTH, pulled * g * z_length, WIDTH)
             store_sum(mine + 2 * WIDTH, incoming * standard, WIDTH)
@@ -164,7 +209,7 @@ def update_kernel(
         tl.store(out + size + cells, g_grad, mask=inside)
         if RELATIONS:
             for r in range(COUNT):
-                message = load_message(stack + (r + 1) * size + cells, inside, UNIT, MIN_NORM)
+                message = _load_message(stack + (r + 1) * size + cells, inside, UNIT)
                 store_sum(mine + (SHARED + r) * WIDTH, g_grad * message, WIDTH)
 
 
@@ -183,7 +228,6 @@ def message_grads_kernel(
     SLOTS: tl.constexpr,
     RELATIONS: tl.constexpr,
     UNIT: tl.constexpr,
-    MIN_NORM: tl.constexpr,
     SIM_EPS: tl.constexpr,
 ) -> None:
     """Replaces the gradient of g, which lies in the first relation's place, by each relation's."""
@@ -191,10 +235,10 @@ def message_grads_kernel(
     cells, inside = tile_of(tl.program_id(0).to(tl.int64) * ROWS, rows, ROWS, WIDTH, COLUMNS)
     g_grad = tl.load(stack_grad + size + cells, mask=inside, other=0)
     if RELATIONS:
-        count = tl.load(targets).to(g_grad.dtype)
+        count = _count(targets, g_grad)
         p = load_rows(sums, COUNT, SLOTS, WIDTH, COLUMNS) / count
         beta_grad = tl.sum(load_rows(totals + SHARED * WIDTH, COUNT, SLOTS, WIDTH, COLUMNS), 1)
-        beta, p_grad = sim_backward(beta_grad[:, None], p, COUNT, RELATIONS, SIM_EPS)
+        beta, p_grad = _sim_backward(beta_grad[:, None], p, COUNT, RELATIONS, SIM_EPS)
     tl.debug_barrier()  # every thread has read `g_grad` before any overwrites it
     for r in range(COUNT):
         pulled = g_grad
@@ -202,7 +246,7 @@ def message_grads_kernel(
             pulled = pulled * row_of(beta, r) + row_of(p_grad, r) / count
         if UNIT:
             message = tl.load(stack + (r + 1) * size + cells, mask=inside, other=0)
-            factor = inverse(norms(message), MIN_NORM)
+            factor = inverse(norms(message))
             message *= factor
             pulled = (pulled - dots(pulled, message) * message) * factor
         tl.store(stack_grad + (r + 1) * size + cells, pulled, mask=inside)

@@ -1,7 +1,19 @@
-"""The pieces of steps 2 to 4 that the kernels of `cuda.update` share. Each works on a tile."""
+"""What the row-wise kernels share. Each helper works on a tile: some rows of a matrix."""
 
 import triton
 import triton.language as tl
+
+from rgsn.ops import rowwise
+
+TILE = 1024  # values that one program holds of each matrix
+MIN_NORM = tl.constexpr(rowwise.MIN_NORM)
+
+
+def tiling(rows: int, width: int) -> tuple[int, dict[str, int]]:
+    """Returns the number of programs for a matrix of this shape, and their tile's shape."""
+    columns = triton.next_power_of_2(width)
+    tile = {"ROWS": max(TILE // columns, 1), "WIDTH": width, "COLUMNS": columns}
+    return triton.cdiv(rows, tile["ROWS"]), tile
 
 
 @triton.jit
@@ -53,46 +65,9 @@ def norms(x: tl.tensor) -> tl.tensor:
 
 
 @triton.jit
-def inverse(length: tl.tensor, MIN_NORM: tl.constexpr) -> tl.tensor:
+def inverse(length: tl.tensor) -> tl.tensor:
     """1 / length, but 0 for a zero row."""
     return (length > 0).to(length.dtype) / tl.maximum(length, MIN_NORM)
-
-
-@triton.jit
-def load_message(
-    cells: tl.tensor, inside: tl.tensor, UNIT: tl.constexpr, MIN_NORM: tl.constexpr
-) -> tl.tensor:
-    """One relation's g_r."""
-    message = tl.load(cells, mask=inside, other=0)
-    if UNIT:
-        message *= inverse(norms(message), MIN_NORM)
-    return message
-
-
-@triton.jit
-def sim(p: tl.tensor, COUNT: tl.constexpr, RELATIONS: tl.constexpr, EPS: tl.constexpr) -> tl.tensor:
-    """`nn.Sim`: β, then the q and the cosines that its gradient needs."""
-    q = tl.sum(p, 0)[None, :] / RELATIONS
-    cosines = dots(p, q) / ((norms(p) + EPS) * (norms(q) + EPS))
-    beta = tl.where(tl.arange(0, p.shape[0])[:, None] < COUNT, tl.exp(cosines), 0)
-    return beta / (tl.sum(beta) + (RELATIONS - COUNT)), q, cosines
-
-
-@triton.jit
-def sim_backward(
-    beta_grad: tl.tensor,
-    p: tl.tensor,
-    COUNT: tl.constexpr,
-    RELATIONS: tl.constexpr,
-    EPS: tl.constexpr,
-) -> tl.tensor:
-    """β, and the gradient of the p_r."""
-    beta, q, cosines = sim(p, COUNT, RELATIONS, EPS)
-    pull, p_length, q_length = beta * (beta_grad - tl.sum(beta * beta_grad)), norms(p), norms(q)
-    across = pull / ((p_length + EPS) * (q_length + EPS))
-    p_grad = across * q - pull * cosines * p * inverse(p_length, 1e-30) / (p_length + EPS)
-    q_grad = across * p - pull * cosines * q * inverse(q_length, 1e-30) / (q_length + EPS)
-    return beta, p_grad + tl.sum(q_grad, 0)[None, :] / RELATIONS
 
 
 @triton.jit
@@ -103,3 +78,10 @@ def standardize(
     centred = tl.where(inside, x - tl.sum(x, 1)[:, None] / WIDTH, 0)
     factor = 1 / tl.sqrt(dots(centred, centred) / WIDTH + EPS)
     return centred * factor, factor
+
+
+@triton.jit
+def standardize_backward(
+    grad: tl.tensor, standard: tl.tensor, factor: tl.tensor, WIDTH: tl.constexpr
+) -> tl.tensor:
+    return (grad - (tl.sum(grad, 1)[:, None] + standard * dots(grad, standard)) / WIDTH) * factor
