@@ -26,6 +26,7 @@ FLOAT = r"-?(?:(?:0|[1-9]\d*)(?:\.0+|,0)|\d(?:\.\d+[eE]\+?|[eE]\+)\d\d?)"
 CASELESS = r"(?i:true|false|[\da-f]{8}(?:-?[\da-f]{4}){3}-?[\da-f]{12})"  # booleans and UUIDs
 MIDNIGHT = r"\d{4}-\d\d-\d\d[ T]00:00:00(?:\.0+)?Z?"
 FORMS = re.compile(f"({FLOAT})|({CASELESS})|({MIDNIGHT})")
+WHOLE = r"^(0|-?[1-9]\d*)\.0+$"  # the commonest of them, which Arrow can rewrite by itself
 MAY_CHANGE = f"[^ -~]|^ | $|^(?:{FORMS.pattern})$"
 
 
@@ -48,7 +49,10 @@ def canonical(text: Text) -> pa.Array:
     if not unusual.true_count:
         return ids
     distinct = ids.filter(unusual).dictionary_encode()
-    forms = _arrow([canonical_id(name) for name in distinct.dictionary.to_pylist()])
+    forms = pc.replace_substring_regex(distinct.dictionary, WHOLE, r"\1")
+    others = pc.equal(forms, distinct.dictionary)
+    rewritten = _arrow([canonical_id(name) for name in forms.filter(others).to_pylist()])
+    forms = pc.replace_with_mask(forms, others, rewritten)
     return pc.replace_with_mask(ids, unusual, forms.take(distinct.indices))
 
 

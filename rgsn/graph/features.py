@@ -9,7 +9,7 @@ from scipy import sparse
 from torch import Tensor
 
 from rgsn.errors import SettingError
-from rgsn.ops import Adjacency, gather_rows
+from rgsn.ops import Adjacency
 
 MOST_DENSE_VALUES = 2**30
 
@@ -81,10 +81,10 @@ def with_rows(features: Features, ids: Tensor, rows: Features) -> Features:
 
 
 def select_rows(features: Features, ids: Tensor) -> Features:
-    """The rows of the nodes `ids`."""
+    """The rows of the nodes `ids`. Those of padding, which is -1, mean nothing."""
     if isinstance(features, SparseRows):
         return SparseRows(features.entries.select(ids).edge_list()[0], features.width)
-    return gather_rows(features, ids)
+    return features.index_select(0, ids.clamp(min=0))
 
 
 def to_matrix(features: Features) -> NDArray | sparse.csr_array:

@@ -82,3 +82,10 @@ def test_many_ids_in_plain_digits_are_numbered_as_any_others(odd, monkeypatch):
     distinct, indices = names.spellings_of(text)
     assert distinct.take(indices).to_pylist() == text.to_pylist()
     assert len(distinct) == len(text.unique())
+
+
+def test_whole_numbers_written_as_floats_get_the_same_form_in_bulk():
+    ids = ["21000.0", "-3.00", "0.0", "-0.0", "007.0", "1.50", "7.0\n", "7,0", "1e+05", "x", "2.0"]
+    expected = ["21000", "-3", "0", "0", "007.0", "1.50", "7", "7", "100000", "x", "2"]
+    assert canonical(ids).to_pylist() == [canonical_id(name) for name in ids] == expected
+    assert canonical(ids[:3]).to_pylist() == expected[:3]
