@@ -62,15 +62,24 @@ class PathInputs(nn.Module):
         values, dtype = self.values, self.linear.weight.dtype
         size = max(CHUNK_VALUES // values.shape[1], 1)
         if ids is not None and (len(ids) <= size or torch.is_grad_enabled()):
-            return self.linear(values[ids].to(dtype))
+            return self.linear(_rows(values, ids).to(dtype))
         # A chunk at a time, since the values are kept in half precision to save memory.
-        rows = values.split(size) if ids is None else (values[chunk] for chunk in ids.split(size))
+        rows = (
+            values.split(size)
+            if ids is None
+            else (_rows(values, chunk) for chunk in ids.split(size))
+        )
         return torch.cat([self.linear(chunk.to(dtype)) for chunk in rows])
 
     def mean(self) -> Tensor:
         """The mean of `forward` over all target nodes."""
         assert self.values is not None
         return self.linear(self.values.mean(0, dtype=self.linear.weight.dtype)[None])[0]
+
+
+def _rows(values: Tensor, ids: Tensor) -> Tensor:
+    """`values[ids]`, by copying whole rows, which is several times as fast."""
+    return values.index_select(0, ids.to(values.device) % len(values))
 
 
 def _features(graph: AttributedGraph, target: str, tricks: Tricks) -> Tensor:

@@ -1,6 +1,8 @@
 """Scores that several tasks use, as scikit-learn defines them, on tensors of any device."""
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from rgsn.metric import Metric
@@ -29,16 +31,21 @@ def roc_auc(scores: Tensor, truth: Tensor) -> float:
     If none does, nothing can be ranked, and the result is chance's 0.5.
     """
     areas = []
-    for column, labels in zip(scores.T.cpu(), truth.T.cpu(), strict=True):
-        yes, no = column[labels == 1], column[labels == 0].sort().values
+    for column, labels in zip(_array(scores).T, _array(truth).T, strict=True):
+        yes, no = (np.sort(column[labels == value]) for value in (1, 0))
         if len(yes) and len(no):
-            below = torch.searchsorted(no, yes) + torch.searchsorted(no, yes, right=True)
+            below = no.searchsorted(yes) + no.searchsorted(yes, "right")
             areas.append(int(below.sum()) / (2 * len(yes) * len(no)))
     return sum(areas) / len(areas) if areas else 0.5
 
 
 def average_precision(scores: Tensor, truth: Tensor) -> float:
     """The mean, over the true examples, of the precision among all that score as high; or 0."""
-    everyone, yes = scores.cpu().sort().values, scores[truth].cpu().sort().values
-    hits, listed = (len(each) - torch.searchsorted(each, yes) for each in (yes, everyone))
-    return float((hits.double() / listed).mean().nan_to_num())
+    everyone, yes = (np.sort(_array(each)) for each in (scores, scores[truth]))
+    hits, listed = (len(each) - each.searchsorted(yes) for each in (yes, everyone))
+    return float((hits / listed).mean()) if len(yes) else 0.0
+
+
+def _array(values: Tensor) -> NDArray:
+    """For NumPy, which sorts several times as fast as torch."""
+    return values.detach().cpu().numpy()
