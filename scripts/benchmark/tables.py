@@ -122,6 +122,8 @@ def entries(device: torch.device) -> Iterator[Entry]:
 def time_default(folder: Path, task: str, count: int, device: torch.device) -> Timings:
     """Times the whole command and, for the first task, an epoch of rgsn-plus within it."""
     spent, record = _train(folder, task, device)
+    if count == SIZES[0]:  # the first run may have compiled kernels
+        spent, record = _train(folder, task, device)
     metric, work = record.task_metrics[0].on("valid").name, about(task, count)
     timings = {work: {"seconds": spent, "score": record.metrics[metric], "peak_gb": None}}
     if task == "churned" and not record.metrics["rgsn_chosen"]:  # else the history is R-GSN's
