@@ -1,33 +1,37 @@
 """Autograd functions for the row-wise kernels and the matrix product."""
 
 from collections.abc import Sequence
+from itertools import zip_longest
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.autograd import Function
 from torch.autograd.function import once_differentiable
 
 from rgsn.ops.cpu import rowwise
+from rgsn.ops.cpu.launch import Array, absent
 from rgsn.ops.cpu.matmul import matmul, products
 from rgsn.ops.cpu.memory import empty
 from rgsn.ops.cpu.random import dropout_mask, new_seed
 
-NO_ROWS = torch.empty(0, dtype=torch.int32, device="cpu")
+
+def gradient_for(like: Tensor, wanted: bool) -> Tensor | Array:
+    """Room for the gradient of a matrix, if it is wanted."""
+    return empty(like, *like.shape) if wanted else absent(like.dtype, 2)
 
 
-def _gradient_for(like: Tensor, wanted: bool) -> Tensor:
-    return empty(like, len(like) if wanted else 0, like.shape[1])
-
-
-def part_sums(like: Tensor, rows: int, count: int) -> Tensor:
+def part_sums(like: Tensor, rows: int, count: int) -> Array:
     """Zeros in which each part of so many rows keeps `count` sums, each as wide as `like`."""
-    return like.new_zeros(rowwise.count_parts(rows), count, like.shape[-1])
+    return like.new_zeros(rowwise.count_parts(rows), count, like.shape[-1]).numpy()
 
 
-def _wanted(ctx: Any, *grads: Tensor | None) -> tuple[Tensor | None, ...]:
+def returned(ctx: Any, *grads: Tensor | Array | None) -> tuple[Tensor | None, ...]:
+    """What `backward` returns: the wanted ones of the first inputs' gradients, as tensors."""
     return tuple(
-        g if needed else None for g, needed in zip(grads, ctx.needs_input_grad, strict=True)
+        None if not needed else torch.from_numpy(grad) if type(grad) is np.ndarray else grad
+        for grad, needed in zip_longest(grads, ctx.needs_input_grad)
     )
 
 
@@ -178,21 +182,21 @@ class Cosines(Function):
         bias: Tensor | None,
         min_norm: float,
     ) -> Tensor:
-        scaling = [x.new_empty(0) if part is None else part for part in (gain, bias)]
-        inputs = x.contiguous(), *scaling, directions.contiguous()
-        out, inverse = empty(x, len(directions), len(x)), empty(x, len(x))
-        rowwise.cosines(*inputs, min_norm, out, inverse, part_sums(x, len(x), 1))
-        ctx.save_for_backward(*inputs, out, inverse)
+        x, directions, rows = x.contiguous(), directions.contiguous(), x.shape[0]
+        out, inverse = empty(x, directions.shape[0], rows), empty(x, rows)
+        scaling = (absent(x.dtype),) * 2 if gain is None else (gain, bias)
+        rowwise.cosines(x, *scaling, directions, min_norm, out, inverse, part_sums(x, rows, 1))
+        ctx.save_for_backward(x, gain, bias, directions, out, inverse)
         return out
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, grad: Tensor) -> Any:
-        saved, wanted = ctx.saved_tensors, ctx.needs_input_grad
-        x_grad = _gradient_for(saved[0], wanted[0])
-        sums = part_sums(x_grad, grad.shape[1], len(grad) + 4)
-        rowwise.cosines_backward(grad.contiguous(), *saved, x_grad, sums)
-        return _wanted(ctx, x_grad, sums[0, 2:-2], sums[0, 0], sums[0, 1], None)
+        x, gain, bias, *rest = ctx.saved_tensors
+        scaling = (absent(x.dtype),) * 2 if gain is None else (gain, bias)
+        x_grad, sums = gradient_for(x, ctx.needs_input_grad[0]), part_sums(x, len(x), len(grad) + 4)
+        rowwise.cosines_backward(grad.contiguous(), x, *scaling, *rest, x_grad, sums)
+        return returned(ctx, x_grad, sums[0, 2:-2], sums[0, 0], sums[0, 1])
 
 
 class MsgNorm(Function):
@@ -214,6 +218,15 @@ class MsgNorm(Function):
         return grads[0], grads[1], grads[2].sum(), None
 
 
+def _read_from(x: Tensor, rows: Any, shift: Any, gain: Any) -> tuple[Any, ...]:
+    return (
+        x.contiguous(),
+        absent(torch.int32) if rows is None else rows.int().contiguous(),
+        absent(x.dtype, 2) if shift is None else shift.contiguous(),
+        absent(x.dtype) if gain is None else gain,
+    )
+
+
 def gather_rows(
     x: Tensor,
     rows: Tensor | None,
@@ -222,20 +235,13 @@ def gather_rows(
     bias: Tensor | None,
     eps: float | None,
     drop: float,
-) -> tuple[Tensor, tuple[Any, ...]]:
-    """`ops.gather_rows`, and what its gradient needs. Without `eps` there is no LayerNorm."""
-    (count, width), absent = x.shape, x.new_empty(0)
-    inputs = (
-        x.contiguous(),
-        NO_ROWS if rows is None else rows.int().contiguous(),
-        x.new_empty(0, width) if shift is None else shift.contiguous(),
-        absent if gain is None else gain,
-        *dropout_mask(drop),
-        -1.0 if eps is None else eps,
-    )
-    out = empty(x, count if rows is None else rows.shape[0], width)
-    rowwise.gather_rows(*inputs, absent if bias is None else bias, out)
-    return out, inputs
+) -> tuple[Tensor, tuple[int, float, float]]:
+    """`ops.gather_rows`, and the scalars that its gradient needs. No `eps` means no LayerNorm."""
+    scalars = *dropout_mask(drop), -1.0 if eps is None else eps
+    out = empty(x, (x if rows is None else rows).shape[0], x.shape[1])
+    inputs = _read_from(x, rows, shift, gain)
+    rowwise.gather_rows(*inputs, *scalars, absent(x.dtype) if bias is None else bias, out)
+    return out, scalars
 
 
 class GatherRows(Function):
@@ -243,20 +249,20 @@ class GatherRows(Function):
 
     @staticmethod
     def forward(ctx: Any, *arguments: Any) -> Tensor:
-        out, inputs = gather_rows(*arguments)
-        ctx.save_for_backward(*inputs[:4])
-        ctx.scalars = inputs[4:]
+        out, ctx.scalars = gather_rows(*arguments)
+        ctx.save_for_backward(*arguments[:4])
         return out
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, grad: Tensor) -> Any:
         inputs, wanted = ctx.saved_tensors, ctx.needs_input_grad
-        if not (inputs[3].numel() or ctx.scalars[1]):  # neither a norm nor dropout
-            return _wanted(ctx, grad, None, grad, None, None, None, None)
-        x_grad, sums = _gradient_for(grad, wanted[0] or wanted[2]), part_sums(grad, len(grad), 3)
-        rowwise.gather_rows_backward(*inputs, *ctx.scalars, grad.contiguous(), x_grad, sums)
-        return _wanted(ctx, x_grad, None, x_grad, sums[0, 0], sums[0, 1], None, None)
+        if inputs[3] is None and not ctx.scalars[1]:  # neither a norm nor dropout
+            return returned(ctx, grad, None, grad)
+        x_grad, sums = gradient_for(grad, wanted[0] or wanted[2]), part_sums(grad, len(grad), 3)
+        given = *_read_from(*inputs), *ctx.scalars, grad.contiguous()
+        rowwise.gather_rows_backward(*given, x_grad, sums)
+        return returned(ctx, x_grad, None, x_grad, sums[0, 0], sums[0, 1])
 
 
 def uniform(like: Tensor, rows: int, width: int, bound: float) -> Tensor:

@@ -2,7 +2,7 @@
 
 import functools
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numba
@@ -17,6 +17,7 @@ Arrays = Any  # a list of tensors, which a kernel reads by `intrinsics.array_at`
 OPTIONS = {"fastmath": False, "error_model": "numpy"}
 # Only `prange`. Numba would also fuse loops, though it cannot see what a `routine` writes.
 PARALLEL = dict.fromkeys(["fusion", "numpy", "setitem", "reduction", "comprehension"], False)
+PLAIN = {np.ndarray, int, float, bool}
 
 helper = numba.njit(inline="always", **OPTIONS)
 # Compiled once, not at each call, and without reference counts: it cannot make or return arrays.
@@ -33,23 +34,38 @@ def _set_threads(threads: int) -> None:
     _latest.threads = threads
 
 
-def _as_array(argument: Any) -> Any:
+def addresses(tensors: Iterable[Tensor | None]) -> Arrays:
+    """Each tensor's address and size, which hold only while the caller keeps it.
+
+    Numba would compile a kernel anew for each length of a tuple of arrays.
+    """
+    table = list[int]()
+    for tensor in tensors:
+        if tensor is None:
+            table += 0, 0
+        elif tensor.is_contiguous():
+            table += tensor.data_ptr(), tensor.numel()
+        else:
+            raise ValueError("A kernel's list holds a tensor that is not contiguous.")
+    return np.array(table, np.int64).reshape(-1, 2)
+
+
+@functools.cache
+def absent(dtype: torch.dtype, dimensions: int = 1) -> Array:
+    """The empty array that stands for an argument that is not given."""
+    return np.empty((0,) * dimensions, str(dtype).removeprefix("torch."))
+
+
+def _converted(argument: Any) -> Any:
     if isinstance(argument, Tensor):
         return argument.numpy(force=True)
-    if type(argument) is not list:
-        return argument
-    # Addresses and sizes. Numba would compile a tuple of arrays anew for each length.
-    table = list[int]()
-    for tensor in argument:
-        if tensor is not None and not tensor.is_contiguous():
-            raise ValueError("A kernel's list holds a tensor that is not contiguous.")
-        table += (0, 0) if tensor is None else (tensor.data_ptr(), tensor.numel())
-    return np.array(table, np.int64).reshape(-1, 2)
+    return addresses(argument) if type(argument) is list else argument
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compiles `function` on first use, to be called with tensors where it takes arrays.
 
+    Where it takes `Arrays`, it is called with a list of tensors or with their `addresses`.
     The machine code is cached on disk where that is possible, and else compiled in each process.
     """
 
@@ -67,7 +83,7 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
         nonlocal compiled
         if (threads := torch.get_num_threads()) != getattr(_latest, "threads", None):
             _set_threads(threads)
-        arrays = [*map(_as_array, arguments)]
+        arrays = [a if type(a) in PLAIN else _converted(a) for a in arguments]
         try:
             return compiled(*arrays)
         except OSError:  # the cache is unreadable or its disk is full; the kernel has not run

@@ -40,10 +40,10 @@ def rows_of(part: int, rows: int, parts: int = PARTS) -> range:
 
 
 @routine
-def add_up(sums: Array) -> None:
-    """Adds all the parts' rows of `sums` to the first part's."""
+def add_up(sums: Array, rows: int) -> None:
+    """Adds each part's first `rows` of `sums` to the first part's."""
     for part in range(1, len(sums)):
-        for row in range(sums.shape[1]):
+        for row in range(rows):
             add_to(sums[0, row], 1, sums[part, row])
 
 
@@ -173,14 +173,6 @@ def cosines(
 
 
 @routine
-def pull_cosine(pull: Any, scaled: Array, direction: Array, sums: Array, pushed: Array) -> None:
-    """Adds what ⟨direction, scaled⟩ passes back: to the direction's `sums`, and to `pushed`."""
-    for column in blocks(scaled):
-        store(sums, column, load(sums, column) + pull * load(scaled, column))
-        store(pushed, column, load(pushed, column) + pull * load(direction, column))
-
-
-@routine
 def finish_row(
     pushed: Array, along: Any, scaled: Array, row: Array, gain: Array, sums: Array, out: Array
 ) -> None:
@@ -219,11 +211,12 @@ def cosines_backward(
             for k in range(len(directions)):
                 pull = grad[k, row] * inverse[row]
                 if pull != 0:  # most sources feed one relation only
-                    pull_cosine(pull, scaled, directions[k], mine[2 + k], pushed)
+                    add_to(mine[2 + k], pull, scaled)
+                    add_to(pushed, pull, directions[k])
                     along += pull * out[k, row] * inverse[row]
             result = x_grad[row] if len(x_grad) else gain[:0]
             finish_row(pushed, along, scaled, x[row], gain, mine, result)
-    add_up(sums)
+    add_up(sums, 2 + len(directions))
 
 
 @kernel
@@ -345,7 +338,7 @@ def gather_rows_backward(
             for column in blocks(out if drop else gain[:0]):
                 factors = dropout_factors(out, seed, row, column, drop)
                 store(out, column, load(pushed, column) * factors)
-    add_up(sums)
+    add_up(sums, 2)
 
 
 @kernel

@@ -9,7 +9,7 @@ from numba import prange
 from torch import Tensor
 
 from rgsn.ops.cpu.intrinsics import array_at, matrix_at, prefetch_one
-from rgsn.ops.cpu.launch import Array, Arrays, kernel, routine
+from rgsn.ops.cpu.launch import Array, Arrays, absent, kernel, routine
 from rgsn.ops.cpu.vectors import (
     add_to,
     blocks,
@@ -96,9 +96,9 @@ def spmm(
     softmax: Tensor,
 ) -> None:
     """Writes each target's sum to `out`, and its (largest score, scale) to `softmax`."""
-    edges, unscaled = ([starts.long()], [ends.long()], [sources.int()], [weights]), x.new_empty(0)
+    edges, unscaled = ([starts.long()], [ends.long()], [sources.int()], [weights]), absent(x.dtype)
     given = x, unscaled, unscaled, scores[None], np.zeros(1, np.int64), *edges, mean
-    spmm_many(torch.get_num_threads(), *given, [out], [softmax])
+    spmm_many(torch.get_num_threads(), *given, [out], softmax[None])
 
 
 @kernel
@@ -115,7 +115,7 @@ def spmm_many(
     weights: Arrays,
     mean: bool,
     outs: Arrays,
-    softmaxes: Arrays,
+    softmaxes: Array,
 ) -> None:
     """`spmm` along several adjacencies. With a `gain`, the means are those of `x * gain + bias`."""
     for thread in prange(threads):
@@ -133,7 +133,7 @@ def spmm_many(
                 array_at(weights, k, x.dtype),
                 mean,
                 matrix_at(outs, k, x.dtype, x.shape[1]),
-                matrix_at(softmaxes, k, x.dtype, 2),
+                softmaxes[k],
                 shares,
             )
 

@@ -12,8 +12,8 @@ from torch import Tensor
 from torch.autograd import Function
 from torch.autograd.function import once_differentiable
 
-from rgsn.ops.cpu.functions import part_sums, stacked_linear, stacked_linear_backward
-from rgsn.ops.cpu.launch import Array, kernel, routine
+from rgsn.ops.cpu.functions import part_sums, returned, stacked_linear, stacked_linear_backward
+from rgsn.ops.cpu.launch import Array, absent, kernel, routine
 from rgsn.ops.cpu.memory import empty
 from rgsn.ops.cpu.rowwise import (
     add_up,
@@ -56,11 +56,10 @@ class FusedUpdate(Function):
     ) -> Tensor:
         stack = stacked_linear(inputs[: len(inputs) // 2], inputs[len(inputs) // 2 :])
         count, rows, width = stack.shape
-        if gain is None:
-            gain = shift = bias.new_empty(0)
+        norm = (absent(stack.dtype),) * 2 if gain is None else (gain, shift)
         out, sums = empty(stack, rows, width), part_sums(stack, rows, count + 1)
         ctx.scalars = *options, 0.0 if scale is None else scale.item()
-        ctx.found = _forward(*ctx.scalars, stack, gain, shift, bias, sums, out)
+        ctx.found = _forward(*ctx.scalars, stack, *norm, bias, sums, out)
         ctx.save_for_backward(stack, gain, *inputs)
         return out
 
@@ -72,19 +71,12 @@ class FusedUpdate(Function):
         unit_length, _, relations, *_ = ctx.scalars
         # In a plain sum of plain messages, all relations have the same gradient.
         grads = empty(stack, count if unit_length or relations else 2, rows, width)
-        sums = part_sums(stack, rows, 5)
-        scale_grad = _backward(
-            *ctx.scalars, stack, gain, *ctx.found, grad.contiguous(), sums, grads
-        )
+        sums, gain = part_sums(stack, rows, 5), absent(stack.dtype) if gain is None else gain
+        _backward(*ctx.scalars, stack, gain, *ctx.found, grad.contiguous(), sums, grads)
         each = grads.unbind()
         each += each[-1:] * (count - len(each))
-        gain_grad, shift_grad, bias_grad, *_ = sums[0].unbind()
-        found = bias_grad, grad.new_full((), scale_grad), gain_grad, shift_grad
-        return (
-            None,
-            *(part if needed else None for part, needed in zip(found, wanted[1:], strict=False)),
-            *stacked_linear_backward(each, inputs[:count], inputs[count:], wanted[5:]),
-        )
+        found = stacked_linear_backward(each, inputs[:count], inputs[count:], wanted[5:])
+        return returned(ctx, None, sums[0, 2], sums[0, 3, 0, ...], sums[0, 0], sums[0, 1], *found)
 
 
 @kernel
@@ -113,7 +105,7 @@ def _forward(
                     inverses[r, row] = inverse_norm(messages[r, row], min_norm)
                     scale_into(messages[r, row], inverses[r, row], messages[r, row])
                 add_to(sums[part, r], 1, messages[r, row])
-    add_up(sums)
+    add_up(sums, len(messages))
     centres, beta = (
         np.empty((len(stack), out.shape[1]), stack.dtype),
         np.empty(len(messages), stack.dtype),
@@ -146,8 +138,8 @@ def _backward(
     grad: Array,
     sums: Array,
     grads: Array,
-) -> float:
-    """Returns the scale's gradient. `sums[0]` gets those of the gain, shift and bias."""
+) -> None:
+    """`sums[0]` gets the gradients of the gain, shift and bias, and `sums[0, 3, 0]` the scale's."""
     messages, parts, count = stack[1:], len(sums), len(beta)
     scalars = np.empty((parts, count + 16), np.float64)  # β's gradient, the scale's, and a gap
     for part in prange(parts):
@@ -168,7 +160,7 @@ def _backward(
             add_to(sums[part, 2], 1, own_grad)
             for r in range(count if relations else 0):
                 mine[r] += inner(combined_grad, messages[r, row])
-    add_up(sums)
+    add_up(sums, 3)
     for other in range(1, parts):
         add_to(scalars[0], 1, scalars[other])
     centres_grad = np.empty_like(centres)
@@ -179,7 +171,7 @@ def _backward(
             _mix(out, beta[r], grads[1, row], 1, centres_grad[r])
             if unit_length:
                 l2_normalize_row_backward(out, messages[r, row], inverses[r, row], out)
-    return scalars[0, count]
+    sums[0, 3, 0] = scalars[0, count]
 
 
 @routine
