@@ -142,7 +142,9 @@ class Network(nn.Module):
                 x = {self.target: x[self.target] + self.path_inputs(seeds)}
             if self.activates and (self.head is not None or not last):
                 for name in list(x):  # one type at a time, since a whole graph's rows are large
-                    x[name] = self._activate(x[name], drop)
+                    # The four-step layer returns new rows, or a view of its bias.
+                    is_new = layer.reads_scaled and not self.training and not x[name]._is_view()
+                    x[name] = self._activate(x[name], drop, is_new and not torch.is_grad_enabled())
             yield x
 
     def encode(self, x: ByType, run: RunLayer, seeds: Tensor | None = None) -> Encoded:
@@ -170,7 +172,9 @@ class Network(nn.Module):
         if self.path_inputs is not None:
             self.path_inputs.propagate(graph, self.target)
 
-    def _activate(self, h: Tensor, drop: float) -> Tensor:
+    def _activate(self, h: Tensor, drop: float, in_place: bool) -> Tensor:
+        if in_place:
+            return F.elu_(h) if self.model.activation == "elu" else h.relu_()
         if self.model.activation == "elu":
             return ops.dropout(F.elu(h), drop)
         return ops.relu_dropout(h, drop)
