@@ -131,8 +131,8 @@ def spmm_means(
         return list(spmm(materialize(x), adjacencies, scores, score_rows))
     rows, gain, bias = (x, None, None) if isinstance(x, Tensor) else (x.rows, x.gain, x.bias)
     if backend.use_cpu_kernel(rows) and (scores is None or directions is not None):
-        scores = None if scores is None else scores.detach()
-        given = directions, scores, score_rows, adjacencies, MIN_NORM
+        scoring = (None, None) if scores is None else (directions, scores.detach())
+        given = *scoring, score_rows, adjacencies, MIN_NORM
         return list(Means.apply(rows, gain, bias, *given))
     means, softmaxes = _sums(rows, adjacencies, scores, score_rows, True)
     if gain is None or bias is None:

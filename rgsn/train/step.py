@@ -64,7 +64,9 @@ class Step:
             return backward(None, 1.0), rows
         return self._flag(batch, backward, [*self.optimizer.dense, *rows.values()]), rows
 
-    def _flag(self, batch: Batch, backward: Callable[[Tensor, float], Tensor], leaves: list[Tensor]) -> Tensor:
+    def _flag(
+        self, batch: Batch, backward: Callable[[Tensor, float], Tensor], leaves: list[Tensor]
+    ) -> Tensor:
         """FLAG (Kong et al., 2020): gradients add up while a shift of the input climbs the loss."""
         passes, stride = self.tricks.flag_passes, self.tricks.flag_step
         ids, like = batch.nodes[self.network.target], self.optimizer.shared[0]

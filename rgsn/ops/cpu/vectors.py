@@ -67,21 +67,25 @@ def call(builder: Any, name: str, vector: Any, *arguments: Any) -> Any:
     return builder.call(function, arguments)
 
 
+def _convert(context: Any, builder: Any, value: Any, kind: Any, wanted: Vector) -> Any:
+    """Emits a number or a vector as a vector of the `wanted` precision."""
+    if not isinstance(kind, Vector):
+        return repeat(builder, context.cast(builder, value, kind, wanted.dtype), LANES)
+    change = builder.fpext if kind.dtype.bitwidth < wanted.dtype.bitwidth else builder.fptrunc
+    return change(value, context.get_value_type(wanted))
+
+
 def _define(function: Any, instruction: str) -> None:
-    def result(left: Any, right: Any) -> Any:
-        return next((kind for kind in (left, right) if isinstance(kind, Vector)), None)
+    def result(*kinds: Any) -> Any:
+        vectors = [kind for kind in kinds if isinstance(kind, Vector)]
+        return max(vectors, key=lambda kind: kind.dtype.bitwidth, default=None)
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        dtype = signature.return_type.dtype
-        operands = [
-            value
-            if isinstance(kind, Vector)
-            else repeat(builder, context.cast(builder, value, kind, dtype), LANES)
-            for value, kind in zip(arguments, signature.args, strict=True)
-        ]
+        pairs = zip(arguments, signature.args, strict=True)
+        operands = [_convert(context, builder, *pair, signature.return_type) for pair in pairs]
         return getattr(builder, instruction)(*operands)
 
-    type_callable(function)(lambda _: result)
+    type_callable(function)(lambda _: lambda left, right: result(left, right))
     for kinds in (Vector, Vector), (Vector, types.Number), (types.Number, Vector):
         lower_builtin(function, *kinds)(generate)
 
@@ -133,7 +137,8 @@ def store(_: Any, row: Any, column: Any, vector: Any) -> Any:
     """Writes a vector from `row[column]` on, but nothing past the row's end."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        (pointer, left, full), vector = _place(context, builder, signature, arguments), arguments[2]
+        pointer, left, full = _place(context, builder, signature, arguments)
+        vector = _convert(context, builder, arguments[2], signature.args[2], Vector(row.dtype))
         with builder.if_else(full, likely=True) as (whole, part):
             with whole:
                 builder.store(vector, pointer, align=4)
@@ -141,7 +146,7 @@ def store(_: Any, row: Any, column: Any, vector: Any) -> Any:
                 mask = first_lanes(builder, left, LANES)
                 call(builder, "masked.store", vector.type, vector, pointer, INT32(4), mask)
 
-    return (types.void(row, types.intp, Vector(row.dtype)), generate) if _is_row(row) else None
+    return (types.void(row, types.intp, vector), generate) if _is_row(row) else None
 
 
 @intrinsic
