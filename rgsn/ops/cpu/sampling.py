@@ -95,10 +95,10 @@ def _draw_edges(
     taken = np.empty(firsts[-1], np.int32)
     factors = np.empty(firsts[-1] if longest(weights) else 0, np.float32)
     for row in prange(rows):
-        degree, later = spans[row, -1, 0], min(np.int64(row) + 2, rows - 1)
-        for slot in range(min(spans[later, -1, 0], count)):
-            k = owners[later, slot]
-            prefetch_one(array_at(sources, k, np.int32), spans[later, k, 1] + picks[later, slot])
+        degree, ahead = spans[row, -1, 0], np.minimum(np.int64(row) + 2, rows - 1)
+        for slot in range(min(spans[ahead, -1, 0], count)):
+            k = owners[ahead, slot]
+            prefetch_one(array_at(sources, k, np.int32), spans[ahead, k, 1] + picks[ahead, slot])
         for k in range(relations):
             spans[row, k, 0] = firsts[k] + offsets[k, row]  # now where its next edge goes
         for slot in range(min(degree, count)):
