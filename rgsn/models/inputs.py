@@ -11,6 +11,7 @@ from rgsn import ops
 from rgsn.errors import SettingError
 from rgsn.graph import DeviceGraph, Features, SparseRows
 from rgsn.graph.features import fetch
+from rgsn.ops import backend
 
 # Of a table that FT fills from projections, as a root mean square. Projections of a few features
 # are large and nearly alike; rows of that size would take Adam hundreds of steps to tell apart.
@@ -108,7 +109,7 @@ class Inputs(nn.Module):
     ) -> dict[str, Any]:
         """`table_rows` stands in for the tables' rows at `nodes`, and gets their gradient.
 
-        With `scaled`, rows that need no gradient come as `ops.Scaled`.
+        With `scaled`, rows that need no gradient come as `ops.Scaled`, and on a GPU all do.
         """
         drop = self.dropout if self.training else 0.0
         x: dict[str, ops.Rows] = {}
@@ -122,7 +123,7 @@ class Inputs(nn.Module):
                 added = self.summary_vectors(summaries or {}, name, ids)
                 shift = added if shift is None else shift + added
             learns = matrix.requires_grad or (shift is not None and shift.requires_grad)
-            if scaled and self.norm is not None and not learns:
+            if scaled and self.norm is not None and (not learns or backend.use_gpu_kernel(matrix)):
                 x[name] = ops.gather_scaled(matrix, rows, shift, drop, self.norm)
             else:
                 x[name] = ops.gather_rows(matrix, rows, shift, drop, self.norm)

@@ -13,12 +13,11 @@ from rgsn.graph.blocks import total_weights
 from rgsn.nn.across import Across, Sim, Sum
 from rgsn.nn.base import Layer, Weights
 from rgsn.nn.chunked import infer_type
-from rgsn.nn.fused import fused_steps
+from rgsn.nn.fused import can_fuse, fused_steps
 from rgsn.nn.linear import Linear
 from rgsn.nn.messages import Messages, Senders
 from rgsn.nn.update import Update
 from rgsn.nn.within import Mean, SimAttention, Within, bounded
-from rgsn.ops import backend
 from rgsn.settings import OWN_TERMS, UNITS, check_choice
 
 if TYPE_CHECKING:
@@ -96,10 +95,9 @@ class RelationalLayer(Layer):
         """
         if not isinstance(block, Block):
             block, x = self._from_dgl(block, x)
-        messages = self.transform(block, x)
-        if self.fusable and weights is None and backend.use_cpu_kernel(self._like()):
-            return fused_steps(self, block, messages)
-        own, means = self.aggregate(block, messages)
+        if weights is None and can_fuse(self, self._like()):
+            return fused_steps(self, block, x)
+        own, means = self.aggregate(block, self.transform(block, x))
         out = {}
         for name, size in block.sizes.items():
             count = size if block.real is None else block.real[name]

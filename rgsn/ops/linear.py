@@ -11,6 +11,7 @@ from rgsn.ops.cpu import functions
 from rgsn.ops.scaled import Rows, Scaled
 
 MIN_FLOPS = 2**22  # multiply-adds; torch starts a smaller product sooner
+MOST_BATCHED = 2**16  # rows; a larger product fills a GPU by itself
 
 
 def linear(x: Rows, weight: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -25,7 +26,7 @@ def linear(x: Rows, weight: Tensor, bias: Tensor | None = None) -> Tensor:
 
 
 def stacked_linear(xs: Sequence[Tensor], weights: Sequence[Tensor | None]) -> Tensor:
-    """Stacks `linear(x, weight)` for each pair, by one batched product.
+    """Stacks `linear(x, weight)` for each pair, if they are small by one batched product.
 
     The products must have the same shapes. An `x` whose weight is None is stacked as it is.
     """
@@ -33,12 +34,9 @@ def stacked_linear(xs: Sequence[Tensor], weights: Sequence[Tensor | None]) -> Te
         return (xs[0] if weights[0] is None else linear(xs[0], weights[0]))[None]
     if backend.use_cpu_kernel(xs[0]):
         return functions.StackedLinear.apply(*xs, *weights)
-    waiting = [(x, weight) for x, weight in zip(xs, weights, strict=True) if weight is not None]
-    if not waiting:
-        return torch.stack(list(xs))
-    mapped = torch.stack([x for x, _ in waiting]) @ torch.stack([w for _, w in waiting]).mT
-    if len(waiting) == len(xs):
-        return mapped
-    parts = list(mapped.unbind())
+    waiting = [weight for weight in weights if weight is not None]
+    if backend.use_gpu_kernel(xs[0]) and len(waiting) == len(xs) and len(xs[0]) <= MOST_BATCHED:
+        batched = backend.kernels(xs[0]).BatchedLinear
+        return batched.apply(torch.stack(list(xs)), torch.stack(waiting))
     pairs = zip(xs, weights, strict=True)
-    return torch.stack([x if weight is None else parts.pop(0) for x, weight in pairs])
+    return torch.stack([x if weight is None else F.linear(x, weight) for x, weight in pairs])

@@ -90,8 +90,13 @@ def gather_scaled(
 ) -> Scaled:
     """Like `gather_rows`, but leaves the norm's gain and bias for later.
 
-    Neither `x` nor `shift` may need a gradient.
+    Unless a GPU's kernel does it, neither `x` nor `shift` may need a gradient.
     """
+    if backend.use_gpu_kernel(x):
+        if rows is not None and x.requires_grad:
+            x, rows = x.index_select(0, rows.clamp(min=0)), None
+        standard = backend.kernels(x).StandardRows.apply(x, rows, shift, drop, norm.eps)
+        return Scaled(standard, norm.weight, norm.bias)
     if backend.use_cpu_kernel(x):
         standard, _ = functions.gather_rows(x, rows, shift, None, None, norm.eps, drop)
         return Scaled(standard, norm.weight, norm.bias)
@@ -142,6 +147,9 @@ def flag_ascent(shift: Tensor, gradient: Tensor, step_size: float) -> Tensor:
     """Adds `step_size · sign(gradient)` to `shift` in place. May overwrite `gradient`."""
     if backend.use_cpu_kernel(shift) and shift.is_contiguous():
         rowwise.flag_ascent(shift, gradient.contiguous(), step_size)
+        return shift
+    if backend.use_gpu_kernel(shift) and shift.is_contiguous():
+        backend.kernels(shift).flag_ascent(shift, gradient.contiguous(), step_size)
         return shift
     return shift.add_(gradient.sign_(), alpha=step_size)
 

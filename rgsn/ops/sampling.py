@@ -69,6 +69,8 @@ def draw_edges(
     """
     if ids.is_cpu and not padded:
         return [Adjacency(*parts) for parts in cpu.draw_edges(pool, ids, key, count, streams)]
+    if backend.use_gpu_kernel(ids) and all(edges.weights is None for edges in pool):
+        return backend.kernels(ids).draw_edges(pool, ids, key, count, streams)
     pool, passed = [edges.select(ids) for edges in pool], [torch.zeros_like(ids, dtype=torch.int64)]
     for edges in pool:
         passed.append(passed[-1] + edges.degrees)
@@ -133,6 +135,8 @@ def unique(ids: Tensor, bound: int, size: int | None = None) -> tuple[Tensor, Te
         # and most of a batch's slots are padding. A deterministic step is never given a size.
         found, inverse = F.pad(ids, (1, 0), value=-1).unique(return_inverse=True)
         return found[1:], inverse[1:].int() - 1, ids.new_full((), len(found) - 1)
+    if backend.use_gpu_kernel(ids):
+        return backend.kernels(ids).unique(ids, bound, size)
     # Ids are shifted by one so that padding has a cell of its own, which is never marked.
     cells = ids.long() + 1
     seen = ids.new_zeros(bound + 1).index_put((cells,), (ids >= 0).int())

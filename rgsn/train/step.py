@@ -53,44 +53,34 @@ class Step:
         self, batch: Batch, loss_of: Callable[..., Tensor]
     ) -> tuple[Tensor, dict[str, Tensor]]:
         rows = self.optimizer.begin(batch.nodes)
+        leaves = [*self.optimizer.dense, *rows.values()]
 
         def backward(shift: Tensor | None, share: float) -> Tensor:
-            loss = loss_of(self.network, self.task, self.labels, batch, rows, shift)
-            loss = loss if share == 1 else loss * share
-            loss.backward()
+            loss = loss_of(self.network, self.task, self.labels, batch, rows, shift) * share
+            _add_gradients(loss, leaves)
             return loss.detach()
 
-        if not self.tricks.flag:
-            return backward(None, 1.0), rows
-        return self._flag(batch, backward, [*self.optimizer.dense, *rows.values()]), rows
+        return self._flag(batch, backward) if self.tricks.flag else backward(None, 1.0), rows
 
-    def _flag(
-        self, batch: Batch, backward: Callable[[Tensor, float], Tensor], leaves: list[Tensor]
-    ) -> Tensor:
+    def _flag(self, batch: Batch, backward: Callable[[Tensor, float], Tensor]) -> Tensor:
         """FLAG (Kong et al., 2020): gradients add up while a shift of the input climbs the loss."""
         passes, stride = self.tricks.flag_passes, self.tricks.flag_step
         ids, like = batch.nodes[self.network.target], self.optimizer.shared[0]
         rows = len(self.labels if ids is None else ids)
         shift, losses = ops.uniform(like, rows, self.network.inputs.width, stride), []
-        earlier: list[Tensor | None] = [None] * len(leaves)
         for _ in range(passes - 1):
             losses.append(backward(shift.requires_grad_(), 1 / passes))
             shift = ops.flag_ascent(shift.detach(), gradient_of(shift), stride)
-            earlier = _take_gradients(leaves, earlier)
-        loss = sum(losses, backward(shift, 1 / passes))
-        for leaf, total in zip(leaves, _take_gradients(leaves, earlier), strict=True):
-            leaf.grad = total
-        return loss
+        return sum(losses, backward(shift, 1 / passes))
 
 
-def _take_gradients(leaves: list[Tensor], earlier: list[Tensor | None]) -> list[Tensor | None]:
-    """Clears the leaves' gradients, and returns them plus the `earlier` ones.
-
-    That takes one call, where autograd would make one for each leaf.
-    """
-    pairs = [(old, leaf.grad) for old, leaf in zip(earlier, leaves, strict=True)]
-    if both := [(old, new) for old, new in pairs if old is not None and new is not None]:
-        torch._foreach_add_(*map(list, zip(*both, strict=True)))
-    for leaf in leaves:
+def _add_gradients(loss: Tensor, leaves: list[Tensor]) -> None:
+    """`loss.backward()`, but adds to the earlier gradients in one call, not in one for each."""
+    earlier = {leaf: leaf.grad for leaf in leaves if leaf.grad is not None}
+    for leaf in earlier:
         leaf.grad = None
-    return [new if old is None else old for old, new in pairs]
+    loss.backward()
+    if earlier:
+        torch._foreach_add_(list(earlier.values()), list(map(gradient_of, earlier)))
+    for leaf, total in earlier.items():
+        leaf.grad = total
