@@ -8,9 +8,10 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from rgsn.ops import backend
+from rgsn.ops.cpu import narrow
 from rgsn.ops.cpu.means import Means
 from rgsn.ops.linear import linear
-from rgsn.ops.rowwise import MIN_NORM
+from rgsn.ops.rowwise import MIN_NORM, gather_rows
 from rgsn.ops.scaled import Rows, materialize
 from rgsn.ops.spmm_autograd import spmm_with_gradient
 
@@ -58,7 +59,9 @@ class Adjacency(NamedTuple):
         ends = torch.where(targets >= 0, self.ends.index_select(0, rows), starts)
         matrix = self.matrix
         if matrix is not None:
-            matrix = matrix.index_select(0, rows).mul_(targets[:, None] >= 0)
+            matrix = gather_rows(matrix, rows)
+            if not backend.use_cpu_kernel(matrix) or (targets < 0).any():
+                matrix.mul_(targets[:, None] >= 0)
         return Adjacency(starts, ends, self.sources, self.weights, matrix)
 
     def edge_list(self) -> tuple["Adjacency", Tensor]:
@@ -174,7 +177,12 @@ def _sums(
 
 def dense_spmm(matrix: Tensor, x: Tensor, mean: bool) -> Tensor:
     """`spmm` for weights that are a dense matrix."""
+    is_narrow = x.shape[1] <= narrow.MOST_COLUMNS and not matrix.requires_grad
+    if is_narrow and backend.use_cpu_kernel(x):
+        sums = narrow.NarrowProduct.apply(matrix, x)
+    else:
+        sums = linear(matrix, x.T)
     if not mean:
-        return linear(matrix, x.T)
+        return sums
     totals = matrix.sum(1, keepdim=True)
-    return linear(matrix, x.T) / torch.where(totals > 0, totals, 1)
+    return sums / torch.where(totals > 0, totals, 1)
