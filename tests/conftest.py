@@ -85,9 +85,8 @@ def use_triton(monkeypatch):
     if torch.cuda.is_available():
         return torch.device("cuda")
     pytest.importorskip("triton")
-    from rgsn.ops import cuda
-
-    monkeypatch.setattr(backend, "kernels", lambda tensor: cuda)
+    monkeypatch.setattr(backend, "runs_triton", lambda tensor: True)
+    monkeypatch.setattr(backend, "use_cpu_kernel", lambda x: False)
     return torch.device("cpu")
 
 

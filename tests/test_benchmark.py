@@ -7,10 +7,10 @@ from pathlib import Path
 import dgl
 import pytest
 import torch
-from torch.fx.experimental.proxy_tensor import make_fx
 from torch.testing import assert_close
 
 import rgsn
+from rgsn import ops
 from rgsn.cli.main import main
 from rgsn.graph import DeviceGraph
 from rgsn.settings import SamplerSettings
@@ -255,11 +255,10 @@ def test_the_committed_page_shows_the_committed_measurements():
 
 
 def test_launches_and_bytes_are_counted_without_a_gpu():
-    shapes = (4096, 64), (64, 32)
-    graph = make_fx(lambda x, w: [(x @ w).relu() + 1], tracing_mode="fake")(
-        *map(torch.ones, shapes)
-    )
-    inputs = [node.meta["val"] for node in graph.graph.find_nodes(op="placeholder")]
-    # The product reads both and writes its result; one kernel then reads and writes that.
-    values = 4096 * 64 + 64 * 32 + 3 * 4096 * 32
-    assert kernels.plan(graph, inputs, False) == {"launches": 2, "bytes": 4 * values}
+    x, weight, norm = torch.ones(1000, 64), torch.ones(64, 32), torch.nn.LayerNorm(64)
+    rows = torch.arange(10, dtype=torch.int32)
+    with kernels.counting() as counted:
+        ops.gather_scaled(x, rows, None, 0.0, norm).rows.view(10, 64) @ weight
+    # Ten ids, rows, results and their factors; then the product's two inputs and its result.
+    values = (10 + 640 + 640 + 10) + (640 + 64 * 32 + 320)
+    assert (counted.launches, counted.bytes) == (2, 4 * values)

@@ -3,33 +3,40 @@
 Run by test_triton.py in a process without the interpreter, which accepts more than the compiler.
 """
 
+from types import SimpleNamespace
+from unittest import mock
+
 import torch
 import triton
 from triton.backends.compiler import GPUTarget
-from triton.compiler import ASTSource
 
 from rgsn import ops
-from rgsn.ops import backend, cuda
-from rgsn.ops.update_autograd import update_with_gradient
+from rgsn.ops import backend
+from rgsn.train.build import build_graph, build_step
+from tests.graphs import RGCN, random_dataset, small_settings
 
-TYPES = {torch.float32: "*fp32", torch.float64: "*fp64", torch.int32: "*i32", torch.int64: "*i64"}
+H100 = SimpleNamespace(
+    get_current_device=lambda: 0,
+    get_current_stream=lambda device: 0,
+    get_current_target=lambda: GPUTarget("cuda", 90, 32),
+)
 
 
-def compile_instead(kernel, grid, warmup, num_warps=4, **constants):
-    def compile_for(*arguments):
-        named = dict(zip(kernel.arg_names, arguments, strict=False))
-        fixed = constants | {name: None for name, value in named.items() if value is None}
-        signature = {
-            name: "constexpr"
-            if name in fixed
-            else TYPES.get(getattr(named[name], "dtype", None), "i32")
-            for name in kernel.arg_names
-        }
-        source, target = ASTSource(kernel, signature, fixed), GPUTarget("cuda", 90, 32)
-        assert triton.compile(source, target=target, options={"num_warps": num_warps}).asm["cubin"]
-        print(kernel.__name__)
+def compile_instead(kernel, *arguments, run=triton.JITFunction.run, **options):
+    assert run(kernel, *arguments, **options | {"warmup": True}).asm["cubin"]
+    print(kernel.__name__)
 
-    return compile_for
+
+def take_steps():
+    dataset, widths = random_dataset(dtype=torch.float32), {"input_width": 128, "width": 64}
+    for options in [{"flag": True, "dropout": 0.5, "ft": True}, {"norm": False, **RGCN}]:
+        settings = small_settings(depth=1, **widths, **options)
+        with mock.patch.object(backend, "runs_triton", return_value=False):
+            step, sampler = build_step(dataset, build_graph(dataset, settings), settings)
+            request, sample = sampler.epoch(torch.Generator())[0], sampler.padded()
+            batch, _ = sample(request)
+        sample(request)  # which gives nothing usable, since no kernel runs
+        step(batch)
 
 
 def launch_variants():
@@ -37,11 +44,6 @@ def launch_variants():
         ops.sample_positions(
             *torch.zeros(2, 3, dtype=torch.int64), torch.zeros(1, dtype=torch.int64), count
         )
-    for width, relations, count in [(64, 7, 4), (5, 0, 1)]:
-        stack = torch.ones(4, 3, width, requires_grad=True)
-        parameters = [torch.ones(size) for size in [(width,), (), (width,), (width,)][:count]]
-        options = count > 1, 1e-12, relations, 1e-5, 1e-5
-        update_with_gradient(stack, parameters, torch.tensor(3), options).sum().backward()
     grid = ops.Adjacency.of_grid(torch.zeros(3, 2))
     for dtype, width in [(torch.float32, 128), (torch.float32, 349), (torch.float64, 1)]:
         x, scores = (
@@ -63,8 +65,8 @@ def launch_variants():
 
 
 if __name__ == "__main__":
-    backend.kernels = lambda tensor: cuda
-    triton.JITFunction.run = lambda kernel, *arguments, **options: compile_instead(
-        kernel, **options
-    )(*arguments)
+    backend.runs_triton, backend.use_cpu_kernel = lambda tensor: True, lambda x: False
+    triton.runtime.driver.set_active(H100)
+    triton.JITFunction.run = compile_instead
+    take_steps()
     launch_variants()

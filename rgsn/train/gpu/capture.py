@@ -20,8 +20,6 @@ from rgsn.train.step import Step
 Result = TypeVar("Result")
 
 WARM_UP_CALLS = 2  # compile and tune kernels, which capture must not see
-# Input rows over the whole job, from which compiling (about half a minute) is worth the wait.
-LONG_JOB = 10**8
 MAX_VARIANTS = 4096  # of the compiled step in one process; further ones run uncompiled
 
 
@@ -99,7 +97,8 @@ class _Buffer(Generic[Result]):
         self.latest = latest = [self.sample()[0]]
         self.step: Replay[Result]
         self.step = Replay(lambda: step(latest[0]), device, other.step if other else None)
-        self.stream = torch.get_device_module(device).Stream()
+        # Urgent, or each of its short kernels would queue behind a long one of the step.
+        self.stream = torch.get_device_module(device).Stream(priority=-1)
         self.release()
 
     def fill(self, request: Request) -> bool:
@@ -161,13 +160,9 @@ def runner_of(
     sample = sampler.padded() if captured else None
     if sample is None:
         return lambda request: work(sampler.sample(request))
-    requests = sampler.epoch(torch.Generator())
-    compiled = train.compile
-    if compiled is None:
-        nodes = sampler.sample(requests[0]).nodes.values()
-        rows = sum(len(step.labels if ids is None else ids) for ids in nodes)
-        compiled = rows * len(requests) * train.epochs >= LONG_JOB
-    return PaddedStep(work, sampler, sample, requests[0], compiled)
+    return PaddedStep(
+        work, sampler, sample, sampler.epoch(torch.Generator())[0], bool(train.compile)
+    )
 
 
 def _compile(function: Callable[..., Result]) -> Callable[..., Result]:
