@@ -11,6 +11,7 @@ import torch.nn.functional as F
 from torch.testing import assert_close
 
 from rgsn import ops
+from rgsn.ops import backend
 from rgsn.settings import SamplerSettings
 from rgsn.train.build import build_sampler
 from rgsn.train.gpu.capture import PaddedStep, make_runner
@@ -152,3 +153,50 @@ def test_the_step_compiles_whole_and_once(case, device, monkeypatch):
     follow(small_settings(**options), device, runner, widths=widths)
     with torch.compiler.set_stance("fail_on_recompile"):  # as for a table's next seed
         follow(replace(small_settings(**options), seed=1), device, runner, widths=widths)
+
+
+ON_TRITON = {
+    "r-gcn": ({"norm": False, **RGCN}, None),
+    "flag and projections": ({"flag": True}, MIXED),
+    "whole graph": ({"sampler": SamplerSettings("full")}, MIXED),
+    "no own term": ({"own": "none", "sampler": SamplerSettings("seeds", 8)}, None),
+    "rgsn-plus": COMPILED["rgsn-plus"],
+    "gsn": COMPILED["gsn"],
+    "m-gsn": COMPILED["m-gsn"],
+}
+
+
+@pytest.mark.parametrize("case", ON_TRITON)
+def test_a_gpu_s_fused_kernels_give_the_formulas_gradients(case, triton_device, monkeypatch):
+    options, widths = ON_TRITON[case]
+    counts = {"paper": 9, "author": 4, "field": 3}
+    edges = {("author", "writes", "paper"): 9, ("paper", "about", "field"): 8}
+    dataset, settings = random_dataset(0, counts, edges, widths), small_settings(**options)
+    settings.tricks.flag_passes, settings.tricks.flag_step = 2, 1e-12  # rounding may flip a sign
+    network, graph = network_on(dataset, settings, triton_device)
+    labels = dataset.task.training_labels().to(triton_device)
+    step = Step(network, dataset.task, labels, Optimizer(network, settings.optimizer, 1))
+    sampler = build_sampler(dataset, graph, settings)
+    batch = sampler.sample(sampler.epoch(torch.Generator())[0])
+
+    fused = step.gradients(batch)
+    monkeypatch.setattr(backend, "use_gpu_kernel", lambda x: False)
+    assert_close(fused, step.gradients(batch))
+
+
+@pytest.mark.gpu
+def test_each_replay_draws_new_masks_and_a_seed_repeats_them():
+    def losses():
+        torch.manual_seed(0)
+        dataset, settings = random_dataset(), small_settings(ft=True, dropout=0.5)
+        settings.optimizer.lr = 1e-12
+        network, graph = network_on(dataset, settings, "cuda")
+        labels = dataset.task.training_labels().cuda()
+        step = Step(network, dataset.task, labels, Optimizer(network, settings.optimizer, 1))
+        sampler = build_sampler(dataset, graph, settings)
+        run, request = padded(step, sampler), sampler.epoch(torch.Generator())[0]
+        return torch.stack([run(request).clone() for _ in range(30)])
+
+    first = losses()
+    assert len(first.round(decimals=8).unique()) == 30
+    assert_close(losses(), first)
