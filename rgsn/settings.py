@@ -274,7 +274,7 @@ class TrainSettings(Checked):
         challenger: also try R-GSN, and keep it instead if its validation loss is lower.
         evaluate_every: epochs between validations.
         capture: on a GPU, replay the step as a CUDA graph.
-        compile: on a GPU, compile the captured step; None does so for long jobs.
+        compile: on a GPU, run the captured step through torch.compile instead of rgsn's kernels.
         deterministic: on a GPU, give the same bits in every run, without capture.
         host_memory: keep features and embedding tables off the GPU; None does so if they are large.
     """
