@@ -32,6 +32,7 @@ class Column:
         self.index: Index | None = None
         self._lent = 0  # the first rows of the buffer, which others may hold
         self._ids: Ids | None = None  # as last lent
+        self._array: NDArray | None = None
 
     @property
     def values(self) -> Tensor:
@@ -41,7 +42,9 @@ class Column:
     @property
     def array(self) -> NDArray:
         """The same in NumPy."""
-        return self.buffer.numpy()[: self.length]
+        if self._array is None:
+            self._array = self.buffer.numpy()[: self.length]
+        return self._array
 
     @property
     def ids(self) -> Ids:
@@ -99,7 +102,7 @@ class Column:
 
     def become(self, length: int, version: int) -> None:
         """Ends a change, or its undoing."""
-        self.length, self.version, self._ids = length, version, None
+        self.length, self.version, self._ids, self._array = length, version, None, None
         if self.index is not None and self.index.length > length:
             self.index = None
 

@@ -119,7 +119,8 @@ class Evaluator:
             if operand.variables <= far.rows.keys():
                 return _gather_sum(self._sum(operand, (far,)), JOIN_KEY, near)
             if operand.variables <= near.rows.keys():
-                values, times = self._value(operand, (near,)), torch.from_numpy(table.partners)
+                values = self._value(operand, (near,))
+                times = table.partners(torch.promote_types(values.dtype, torch.int64))
                 return _reduce("sum", functions.multiply(values, times), near)
         if isinstance(operand, ir.Read):
             column, ids = self.store.values[operand.slot], table.rows[operand.variable]

@@ -45,7 +45,9 @@ def recognized(ids: Ids) -> Ids:
 
 def is_ascending(ids: Ids) -> bool:
     """Whether each id is larger than the one before."""
-    return is_counting(ids) or bool((ids[1:] > ids[:-1]).all())
+    if is_counting(ids) or len(ids) < 2:
+        return True
+    return ids[-1] - ids[0] >= len(ids) - 1 and bool((ids[1:] > ids[:-1]).all())
 
 
 def rows_where(mask: NDArray[np.bool_]) -> Ids:
@@ -74,13 +76,25 @@ def _remembered(function: Callable[..., Result]) -> Callable[..., Result]:
 
 _select = _remembered(np.ndarray.take)
 _histogram = _remembered(np.bincount)
-_distinct = _remembered(lambda ids: recognized(arrays.distinct(ids)))
+_bound = _remembered(arrays.bound_of)
+
+
+@_remembered
+def _distinct(ids: Ids) -> Ids:
+    if len(ids) < FEWEST_REMEMBERED or _bound(ids) > len(ids):
+        return recognized(arrays.distinct(ids))
+    return rows_where(_histogram(ids) > 0)  # which a join will want too
 
 
 @_remembered
 def memo_of(*columns: Ids) -> dict[Any, Any]:
     """A place for results that depend on these columns, which all tables that have them share."""
     return {}
+
+
+def bound_of(ids: Ids) -> int:
+    """One more than the largest id."""
+    return len(ids) if is_counting(ids) else _bound(ids)
 
 
 def select(ids: Ids, rows: Ids) -> Ids:
@@ -114,7 +128,7 @@ def narrowest_first(columns: Sequence[Ids]) -> list[int]:
     """An order for large columns that does not depend on how a rule lists them."""
     places = list(range(len(columns)))
     if len(columns) > 1 and len(columns[0]) >= FEWEST_REMEMBERED:
-        places.sort(key=lambda place: arrays.bound_of(columns[place]))
+        places.sort(key=lambda place: bound_of(columns[place]))
     return places
 
 
@@ -147,7 +161,7 @@ def join_codes(large: Sequence[Ids], small: Sequence[Ids]) -> tuple[Ids, Ids, in
     """
     split = len(large[0])
     if len(large) == 1:
-        bound = max(len(x) if is_counting(x) else arrays.bound_of(x) for x in (*large, *small))
+        bound = max(bound_of(large[0]), bound_of(small[0]))
         if arrays.is_near(bound, split + len(small[0])):
             return large[0], small[0], bound
     if split < FEWEST_REMEMBERED:

@@ -156,7 +156,8 @@ class Search:
 
 def _cheapest_join(tables: dict[int, Rows], joins: dict[tuple[int, int], Join]) -> tuple[int, int]:
     """The smallest join that does not grow; else the one that grows least."""
-    pairs = sorted(combinations(tables, 2), key=lambda pair: sum(length(tables[k]) for k in pair))
+    sizes = {key: length(rows) for key, rows in tables.items()}
+    pairs = sorted(combinations(tables, 2), key=lambda pair: sizes[pair[0]] + sizes[pair[1]])
     linked = [(a, b) for a, b in pairs if tables[a].keys() & tables[b].keys()] or pairs[:1]
     for pair in linked:
         if pair not in joins:

@@ -6,10 +6,12 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
-from rgsn.graph.arrays import Ids, bound_of, group
-from rgsn.rewrite.engine.ids import distinct, histogram, select
+from rgsn.graph.arrays import Ids, bound_of, gather, group
+from rgsn.rewrite.engine.ids import distinct, histogram
 from rgsn.rewrite.engine.joins import Budget, Join, Rows, length, take
 from rgsn.rewrite.language.ir import GROUP, JOIN_KEY, Level, Variable
 
@@ -136,14 +138,15 @@ class FactorizedTable(Table):
     def __len__(self) -> int:
         return int(self.counts.sum())
 
-    @cached_property
-    def partners(self) -> Ids:
+    def partners(self, dtype: torch.dtype) -> Tensor:
         """For each row of `near`: its number of partners."""
-        return select(self.far.counts, self.near.rows[JOIN_KEY])
+        return gather(torch.from_numpy(self.far.counts).to(dtype), self.near.rows[JOIN_KEY])
 
     @cached_property
     def counts(self) -> Ids:
-        return np.bincount(self.near.rows[GROUP], self.partners, self.groups).astype(np.int64)
+        groups = torch.from_numpy(self.near.rows[GROUP])
+        totals = torch.zeros(self.groups, dtype=torch.int64)
+        return totals.scatter_add_(0, groups, self.partners(torch.int64)).numpy()
 
     @cached_property
     def rows(self) -> Rows:  # type: ignore[override]
