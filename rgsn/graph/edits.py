@@ -63,14 +63,17 @@ def edited(graph: AttributedGraph, change: Change) -> tuple[dict[str, Any], dict
     kept = {name: mask.nonzero()[:, 0] for name, mask in stays.items()}
     edges, columns = {}, {}
     for relation, table in graph.given_rows().items():
-        lost = keys_of(*change.removed_edges.get(relation, NO_PAIRS))
-        table = table.select(~torch.isin(keys_of(table.sources, table.targets), lost))
+        if (lost := change.removed_edges.get(relation)) is not None:
+            table = table.select(~_is_among(table, lost, graph.counts[relation[2]]))
         if relation in change.added_edges:
-            ends = torch.cat([torch.stack(table[:2]), change.added_edges[relation]], dim=1)
-            table = EdgeTable(ends[0], ends[1], **_joined(table.columns, change.columns[relation]))
-        source, target = stays[relation[0]], stays[relation[2]]
-        table = table.select(source[table.sources] & target[table.targets])
-        edges[relation] = source.cumsum(0)[table.sources] - 1, target.cumsum(0)[table.targets] - 1
+            ends = map(torch.cat, zip(table[:2], change.added_edges[relation], strict=True))
+            table = EdgeTable(*ends, **_joined(table.columns, change.columns[relation]))
+        edges[relation] = table.sources, table.targets
+        if change.removed_nodes.keys() & set(relation[::2]):
+            source, target = stays[relation[0]], stays[relation[2]]
+            table = table.select(source[table.sources] & target[table.targets])
+            numbers = source.cumsum(0) - 1, target.cumsum(0) - 1
+            edges[relation] = numbers[0][table.sources], numbers[1][table.targets]
         columns[relation] = table.columns
     counts = {name: len(ids) for name, ids in kept.items()}
     fields = connect(counts, edges, graph.origins, columns if graph.multigraph else None)
@@ -80,6 +83,15 @@ def edited(graph: AttributedGraph, change: Change) -> tuple[dict[str, Any], dict
     for name in features.keys() & change.removed_nodes.keys():
         features[name] = select_rows(features[name], kept[name])
     return fields | {"features": features, "attributes": {}}, kept
+
+
+def _is_among(table: EdgeTable, pairs: Pairs, targets: int) -> Tensor:
+    """Which of the table's rows are such pairs. Only those into their targets are compared."""
+    is_near = torch.zeros(targets + 1, dtype=torch.bool)  # the last stands for new nodes
+    found = is_near.index_fill_(0, pairs[1].clamp(max=targets), True)[table.targets]
+    rows = found.nonzero()[:, 0]
+    found[rows] = torch.isin(keys_of(table.sources[rows], table.targets[rows]), keys_of(*pairs))
+    return found
 
 
 def _joined(first: Mapping[str, Tensor], second: Mapping[str, Tensor]) -> dict[str, Tensor]:

@@ -181,7 +181,9 @@ class Incremental:
         # All of them each time, so that the result does not depend on the order of the changes.
         vectors = {name: part.rows for name, part in self.vectors.items()}
         before = {name: vectors[name][ids] for name, ids in self.newcomers.items() if len(ids)}
-        start_from_neighbours(self.graph.whole, vectors, self.newcomers, self.typical)
+        start_from_neighbours(
+            self.graph.whole, vectors, self.newcomers, self.typical, lambda n, ids: vectors[n][ids]
+        )
         for name, rows in before.items():
             ids = self.newcomers[name]
             stale[name].append(ids[(vectors[name][ids] != rows).any(1)])

@@ -1,6 +1,6 @@
 """Input vectors for nodes without features that training never saw."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import torch
 from torch import Tensor
@@ -12,6 +12,8 @@ from rgsn.infer.local import around
 from rgsn.models import Network
 
 MOST_RINGS = 8
+# The vectors of some nodes of a type, or None if the type has none.
+ReadRows = Callable[[str, Tensor], Tensor | None]
 
 
 def input_vectors(network: Network, features: Mapping[str, Features], name: str) -> Tensor:
@@ -31,16 +33,18 @@ def start_from_neighbours(
     vectors: Mapping[str, Tensor],
     newcomers: Mapping[str, Tensor],
     typical: Mapping[str, Tensor],
+    read: ReadRows,
 ) -> None:
     """Sets the newcomers' `vectors`, outwards from the known nodes, to their neighbours' mean.
 
-    One that no known node reaches gets its type's `typical` vector.
+    One that no known node reaches gets its type's `typical` vector. `read` gives the
+    neighbours' vectors, and must see what is written to `vectors`.
     """
     waiting = {name: ids for name, ids in newcomers.items() if len(ids)}
     for name, ids in waiting.items():
         vectors[name][ids] = typical[name]
     for _ in range(MOST_RINGS):
-        ring = {name: _means(whole, vectors, waiting, name) for name in waiting}
+        ring = {name: _means(whole, read, waiting, name, typical[name]) for name in waiting}
         for name, (reached, means) in ring.items():
             vectors[name][waiting[name][reached]] = means
         if not any(len(means) for _, means in ring.values()):
@@ -49,14 +53,13 @@ def start_from_neighbours(
 
 
 def _means(
-    whole: Block, vectors: Mapping[str, Tensor], waiting: Mapping[str, Tensor], name: str
+    whole: Block, read: ReadRows, waiting: Mapping[str, Tensor], name: str, like: Tensor
 ) -> tuple[Tensor, Tensor]:
     block, nodes = around(whole, {name: waiting[name]})
-    totals = vectors[name].new_zeros(len(waiting[name]), vectors[name].shape[1] + 1)
+    totals = like.new_zeros(len(waiting[name]), len(like) + 1)
     for (source, _, _), edges in block.edges.items():
-        if source in vectors:
-            ids = nodes[source]
-            rows = torch.nn.functional.pad(vectors[source][ids], (0, 1), value=1)  # to count them
+        if (rows := read(source, ids := nodes[source])) is not None:
+            rows = torch.nn.functional.pad(rows, (0, 1), value=1)  # to count them
             if source in waiting:
                 rows[torch.isin(ids, waiting[source])] = 0
             totals += ops.spmm(rows, [edges], mean=False)[0]

@@ -34,8 +34,9 @@ def ablate(
         for name, row in rows.items()
     }
     if target in predictor.network.inputs.tables:
-        without = predictor.on(dataset)  # whose weights are copies
+        without = predictor.on(dataset)
         table = without.network.inputs.tables[target]
+        table.data = table.detach().clone()  # since it may share its memory with the predictor's
         table[node] = table.mean(0)
         variants[OWN] = without.infer(seeds).logits
     if predictor.network.path_inputs is not None:

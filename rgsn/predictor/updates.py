@@ -12,6 +12,7 @@ from rgsn.dataset import Dataset
 from rgsn.graph import Block
 from rgsn.graph.editable import Change
 from rgsn.graph.edits import edited, with_mirrors
+from rgsn.graph.growing import NO_IDS
 from rgsn.graph.ids import Ids
 from rgsn.graph.summaries import summary_matrices
 from rgsn.graph.tallies import Tallies
@@ -118,7 +119,8 @@ class FullPassUpdates:
     """For any model: keeps the current graph, and predicts on all of it after each change."""
 
     def __init__(self, predictor: "Predictor", stored: dict[str, Any] | None) -> None:
-        self.predictor, self.notes = predictor, list[str]()
+        self.predictor = predictor
+        self.notes: list[str] = stored.get("notes", []) if stored else []
         if stored is None:
             if (extra := predictor.network.path_inputs) is not None and extra.values is None:
                 predictor.network.propagate_inputs(predictor.dataset)  # `open_run` may put it off
@@ -128,7 +130,7 @@ class FullPassUpdates:
 
     def state(self) -> dict[str, Any]:
         """As `snapshots.save` takes it."""
-        return {"dataset": self.current.to_plain(), "outputs": self.kept}
+        return {"dataset": self.current.to_plain(), "outputs": self.kept, "notes": self.notes}
 
     def outputs(self, nodes: Tensor) -> Tensor:
         """The outputs of those target nodes."""
@@ -143,18 +145,23 @@ class FullPassUpdates:
 
     def add(self, change: Change) -> tuple[Outcome, list[str]]:
         """As `apply`. Also returns what `matched` notes."""
+        nodes = *change.added_nodes.values(), *change.removed_nodes.values()
+        if not (
+            any(map(len, nodes)) or change.features or change.added_edges or change.removed_edges
+        ):
+            return Outcome(NO_IDS, 0, False), self.notes
         current, (fields, kept) = self.current, edited(self.current, change)
         ids = {n: Ids.of(each.text.take(kept[n].numpy())) for n, each in self.known.ids.items()}
         targets, years = kept[current.target], current.years
         if years is not None:  # a new node is of the latest year
             years = torch.cat([years, years.max()[None]])[targets.clamp(max=len(years))]
         task = current.task.unlabelled(len(targets))
-        newer = replace(current, **fields, ids=ids, years=years, task=task, notes=[])
+        newer = replace(current, **fields, ids=ids, years=years, task=task)
         return self.follow(newer), self.notes
 
     def follow(self, newer: Dataset) -> Outcome:
         """Predicts on `newer`, and compares with the last outputs."""
-        moved_to, target = self.predictor.on(newer), newer.target
+        moved_to, target = self.predictor.on(replace(newer, notes=[])), newer.target
         after = moved_to.infer().logits.cpu()
         places = torch.from_numpy(self.known.ids[target].find(frames.ids_of(newer, target)))
         moved = self.known.absent(target, places)
