@@ -127,3 +127,15 @@ def test_a_factor_of_full_rank_gives_ease(shape):
     for rows in slice(None), slice(1):
         (found,) = factor.ease(links[rows], lists[rows], (300.0,))
         assert_allclose(found[x[rows] == 0], expected[rows][x[rows] == 0], atol=1e-4, rtol=1e-3)
+
+
+@pytest.mark.parametrize("shape", [(3, 8), (8, 3)])
+def test_links_that_all_weigh_nothing_and_sources_without_any_score_zero(shape):
+    zeros = sparse.csr_array(np.ones(shape, np.float32)) * 0
+    lists = np.zeros((shape[0], 2), np.int32)
+    for rows in zeros, zeros[:0], sparse.csr_array(shape, dtype=np.float32):
+        (scores,) = Factor.of(zeros, 32).ease(rows, lists[: rows.shape[0]], (1.0,))
+        assert scores.tolist() == [[0, 0]] * rows.shape[0]
+    links = sparse.csr_array(np.eye(*shape, k=-1))
+    alone = CollaborativeScorer(links).lists(Queries([0], links[[0]], links[[0]], None))
+    assert (alone.targets == -1).all()
