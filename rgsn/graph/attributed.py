@@ -1,6 +1,7 @@
 """A heterogeneous graph with its nodes' ids and features. It has no labels."""
 
 from dataclasses import dataclass, field, fields
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import torch.nn.functional as F
@@ -114,6 +115,10 @@ class AttributedGraph:
 
     def block(self) -> Block:
         """Every edge as layers read it: once, weighted by the total weight of its rows."""
+        return Block(dict(self._block.sizes), dict(self._block.edges))
+
+    @cached_property
+    def _block(self) -> Block:
         whole, totals = Block.of_edges(self.counts, self.edges), {}
         for relation, table in self.edge_tables.items():
             if len((found := table.totals())[0]):
