@@ -15,6 +15,7 @@ from rgsn.ops.scaled import Rows, Scaled, materialize
 
 MIN_NORM = 1e-12
 FEW_DIRECTIONS = 8
+MANY_LOGITS = 2**18  # below which torch's fewer calls count for more than its passes over memory
 
 
 def _inverse_norm(x: Tensor) -> Tensor:
@@ -156,7 +157,7 @@ def flag_ascent(shift: Tensor, gradient: Tensor, step_size: float) -> Tensor:
 
 def cross_entropy(logits: Tensor, labels: Tensor) -> Tensor:
     """Returns the cross-entropy, summed over the rows whose label is not -1."""
-    if backend.use_cpu_kernel(logits):
+    if backend.use_cpu_kernel(logits) and logits.numel() >= MANY_LOGITS:
         return functions.CrossEntropy.apply(logits, labels)
     return F.cross_entropy(logits, labels, ignore_index=-1, reduction="sum")
 

@@ -1,4 +1,4 @@
-"""torch's fused Adam, without `torch.optim.Adam`, whose first use spends a second on imports."""
+"""Fused Adam, without `torch.optim.Adam`, whose first use spends a second on imports."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -6,9 +6,12 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.autograd.graph import increment_version
 from torch.optim.adam import adam
 
+from rgsn.ops import backend, cpu
 from rgsn.ops.adamw import BETA1, BETA2
+from rgsn.ops.cpu.launch import absent
 from rgsn.settings import OptimizerSettings
 
 PARTS = ("exp_avg", "exp_avg_sq", "step")
@@ -52,20 +55,33 @@ class Adam:
         groups = (pairs[: self.decayed], settings.weight_decay), (pairs[self.decayed :], 0.0)
         for group, decay in groups:
             if moved := [(p, p.grad, *state) for p, state in group if p.grad is not None]:
-                parameters, grads, means, squares, steps = map(list, zip(*moved, strict=True))
-                adam(
-                    *(parameters, grads, means, squares, [], steps),
-                    fused=True,
-                    lr=self.lr,
-                    beta1=BETA1,
-                    beta2=BETA2,
-                    eps=settings.eps,
-                    weight_decay=decay,
-                    decoupled_weight_decay=settings.decoupled,
-                    amsgrad=False,
-                    maximize=False,
-                )
+                self._update(decay, *map(list, zip(*moved, strict=True)))
         self.steps += 1
+
+    def _update(
+        self, decay: float, parameters: list[Tensor], grads: list[Tensor], *state: Any
+    ) -> None:
+        settings, lr, dtype = self.settings, self.lr, parameters[0].dtype
+        plain = all(p.is_cpu and p.dtype == dtype and p.is_contiguous() for p in parameters)
+        if plain and backend.use_cpu_kernel(parameters[0]):
+            keep, penalty = (1 - lr * decay, 0.0) if settings.decoupled else (1.0, float(decay))
+            rates = float(lr), penalty, (float(keep), float(settings.eps), BETA1, BETA2)
+            cpu.adam(parameters, [g.contiguous() for g in grads], *state, absent(dtype), *rates)
+            increment_version(parameters)
+            return
+        means, squares, steps = state
+        adam(
+            *(parameters, grads, means, squares, [], steps),
+            fused=True,
+            lr=lr,
+            beta1=BETA1,
+            beta2=BETA2,
+            eps=settings.eps,
+            weight_decay=decay,
+            decoupled_weight_decay=settings.decoupled,
+            amsgrad=False,
+            maximize=False,
+        )
 
     def state_dict(self) -> dict[str, Any]:
         """The state, laid out as torch's optimiser and scheduler lay out theirs."""

@@ -56,7 +56,8 @@ class Step:
         leaves = [*self.optimizer.dense, *rows.values()]
 
         def backward(shift: Tensor | None, share: float) -> Tensor:
-            loss = loss_of(self.network, self.task, self.labels, batch, rows, shift) * share
+            loss = loss_of(self.network, self.task, self.labels, batch, rows, shift)
+            loss = loss if share == 1 else loss * share
             _add_gradients(loss, leaves)
             return loss.detach()
 
@@ -76,11 +77,11 @@ class Step:
 
 def _add_gradients(loss: Tensor, leaves: list[Tensor]) -> None:
     """`loss.backward()`, but adds to the earlier gradients in one call, not in one for each."""
-    earlier = {leaf: leaf.grad for leaf in leaves if leaf.grad is not None}
-    for leaf in earlier:
+    earlier = [(leaf, total) for leaf in leaves if (total := leaf.grad) is not None]
+    for leaf, _ in earlier:
         leaf.grad = None
     loss.backward()
     if earlier:
-        torch._foreach_add_(list(earlier.values()), list(map(gradient_of, earlier)))
-    for leaf, total in earlier.items():
+        torch._foreach_add_([total for _, total in earlier], [gradient_of(p) for p, _ in earlier])
+    for leaf, total in earlier:
         leaf.grad = total

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from torch.testing import assert_close
 
 from rgsn.graph import Schema
-from rgsn.nn import Mean, RelationalLayer, Sim, SimAttention, Sum
+from rgsn.nn import Mean, RelationalLayer, Sim, SimAttention, Sum, messages
 from tests.graphs import random_dataset
 from tests.oracle import layer_by_the_book
 
@@ -31,8 +31,11 @@ def graphs(draw):
 @pytest.mark.parametrize("attention", [False, True])
 @pytest.mark.parametrize("similarity", [False, True])
 @pytest.mark.parametrize("norm", [False, True])
-@given(graph=graphs(), widths=st.sampled_from([(6, 3), (3, 6)]))
-def test_any_parts_on_any_schema_follow_the_equations(attention, similarity, norm, graph, widths):
+@given(graph=graphs(), widths=st.sampled_from([(6, 3), (3, 6)]), least=st.sampled_from([0, 1e9]))
+def test_any_parts_on_any_schema_follow_the_equations(
+    attention, similarity, norm, monkeypatch, graph, widths, least
+):
+    monkeypatch.setattr(messages, "LEAST_SAVING", least)  # 0 lets small relations transform first
     torch.manual_seed(0)
     parts = SimAttention if attention else Mean, Sim if similarity else Sum
     layer, x = (
@@ -67,12 +70,12 @@ def test_rgcn_matches_dgl_s_layers_on_its_graphs_and_blocks(sampled):
     }
     for convolution, transform in zip(convolutions.values(), layer.transforms, strict=True):
         convolution.weight.data = transform.weight.T
-    messages = dgl.nn.HeteroGraphConv(convolutions)(graph, x)
+    sums = dgl.nn.HeteroGraphConv(convolutions)(graph, x)
 
     out = layer(graph, x)
     for name, update in zip(schema.node_types, layer.updates, strict=True):
         own = x[name][: graph.num_dst_nodes(name)]
-        assert_close(out[name], update.own(own) + messages.get(name, 0))
+        assert_close(out[name], update.own(own) + sums.get(name, 0))
 
 
 def test_a_type_that_only_sends_is_updated_from_its_own_term():

@@ -55,3 +55,27 @@ def test_the_kernel_s_bits_are_the_same_on_any_threads(threads, monkeypatch):
         threads(count)
         results.append(matmul.matmul(a.T, b))
     assert torch.equal(*results)
+
+
+@given(
+    rows=st.sampled_from([0, 1, 7, 400, 1100]),
+    inner=st.sampled_from([1, 65, 129]),
+    width=st.sampled_from([1, 64, 70]),
+    done=st.lists(st.booleans(), min_size=1, max_size=3),
+)
+def test_a_stack_of_products_is_each_product(rows, inner, width, done):
+    def whole(*shape):
+        return torch.randint(-3, 4, shape).float().requires_grad_()
+
+    xs = [whole(rows, width if finished else inner) for finished in done]
+    weights = [None if finished else whole(width, inner) for finished in done]
+    leaves, push = xs + [w for w in weights if w is not None], whole(len(done), rows, width)
+    expected = torch.stack([x if w is None else x @ w.T for x, w in zip(xs, weights, strict=True)])
+    outs = ops.stacked_linear(xs, weights), expected
+    assert_close(*[(out, torch.autograd.grad(out, leaves, push)) for out in outs], atol=0, rtol=0)
+
+
+@pytest.mark.parametrize("odd", [torch.ones(4, 2), torch.ones(5, 3), torch.ones(4, 3).double()])
+def test_a_stack_refuses_rows_that_do_not_fit(odd):
+    with pytest.raises(RuntimeError, match="do not give"):
+        ops.stacked_linear([torch.ones(4, 3), odd], [torch.ones(2, 3)] * 2)

@@ -5,7 +5,7 @@ from scipy.stats import chisquare, kstest
 from torch.testing import assert_close
 
 from rgsn import ops
-from rgsn.ops import backend
+from rgsn.ops import backend, rowwise
 from rgsn.ops.cpu import memory
 
 
@@ -72,7 +72,8 @@ def test_flag_ascent():
     assert_close(ops.flag_ascent(shift, gradient, 0.25), expected)
 
 
-def test_cross_entropy_leaves_out_rows_without_a_label():
+def test_cross_entropy_leaves_out_rows_without_a_label(monkeypatch):
+    monkeypatch.setattr(rowwise, "MANY_LOGITS", 0)
     logits, labels = leaf(100, 7), torch.randint(-1, 7, (100,))
     known = labels >= 0
     expected = -logits.log_softmax(1)[known, labels[known]].sum()
@@ -134,6 +135,15 @@ def test_gather_rows_is_look_up_shift_dropout_norm(drop, normed, source):
     expected = ((x if rows is None else x[rows]) + shift) * mask
     leaves = [shift, *([x] if x.requires_grad else []), *(norm.parameters() if normed else [])]
     assert_same(ours, norm(expected) if normed else expected, leaves)
+
+
+@pytest.mark.parametrize("width", [1, 64, 150])
+def test_rows_of_any_width_and_another_precision_than_their_norm(width):
+    x, norm = leaf(9, width), torch.nn.LayerNorm(width)
+    norm.load_state_dict({"weight": torch.randn(width), "bias": torch.randn(width)})
+    expected = F.layer_norm(x, (width,), norm.weight.double(), norm.bias.double())
+    norm = norm if backend.use_cpu_kernel(x) else norm.double()  # torch refuses the mix
+    assert_same(ops.layer_norm(x, norm), expected, x)
 
 
 def test_dropout_masks_are_independent_and_unbiased():

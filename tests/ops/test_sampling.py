@@ -83,3 +83,20 @@ def test_induced_edges_are_those_whose_source_has_a_place(kernel, monkeypatch):
             kept.sources[kept.starts[row] : kept.ends[row]].tolist()
             == expected[expected >= 0].tolist()
         )
+
+
+@pytest.mark.parametrize("count", [1, 5, 40])
+def test_the_cpu_s_one_call_draws_the_edges_and_weights_that_torch_s_formula_does(count):
+    torch.manual_seed(count)
+    pool = []
+    for most, weighted in [(9, True), (1, False), (30, False), (4, True)]:
+        offsets = torch.randint(most, (51,)).index_fill(0, torch.tensor(0), 0).cumsum(0)
+        sources = torch.cat([torch.randint(99, (int(offsets[-1]),)), torch.tensor([-1])])
+        weights = torch.rand(len(sources)) if weighted else None
+        pool.append(ops.Adjacency.of_offsets(offsets, sources, weights))
+    given = torch.randint(-1, 50, (80,), dtype=torch.int32), torch.tensor([3]), count, (4, 1)
+    both = ops.draw_edges(pool, *given), ops.draw_edges(pool, *given, padded=True)
+    for ours, padded in zip(*both, strict=True):
+        torch.testing.assert_close(ours, padded.edge_list()[0], atol=0, rtol=0)
+    with pytest.raises(IndexError):
+        ops.draw_edges(pool, torch.tensor([50]), *given[1:])

@@ -52,7 +52,7 @@ def addresses(tensors: Iterable[Tensor | None]) -> Arrays:
 
 @functools.cache
 def absent(dtype: torch.dtype, dimensions: int = 1) -> Array:
-    """The empty array that stands for an argument that is not given."""
+    """The empty array that stands for an argument that is not given. Any row of it is empty."""
     return np.empty((0,) * dimensions, str(dtype).removeprefix("torch."))
 
 

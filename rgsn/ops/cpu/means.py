@@ -1,8 +1,7 @@
 """`ops.spmm_means`, whose gradient is one pass over the sources.
 
-The edges are sorted into tiles of neighbouring sources. A tile gathers its gradients from the
-targets while it is in the cache, and passes them on through its scores and its gain at once. So
-no matrix of the sources' size is read twice, or filled with zeros first.
+The edges are sorted into tiles of neighbouring sources. A tile gathers its gradient from the
+targets, through the means and the scores at once, while it is in the cache.
 """
 
 from collections.abc import Sequence
@@ -16,13 +15,14 @@ from torch import Tensor
 from torch.autograd import Function
 from torch.autograd.function import once_differentiable
 
-from rgsn.ops.cpu.functions import gradient_for, part_sums, returned
+from rgsn.ops.cpu.functions import part_sums, returned
 from rgsn.ops.cpu.intrinsics import array_at, longest, matrix_at, row_at
 from rgsn.ops.cpu.launch import OPTIONS, Array, Arrays, absent, addresses, kernel, routine
 from rgsn.ops.cpu.memory import empty
-from rgsn.ops.cpu.rowwise import add_up, apply_gain, finish_row, inverse_norm, rows_of
+from rgsn.ops.cpu.rowwise import add_up, inverse_norm, rows_of
+from rgsn.ops.cpu.scaled_means import scaled_backward
 from rgsn.ops.cpu.sparse import edge_lists, spmm_many
-from rgsn.ops.cpu.vectors import blocks, inner, load, preload, preload_row, store, total, zeros
+from rgsn.ops.cpu.vectors import add_to, blocks, clear, inner, load, preload_row, store
 
 TILE = 16  # sources
 LOOK_AHEAD = 8  # edges
@@ -54,7 +54,8 @@ class Means(Function):
             ctx.edges[0][:] = -1
         means = [empty(x, size, width) for size in sizes]
         ctx.softmaxes = np.empty((len(sizes), max(sizes), 2), absent(x.dtype).dtype)
-        inputs = _arrays(x, gain, bias, scores)
+        scaling = (absent(x.dtype),) * 2 if gain is None else (gain, bias)
+        inputs = x, *scaling, absent(x.dtype, 2) if scores is None else scores.contiguous()
         spmm_many(torch.get_num_threads(), *inputs, *ctx.edges, True, means, ctx.softmaxes)
         ctx.save_for_backward(x, gain, bias, scores, directions, *means)
         return tuple(means)
@@ -64,23 +65,23 @@ class Means(Function):
     def backward(ctx: Any, *grads: Tensor) -> Any:
         x, gain, bias, scores, directions, *means = ctx.saved_tensors
         directions = absent(x.dtype, 2) if scores is None else directions.contiguous()
-        x_grad = gradient_for(x, ctx.needs_input_grad[0])
-        sums = part_sums(x, x.shape[0] // 4, 2 + directions.shape[0] + 2 * TILE)
-        given = *_arrays(x, gain, bias, scores), directions, ctx.min_norm, *ctx.edges
-        _backward(*given, [g.contiguous() for g in grads], means, ctx.softmaxes, x_grad, sums)
-        return returned(ctx, x_grad, sums[0, 0], sums[0, 1], sums[0, 2 : -2 * TILE])
-
-
-def _arrays(x: Tensor, gain: Any, bias: Any, scores: Any) -> tuple[Any, ...]:
-    scaling = (absent(x.dtype),) * 2 if gain is None else (gain, bias)
-    return x, *scaling, absent(x.dtype, 2) if scores is None else scores.contiguous()
+        scoring = absent(x.dtype, 2) if scores is None else scores.contiguous(), directions
+        results = [grad.contiguous() for grad in grads], means, ctx.softmaxes
+        given, count = (*scoring, ctx.min_norm, *ctx.edges, *results), directions.shape[0]
+        if not ctx.needs_input_grad[0]:
+            plain = gain is None
+            scaling = (x.new_ones(x.shape[1]), x.new_zeros(x.shape[1])) if plain else (gain, bias)
+            sums = part_sums(x, ctx.softmaxes.shape[1], 2 + count)
+            scaled_backward(x, *scaling, *given, sums)
+            return returned(ctx, None, sums[0, 0], sums[0, 1], sums[0, 2:])
+        x_grad, sums = empty(x, *x.shape), part_sums(x, x.shape[0], count)
+        _backward(x, *given, x_grad, sums)
+        return returned(ctx, x_grad, None, None, sums[0])
 
 
 @kernel
 def _backward(
     x: Array,
-    gain: Array,
-    bias: Array,
     scores: Array,
     directions: Array,
     min_norm: float,
@@ -95,37 +96,34 @@ def _backward(
     x_grad: Array,
     sums: Array,
 ) -> None:
-    """`sums[0]` gets the gradients of the gain, bias and directions. Two more tiles are scratch."""
+    """`sums[0]` gets the directions' gradient."""
     offsets, edges, factors = _by_tile(x, starts, ends, sources, weights)
+    # A target's baseline is ⟨its gradient, its mean⟩, which the softmax takes from each edge's.
     baselines, parts = np.empty(softmaxes.shape[:2], x.dtype), len(sums)
-    for part in prange(parts):
+    for part in prange(parts if len(directions) else 0):
         for k in range(len(grads)):
-            pushes, outs = (
-                matrix_at(grads, k, x.dtype, x.shape[1]),
-                matrix_at(means, k, x.dtype, x.shape[1]),
-            )
-            for target in rows_of(part, len(outs) if score_rows[k] >= 0 else 0, parts):
-                baselines[k, target] = inner(pushes[target], outs[target])
+            pushes = matrix_at(grads, k, x.dtype, x.shape[1])
+            for target in rows_of(part, len(pushes) if score_rows[k] >= 0 else 0, parts):
+                baselines[k, target] = inner(pushes[target], row_at(means, k, target, pushes[0]))
     for part in prange(parts):
-        mine, scalars = sums[part], np.empty((2, TILE), x.dtype)
-        scaled, pushed = mine[-2 * TILE : -TILE], mine[-TILE:]
-        for tile in rows_of(part, len(offsets) - 2, parts):
-            rows = x[tile * TILE : (tile + 1) * TILE]
-            for at in range(len(rows)):
-                scalars[1, at] = 0
-                if len(directions):
-                    apply_gain(scaled[at], rows[at], gain, bias)
-                    scalars[0, at] = inverse_norm(scaled[at], min_norm)
-            for edge in range(offsets[tile], offsets[tile + 1]):
-                of_targets = grads, softmaxes, baselines
-                of_scores = score_rows, scores, directions, mine[2:]
-                _pull(edges, factors, edge, of_targets, of_scores, scaled, pushed, scalars)
-            for at in range(len(rows)):
-                if len(directions) or len(gain):
-                    preload_row(x[(tile + 1) * TILE + at])
-                result = x_grad[tile * TILE + at] if len(x_grad) else gain[:0]
-                finish_row(pushed[at], scalars[1, at], scaled[at], rows[at], gain, mine, result)
-    add_up(sums, sums.shape[1] - 2 * TILE)
+        _gather_tiles(
+            rows_of(part, len(offsets) - 2, parts),
+            x,
+            scores,
+            directions,
+            min_norm,
+            score_rows,
+            offsets,
+            edges,
+            factors,
+            grads,
+            softmaxes,
+            baselines,
+            x_grad,
+            sums[part],
+            np.empty((2, TILE), x.dtype),
+        )
+    add_up(sums, len(directions))
 
 
 @numba.njit(**OPTIONS)
@@ -161,39 +159,54 @@ def _by_tile(
 
 
 @routine
-def _pull(
+def _gather_tiles(
+    tiles: range,
+    x: Array,
+    scores: Array,
+    directions: Array,
+    min_norm: float,
+    score_rows: Array,
+    offsets: Array,
     edges: Array,
     factors: Array,
-    edge: int,
-    of_targets: tuple[Arrays, Array, Array],
-    of_scores: tuple[Array, Array, Array, Array],
-    scaled: Array,
-    pushed: Array,
-    scalars: Array,
+    grads: Arrays,
+    softmaxes: Array,
+    baselines: Array,
+    x_grad: Array,
+    sums: Array,
+    scratch: Array,
 ) -> None:
-    """Adds what comes back along one edge to its source's row of `pushed`, and to its direction.
-
-    `scalars` holds each source's 1/length, and the multiple of itself that its gradient loses.
-    """
-    (grads, softmaxes, baselines), (score_rows, scores, directions, sums) = of_targets, of_scores
-    k, target, source = max(edges[edge, 0], 0), max(edges[edge, 1], 0), max(edges[edge, 2], 0)
-    at, row, later = source % TILE, score_rows[k], edges[edge + LOOK_AHEAD]
-    into, own = pushed[at], scaled[at]
-    grad, ahead = row_at(grads, k, target, into), row_at(grads, later[0], later[1], into)
-    share = softmaxes[k, target, 1] * factors[edge] if len(factors) else softmaxes[k, target, 1]
-    if row < 0:
-        for column in blocks(into):
-            preload(ahead, column)
-            store(into, column, load(into, column) + share * load(grad, column))
-        return
-    share *= np.exp(scores[row, source] - softmaxes[k, target, 0])
-    products = zeros(into)
-    for column in blocks(into):
-        preload(ahead, column)
-        products += load(grad, column) * load(own, column)
-    pull = share * (total(products) - baselines[k, target]) * scalars[0, at]
-    scalars[1, at] += pull * scores[row, source] * scalars[0, at]
-    for column in blocks(into):
-        back = share * load(grad, column) + pull * load(directions[row], column)
-        store(into, column, load(into, column) + back)
-        store(sums[row], column, load(sums[row], column) + pull * load(own, column))
+    """An edge hands its source h the gradient share · grad + pull · u - lost · h."""
+    inverses, lost = scratch[0], scratch[1]
+    for tile in tiles:
+        members = range(tile * TILE, min((tile + 1) * TILE, len(x)))
+        for at, source in enumerate(members):
+            preload_row(x_grad[source + TILE])
+            clear(x_grad[source])
+            if len(directions):
+                preload_row(x[source + TILE])
+                inverses[at], lost[at] = inverse_norm(x[source], min_norm), 0
+        for edge in range(max(offsets[tile], 0), offsets[tile + 1]):
+            k, target, source = (
+                max(edges[edge, 0], 0),
+                max(edges[edge, 1], 0),
+                max(edges[edge, 2], 0),
+            )
+            into, row, later = x_grad[source], score_rows[k], edges[edge + LOOK_AHEAD]
+            grad, share = row_at(grads, k, target, into), softmaxes[k, target, 1]
+            preload_row(row_at(grads, later[0], later[1], into))
+            share *= factors[edge] if len(factors) else x.dtype.type(1)
+            if row < 0:
+                add_to(into, share, grad)
+                continue
+            own, score, inverse = x[source], scores[row, source], inverses[source % TILE]
+            share *= np.exp(score - softmaxes[k, target, 0])
+            pull = share * (inner(grad, own) - baselines[k, target]) * inverse
+            lost[source % TILE] += pull * score * inverse
+            for column in blocks(into):
+                back = share * load(grad, column) + pull * load(directions[row], column)
+                store(into, column, load(into, column) + back)
+                store(sums[row], column, load(sums[row], column) + pull * load(own, column))
+        if len(directions):
+            for at, source in enumerate(members):
+                add_to(x_grad[source], -lost[at], x[source])

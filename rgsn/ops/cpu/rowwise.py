@@ -9,10 +9,11 @@ import numpy as np
 from numba import prange
 
 from rgsn.ops.cpu.launch import Array, helper, kernel, routine
-from rgsn.ops.cpu.random import bits, dropout_factors, splitmix
+from rgsn.ops.cpu.random import bits, drop_row, dropout_factors, splitmix
 from rgsn.ops.cpu.vectors import (
     add_to,
     blocks,
+    clear,
     inner,
     load,
     preload,
@@ -172,24 +173,6 @@ def cosines(
                 out[k, row] = inner(scaled, directions[k]) * scale
 
 
-@routine
-def finish_row(
-    pushed: Array, along: Any, scaled: Array, row: Array, gain: Array, sums: Array, out: Array
-) -> None:
-    """Hands on pushed - along · scaled, the gradient of scaled = row · gain + bias.
-
-    It goes to `sums[0]` and `[1]` for the gain and bias, or else to `out`. `pushed` is cleared.
-    """
-    for column in blocks(pushed):
-        grad = load(pushed, column) - along * load(scaled, column)
-        store(pushed, column, zeros(pushed))
-        if len(gain):
-            store(sums[0], column, load(sums[0], column) + grad * load(row, column))
-            store(sums[1], column, load(sums[1], column) + grad)
-        elif len(out):
-            store(out, column, grad)
-
-
 @kernel
 def cosines_backward(
     grad: Array,
@@ -207,15 +190,20 @@ def cosines_backward(
         mine, scaled, pushed = sums[part], sums[part, -1], sums[part, -2]
         for row in rows_of(part, len(x), len(sums)):
             apply_gain(scaled, x[row], gain, bias)
-            along = x.dtype.type(0)
+            lost = x.dtype.type(0)
+            clear(pushed)
             for k in range(len(directions)):
                 pull = grad[k, row] * inverse[row]
                 if pull != 0:  # most sources feed one relation only
                     add_to(mine[2 + k], pull, scaled)
                     add_to(pushed, pull, directions[k])
-                    along += pull * out[k, row] * inverse[row]
-            result = x_grad[row] if len(x_grad) else gain[:0]
-            finish_row(pushed, along, scaled, x[row], gain, mine, result)
+                    lost += pull * out[k, row] * inverse[row]
+            add_to(pushed, -lost, scaled)
+            scale_into(x_grad[row], 1, pushed)
+            for column in blocks(gain):
+                back = load(pushed, column)
+                store(mine[0], column, load(mine[0], column) + back * load(x[row], column))
+                store(mine[1], column, load(mine[1], column) + back)
     add_up(sums, 2 + len(directions))
 
 
@@ -329,15 +317,15 @@ def gather_rows_backward(
     for part in prange(len(sums)):
         standard = sums[part, 2]
         for row in rows_of(part, len(grad), len(sums)):
-            out, pushed = x_grad[row] if len(x_grad) else gain[:0], grad[row]
+            out = x_grad[row]
             if len(gain):
                 _read(x, rows, shift, seed, drop, row, standard)
                 scale = standardize(standard, eps)
-                layer_norm_backward(pushed, standard, scale, gain, sums[part], out)
-                pushed = out
-            for column in blocks(out if drop else gain[:0]):
-                factors = dropout_factors(out, seed, row, column, drop)
-                store(out, column, load(pushed, column) * factors)
+                layer_norm_backward(grad[row], standard, scale, gain, sums[part], out)
+            else:
+                scale_into(out, 1, grad[row])
+            if drop:
+                drop_row(x_grad, row, seed, row, drop)
     add_up(sums, 2)
 
 
