@@ -25,6 +25,7 @@ RECENT = [
     "e.at - min(o.day)",
 ]
 TABLES = """
+    SET enable_progress_bar = false;
     CREATE TABLE c AS FROM 'customers.csv';
     CREATE TABLE o AS FROM 'orders.csv' JOIN 'products.csv' USING (product)"""
 OWN = "age, income, dense_rank() OVER (ORDER BY plan), dense_rank() OVER (ORDER BY city)"

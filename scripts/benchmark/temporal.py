@@ -87,10 +87,9 @@ def with_duckdb(
     def in_seconds(frame: pd.DataFrame) -> pd.DataFrame:
         return frame.assign(time=frame["time"].astype("int64") / 1e6)
 
-    orders, connection = (
-        in_seconds(orders),
-        duckdb.connect(config={"threads": torch.get_num_threads()}),
-    )
+    orders = in_seconds(orders)
+    connection = duckdb.connect(config={"threads": torch.get_num_threads()})
+    connection.execute("SET enable_progress_bar = false")
     for name in COLUMNS:
         raw = orders[name].to_numpy(float)
         fitted = fit_numbers(raw[orders["time"] <= VALID])
