@@ -34,10 +34,12 @@ def evaluating(module: nn.Module) -> Iterator[None]:
     training = module.training
     try:
         with torch.no_grad():
-            module.eval()
+            if training:  # which visits every part, and so takes long beside a few predictions
+                module.eval()
             yield
     finally:
-        module.train(training)
+        if training:
+            module.train()
 
 
 def infer(

@@ -1,5 +1,6 @@
 """MAGNN's SVM protocol, by which Table 6 scores embeddings."""
 
+import itertools
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 
@@ -37,15 +38,16 @@ def svm_scores(embeddings: Tensor, labels: Tensor) -> dict[str, float]:
     with warnings.catch_warnings(), ThreadPoolExecutor(torch.get_num_threads()) as threads:
         warnings.simplefilter("ignore", ConvergenceWarning)  # the protocol fixes the iterations
         warnings.filterwarnings("ignore", "Label .* is present in all training examples")
-        for held_out in HELD_OUT:
-            try:
-                means = np.mean(
-                    list(threads.map(split_scores, [held_out] * len(SEEDS), SEEDS)), axis=0
-                )
-            except ValueError as error:
-                raise DataError(
-                    f"The test split is too small for the SVM protocol: {error}"
-                ) from error
-            for average, mean in zip(("macro", "micro"), means, strict=True):
-                scores[f"svm_{average}_f1_{round(100 * (1 - held_out))}"] = float(mean)
+        # The largest fits first, so that no thread ends much later than the others.
+        splits = list(itertools.product(sorted(HELD_OUT), SEEDS))
+        try:
+            found = dict(
+                zip(splits, threads.map(split_scores, *zip(*splits, strict=True)), strict=True)
+            )
+        except ValueError as error:
+            raise DataError(f"The test split is too small for the SVM protocol: {error}") from error
+    for held_out in HELD_OUT:
+        means = np.mean([found[held_out, seed] for seed in SEEDS], axis=0)
+        for average, mean in zip(("macro", "micro"), means, strict=True):
+            scores[f"svm_{average}_f1_{round(100 * (1 - held_out))}"] = float(mean)
     return scores

@@ -1,4 +1,7 @@
-"""Incremental updates of R-GSN, through the library. Its weights are untrained."""
+"""Incremental updates of R-GSN, through the library. Its weights are untrained.
+
+No peer has such updates. DGL predicts again for the nodes that a change can reach.
+"""
 
 import functools
 import statistics
@@ -14,8 +17,12 @@ from rgsn.infer import infer
 from rgsn.train.build import build_network
 from scripts.benchmark.graphs import Job
 from scripts.benchmark.harness import OURS, Entry, Suite, Timings, seconds
+from scripts.benchmark.peers import libraries
+from scripts.benchmark.peers.batches import targets_first
+from scripts.benchmark.peers.twin import Twin
 
 GRAPH = "synthetic-mag"
+FULL_PASS = "a full pass, for comparison"
 
 
 def changes(dataset: rgsn.Dataset) -> dict[str, list[dict[str, Any]]]:
@@ -41,6 +48,7 @@ def changes(dataset: rgsn.Dataset) -> dict[str, list[dict[str, Any]]]:
 
 def entries(device: torch.device) -> Iterator[Entry]:
     yield Entry(GRAPH, OURS, functools.partial(time_updates, Job(GRAPH)))
+    yield Entry(GRAPH, libraries.DGL, functools.partial(time_dgl, Job(GRAPH)))
 
 
 def time_updates(job: Job, device: torch.device) -> Timings:
@@ -55,9 +63,7 @@ def time_updates(job: Job, device: torch.device) -> Timings:
         made[0].update(add_edges={"writes": [(0, 0)]})  # indexes the ids
 
     timings: Timings = {
-        "a full pass, for comparison": {
-            "seconds": seconds(lambda: infer(network, graph, None, weights))
-        },
+        FULL_PASS: {"seconds": seconds(lambda: infer(network, graph, None, weights))},
         "going live, once": {"seconds": seconds(start)},
     }
     counts = list[int]()
@@ -69,6 +75,38 @@ def time_updates(job: Job, device: torch.device) -> Timings:
         times = [seconds(functools.partial(update, change)) for change in cases]
         recomputed = statistics.median_low(counts[-len(cases) :])
         timings[work] = {"seconds": statistics.median(times), "recomputed": recomputed}
+    return timings
+
+
+@torch.no_grad()
+def time_dgl(job: Job, device: torch.device) -> Timings:
+    """Times DGL finding the papers that new edges reach, and predicting from their neighbourhoods.
+
+    Its edit of the graph is free, since it runs on the graph as it was. Where a full pass over
+    ready-made blocks is quicker, that counts.
+    """
+    import dgl
+
+    (dataset, settings), library = job.load(), libraries.library_of(libraries.DGL)
+    graph, depth, target = rgsn.build_graph(dataset, settings), settings.model.depth, dataset.target
+    twin, stock = Twin(library, dataset, graph, settings).eval(), dataset.graph
+    nodes, hops = targets_first(graph.full_batch(target, depth), graph)
+    full_pass = functools.partial(twin, nodes, list(map(library.convert, hops)))
+    whole = min(seconds(full_pass) for _ in range(2))  # the first converts the blocks' formats
+    sampler = dgl.dataloading.MultiLayerFullNeighborSampler(depth)
+
+    def predict_again(pairs: torch.Tensor) -> None:
+        reached, _ = dgl.khop_out_subgraph(stock, {"author": pairs[0], target: pairs[1]}, depth - 1)
+        twin(*sampler.sample_blocks(stock, {target: reached.nodes[target].data[dgl.NID]})[::2])
+
+    timings: Timings = {FULL_PASS: {"seconds": whole}}
+    for work, cases in changes(dataset).items():
+        times = [whole]  # a new paper in the field of all papers reaches them all
+        if "nodes" not in cases[0]:
+            pairs = [torch.tensor(case["add_edges"]["writes"]).T.contiguous() for case in cases[:5]]
+            predict_again(pairs[0])
+            times = [seconds(functools.partial(predict_again, each)) for each in pairs]
+        timings[work] = {"seconds": min(statistics.median(times), whole)}
     return timings
 
 

@@ -1,8 +1,16 @@
-"""The kernel that finds which lists of neighbours two versions of a graph share."""
+"""Kernels on nodes' lists of neighbours."""
 
 from numba import prange
 
 from rgsn.ops.cpu.launch import Array, kernel
+
+
+@kernel
+def list_positions(starts: Array, targets: Array, offsets: Array, positions: Array) -> None:
+    """Writes where each edge of `targets` lies. Theirs fill `positions` from `offsets` on."""
+    for index, target in enumerate(targets):
+        for at in range(offsets[index], offsets[index + 1]):
+            positions[at] = starts[target] + at - offsets[index]
 
 
 @kernel
