@@ -9,7 +9,7 @@ from rgsn import ops
 
 # Of the saved rows. Once more are rewritten, most pages of memory have one, so all count as new.
 MOST_TOUCHED, ALWAYS_TRACKED = 1 / 32, 2**10
-SAVED_SPARE, LEAST_SPARE = 1 / 64, 2**10  # rows that a file holds beyond those in use
+SAVED_SPARE, LEAST_SPARE = 1 / 64, 64  # rows that a file holds beyond those in use
 NO_IDS = torch.zeros(0, dtype=torch.int64)
 
 

@@ -40,13 +40,11 @@ def neighbourhood(graph: DeviceGraph, targets: Mapping[str, Tensor], depth: int)
 
 def _offsets(whole: Block, targets: Mapping[str, Tensor]) -> dict[Relation, Tensor]:
     """For each relation into `targets`, where each one's edges start if they are listed in turn."""
-    found = {}
+    found = dict[Relation, Tensor]()
     for name, ids in targets.items():
         if into := {r: edges for r, edges in whole.edges.items() if r[2] == name}:
-            starts, ends = (
-                torch.stack([edges[side].index_select(0, ids) for edges in into.values()])
-                for side in (0, 1)
-            )
+            starts = torch.stack([edges.starts.index_select(0, ids) for edges in into.values()])
+            ends = torch.stack([edges.ends.index_select(0, ids) for edges in into.values()])
             found |= zip(into, F.pad((ends - starts).cumsum(1), (1, 0)), strict=True)
     return found
 
