@@ -86,6 +86,7 @@ def write_versions(edges: int, folder: Path) -> None:
 def with_engagements(count: int) -> Sequence:
     """Returns the recommender's commands on generated engagements."""
     commands = ["fit engagements=all.csv", "add engagements=one.csv", "top user=reader"]
+    commands += ["top user=reader count=5"]  # the first list after a change fills a cache
     prepare = functools.partial(write_engagements, count)
     return Sequence([f"rgsn recommend {c}" for c in commands], f", {count:,} engagements", prepare)
 
