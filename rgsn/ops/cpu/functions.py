@@ -185,7 +185,7 @@ class Cosines(Function):
         x, directions, rows = x.contiguous(), directions.contiguous(), x.shape[0]
         out, inverse = empty(x, directions.shape[0], rows), empty(x, rows)
         scaling = (absent(x.dtype),) * 2 if gain is None else (gain, bias)
-        rowwise.cosines(x, *scaling, directions, min_norm, out, inverse, part_sums(x, rows, 1))
+        rowwise.cosines(x, *scaling, directions, min_norm, out, inverse)
         ctx.save_for_backward(x, gain, bias, directions, out, inverse)
         return out
 

@@ -38,6 +38,12 @@ def row_at(arrays: Arrays, index: int, row: int, like: Array) -> Array:
     return _array(first, (len(like),), like.dtype)
 
 
+@helper
+def floats_at(first: int, count: int) -> Array:
+    """The row of float32 at an address."""
+    return _array(first, (count,), np.float32)
+
+
 @routine
 def longest(arrays: Arrays) -> int:
     """The size of a list's largest tensor."""

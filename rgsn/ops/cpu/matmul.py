@@ -16,15 +16,17 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 from torch import Tensor
 
-from rgsn.ops.cpu.intrinsics import CACHE_LINE, address, matrix_at, row_at
+from rgsn.ops.cpu.intrinsics import CACHE_LINE, address, floats_at, matrix_at, row_at
 from rgsn.ops.cpu.launch import Array, Arrays, kernel, routine
 from rgsn.ops.cpu.memory import empty
-from rgsn.ops.cpu.vectors import add_to, call, first_lanes, repeat
+from rgsn.ops.cpu.vectors import add_to, call, first_lanes, preload_row, repeat
 
 ROWS, COLUMNS = 6, 64  # of a tile of the result, which fills 24 of the 32 vector registers
 DEPTH = 128  # rows of the right matrix that stay in the first-level cache
 CHUNK = 64 * ROWS  # rows of the result in one piece of work
 PIECES = 16  # at least, where a long sum can be split to make them
+# A small result's long sums are split further, so that each part's factors stay in the cache.
+SMALL_RESULT, MOST_PARTS = 2**14, 32
 ITEM = 4  # bytes
 NO_BIAS = np.empty(0, np.float32)
 USE_KERNEL = torch.backends.cpu.get_cpu_capability() == "AVX512" and "AMD" in str(
@@ -63,7 +65,8 @@ def products(
         return
     (rows, width), depth = out[0].shape, a[0].shape[not turn_a]
     pieces = len(out) * -(-rows // CHUNK) * -(-width // COLUMNS)
-    parts = max(min(PIECES // max(pieces, 1), depth // (2 * DEPTH)), 1)
+    most = MOST_PARTS if rows * width <= SMALL_RESULT else PIECES // pieces
+    parts = max(min(most, depth // (4 * DEPTH)), 1)
     a, b = ([each.contiguous() for each in side] for side in (a, b))
     start = NO_BIAS if bias is None else bias.contiguous()
     _multiply(a, turn_a, b, turn_b, start, list(out), rows, depth, width, parts)
@@ -134,7 +137,19 @@ def _multiply_piece(
     for k in range(first, last, DEPTH):
         depth = min(DEPTH, last - k)
         _pack(address(b, k) + left * ITEM, b.strides[0], depth, columns, panel)
+        tiles = -(-(bottom - top) // ROWS)
+        share = -(-min(DEPTH, len(b) - k - depth) // max(tiles, 1))
         for row in range(top, bottom, ROWS):
+            # While this tile is summed, what later ones read is fetched.
+            later = k + depth + (row - top) // ROWS * share
+            _fetch(address(b, later) + left * ITEM, b.strides[0], share, columns)
+            if down == ITEM:
+                _fetch(origin + top * down + later * along, along, share, bottom - top)
+            else:
+                _fetch(origin + (row + ROWS) * down + k * along, down, ROWS, depth)
+            _fetch(
+                address(out, row + ROWS) + left * ITEM, out.strides[0], ROWS * (k == first), columns
+            )
             start = target = address(out, row) + left * ITEM
             stride = out.strides[0]
             if k == first:
@@ -143,6 +158,12 @@ def _multiply_piece(
             _tile(
                 factors, (start, stride, target, out.strides[0], min(ROWS, bottom - row), columns)
             )
+
+
+@routine
+def _fetch(first: int, stride: int, rows: int, columns: int) -> None:
+    for row in range(rows):
+        preload_row(floats_at(first + row * stride, columns))
 
 
 class _Vectors:

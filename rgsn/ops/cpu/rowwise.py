@@ -49,10 +49,16 @@ def add_up(sums: Array, rows: int) -> None:
 
 
 @routine
+def inverse_length(squares: Any, min_norm: float) -> Any:
+    """1/√squares, but 0 for 0."""
+    real = type(squares)
+    return real(0) if squares == 0 else real(1) / max(np.sqrt(squares), real(min_norm))
+
+
+@routine
 def inverse_norm(row: Array, min_norm: float) -> Any:
     """1/‖row‖, but 0 for a zero row."""
-    real, length = row.dtype.type, np.sqrt(inner(row, row))
-    return real(0) if length == 0 else real(1) / max(length, real(min_norm))
+    return inverse_length(inner(row, row), min_norm)
 
 
 @routine
@@ -161,16 +167,22 @@ def cosines(
     min_norm: float,
     out: Array,
     inverse: Array,
-    scratch: Array,
 ) -> None:
-    for part in prange(len(scratch)):
-        scaled = scratch[part, 0]
-        for row in rows_of(part, len(x), len(scratch)):
-            preload_row(x[row + LOOK_AHEAD])
-            apply_gain(scaled, x[row], gain, bias)
-            scale = inverse[row] = inverse_norm(scaled, min_norm)
-            for k in range(len(directions)):
-                out[k, row] = inner(scaled, directions[k]) * scale
+    last = len(directions) - 1
+    for row in prange(len(x)):
+        for k in range(0, len(directions), 3):  # three at a time, whose sums fit the registers
+            second, third = min(k + 1, last), min(k + 2, last)
+            squares = a = b = c = zeros(x)
+            for column in blocks(x[row]):
+                preload(x[np.int64(row) + LOOK_AHEAD], column)
+                h = load(x[row], column)
+                h = h * load(gain, column) + load(bias, column) if len(gain) else h
+                squares, a = squares + h * h, a + h * load(directions[k], column)
+                b += h * load(directions[second], column)
+                c += h * load(directions[third], column)
+            scale = inverse[row] = inverse_length(total(squares), min_norm)
+            out[third, row], out[second, row] = total(c) * scale, total(b) * scale
+            out[k, row] = total(a) * scale
 
 
 @kernel
@@ -290,6 +302,7 @@ def gather_rows(
 ) -> None:
     """A negative `eps` stands for no LayerNorm."""
     for row in prange(len(out)):
+        preload_row(out[np.int64(row) + LOOK_AHEAD])
         _read(x, rows, shift, seed, drop, np.int64(row), out[row])
         if eps >= 0:
             standardize(out[row], eps)
@@ -318,6 +331,8 @@ def gather_rows_backward(
         standard = sums[part, 2]
         for row in rows_of(part, len(grad), len(sums)):
             out = x_grad[row]
+            preload_row(grad[row + LOOK_AHEAD])
+            preload_row(x_grad[row + LOOK_AHEAD])
             if len(gain):
                 _read(x, rows, shift, seed, drop, row, standard)
                 scale = standardize(standard, eps)

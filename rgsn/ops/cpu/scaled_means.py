@@ -11,7 +11,7 @@ from numba import prange
 
 from rgsn.ops.cpu.intrinsics import array_at, matrix_at, prefetch_one
 from rgsn.ops.cpu.launch import Array, Arrays, kernel, routine
-from rgsn.ops.cpu.rowwise import add_up, rows_of
+from rgsn.ops.cpu.rowwise import add_up, inverse_length, rows_of
 from rgsn.ops.cpu.sparse import BATCH, edge_weight
 from rgsn.ops.cpu.vectors import blocks, inner, load, preload_row, store, total, zeros
 
@@ -110,12 +110,11 @@ def _sum_targets(
 @routine
 def _measure(row: Array, gain: Array, bias: Array, grad: Array, min_norm: float) -> tuple[Any, Any]:
     """⟨grad, h⟩ and 1/‖h‖, which is 0 for a zero row."""
-    products, squares, real = zeros(row), zeros(row), row.dtype.type
+    products = squares = zeros(row)
     for column in blocks(row):
         h = load(row, column) * load(gain, column) + load(bias, column)
         products, squares = products + h * load(grad, column), squares + h * h
-    length = np.sqrt(total(squares))
-    return total(products), real(0) if length == 0 else real(1) / max(length, real(min_norm))
+    return total(products), inverse_length(total(squares), min_norm)
 
 
 @routine

@@ -26,7 +26,19 @@ from rgsn.ops.cpu.rowwise import (
     rows_of,
     standardize,
 )
-from rgsn.ops.cpu.vectors import add_to, blocks, clear, inner, load, scale_into, store, zeros
+from rgsn.ops.cpu.vectors import (
+    add_to,
+    blocks,
+    clear,
+    inner,
+    load,
+    preload_row,
+    scale_into,
+    store,
+    zeros,
+)
+
+TILE = 8  # targets
 
 
 class Options(NamedTuple):
@@ -71,7 +83,7 @@ class FusedUpdate(Function):
         unit_length, _, relations, *_ = ctx.scalars
         # In a plain sum of plain messages, all relations have the same gradient.
         grads = empty(stack, count if unit_length or relations else 2, rows, width)
-        sums, gain = part_sums(stack, rows, 5), absent(stack.dtype) if gain is None else gain
+        sums, gain = part_sums(stack, rows, 4), absent(stack.dtype) if gain is None else gain
         _backward(*ctx.scalars, stack, gain, *ctx.found, grad.contiguous(), sums, grads)
         each = grads.unbind()
         each += each[-1:] * (count - len(each))
@@ -113,11 +125,12 @@ def _forward(
     _sim(sums[0], relations, targets, sim_eps, centres, beta)
     for part in prange(parts):
         for row in rows_of(part, len(out), parts):
+            _preload_rows(stack, row + TILE)
             add_to(stack[0, row], 1, bias)
             _update(stack, row, beta, len(gain) > 0, scale, min_norm, sums[part, -1], out[row])
-            if len(gain):
-                standardize(out[row], norm_eps)
-                apply_gain(out[row], out[row], gain, shift)
+        for row in rows_of(part, len(out) if len(gain) else 0, parts):
+            standardize(out[row], norm_eps)
+            apply_gain(out[row], out[row], gain, shift)
     return inverses, centres, beta
 
 
@@ -143,35 +156,55 @@ def _backward(
     messages, parts, count = stack[1:], len(sums), len(beta)
     scalars = np.empty((parts, count + 16), np.float64)  # β's gradient, the scale's, and a gap
     for part in prange(parts):
-        mine, combined, updated = scalars[part], sums[part, 3], sums[part, 4]
+        mine, factors = scalars[part], np.empty(TILE, stack.dtype)
         clear(mine)
-        for row in rows_of(part, len(grad), parts):
-            own_grad, combined_grad = grads[0, row], grads[1, row]
+        for tile in rows_of(part, -(-len(grad) // TILE), parts):
+            # Step by step over a tile, since each step of one row would wait for the one before.
+            rows = range(tile * TILE, min((tile + 1) * TILE, len(grad)))
+            for row in rows:
+                _preload_rows(stack, row + TILE)
+                _preload_rows(grads[:2], row + TILE)
+                preload_row(grad[row + TILE])
+                if len(gain):
+                    _update(stack, row, beta, True, scale, min_norm, grads[1, row], grads[0, row])
+                else:
+                    scale_into(grads[0, row], 1, grad[row])
+                    scale_into(grads[1, row], 1, grad[row])
             if len(gain):
-                _update(stack, row, beta, True, scale, min_norm, combined, updated)
-                factor = standardize(updated, norm_eps)
-                layer_norm_backward(grad[row], updated, factor, gain, sums[part], own_grad)
-                mine[count] += msg_norm_row_backward(
-                    own_grad, stack[0, row], combined, scale, min_norm, own_grad, combined_grad
-                )
-            else:
-                scale_into(own_grad, 1, grad[row])
-                scale_into(combined_grad, 1, grad[row])
-            add_to(sums[part, 2], 1, own_grad)
-            for r in range(count if relations else 0):
-                mine[r] += inner(combined_grad, messages[r, row])
+                for row in rows:
+                    factors[row % TILE] = standardize(grads[0, row], norm_eps)
+                for row in rows:
+                    own = grads[0, row]
+                    layer_norm_backward(grad[row], own, factors[row % TILE], gain, sums[part], own)
+                for row in rows:
+                    own, combined = grads[0, row], grads[1, row]
+                    mine[count] += msg_norm_row_backward(
+                        own, stack[0, row], combined, scale, min_norm, own, combined
+                    )
+            for row in rows:
+                add_to(sums[part, 2], 1, grads[0, row])
+                for r in range(count if relations else 0):
+                    mine[r] += inner(grads[1, row], messages[r, row])
     add_up(sums, 3)
     for other in range(1, parts):
         add_to(scalars[0], 1, scalars[other])
     centres_grad = np.empty_like(centres)
     _sim_backward(scalars[0], relations, targets, sim_eps, centres, beta, centres_grad)
     for row in prange(len(grad) if unit_length or relations else 0):
+        _preload_rows(messages, np.int64(row) + TILE)
+        _preload_rows(grads[1:], np.int64(row) + TILE)
         for r in range(count - 1, -1, -1):  # the first relation's place holds the gradient of g
             out = grads[1 + r, row]
             _mix(out, beta[r], grads[1, row], 1, centres_grad[r])
             if unit_length:
                 l2_normalize_row_backward(out, messages[r, row], inverses[r, row], out)
     sums[0, 3, 0] = scalars[0, count]
+
+
+@routine
+def _preload_rows(stack: Array, row: int) -> None:
+    for index in range(len(stack)):
+        preload_row(stack[index, row])
 
 
 @routine
