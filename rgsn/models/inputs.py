@@ -83,7 +83,8 @@ class Inputs(nn.Module):
         self.width, self.dropout, self.squash = width, dropout, squash
         self.table_types, self.projected_types = list(table_rows), list(projected_widths)
         self.table_list = nn.ParameterList(
-            nn.init.xavier_uniform_(torch.empty(rows, width)) for rows in table_rows.values()
+            nn.init.xavier_uniform_(ops.lasting_zeros(torch.empty(0), rows, width))
+            for rows in table_rows.values()
         )
         self.projections = nn.ModuleList(Projection(w, width) for w in projected_widths.values())
         summarised = summary_widths or {}

@@ -3,7 +3,7 @@
 from rgsn.ops.adamw import ReplayedAdamW
 from rgsn.ops.attention import additive_attention, similarity_mean
 from rgsn.ops.backend import empty
-from rgsn.ops.cpu.memory import release_memory
+from rgsn.ops.cpu.memory import lasting_zeros, release_memory
 from rgsn.ops.edgewise import edge_dots, edge_softmax, edge_sum
 from rgsn.ops.instances import Instances
 from rgsn.ops.linear import linear, stacked_linear
@@ -45,6 +45,7 @@ __all__ = [
     "gather_scaled",
     "induced_edges",
     "l2_normalize",
+    "lasting_zeros",
     "layer_norm",
     "linear",
     "materialize",

@@ -13,6 +13,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from rgsn.ops.cpu.launch import absent
+
 MIN_BYTES = 2**20  # bytes; the allocator keeps smaller blocks itself
 MAX_SPARE = 2**30  # bytes held for later
 ALIGNMENT = 64  # as torch aligns: a row then spans the fewest cache lines
@@ -27,7 +29,7 @@ def empty(like: Tensor, *shape: int) -> Tensor:
     if size < MIN_BYTES:
         return like.new_empty(shape)
     block = _take(size)
-    values = block[:size].view(str(like.dtype).removeprefix("torch.")).reshape(shape)
+    values = np.ndarray(shape, absent(like.dtype).dtype, block)
     # torch holds `values` for as long as any tensor uses the memory.
     weakref.finalize(values, _give_back, block).atexit = False
     return torch.from_numpy(values)
@@ -36,6 +38,14 @@ def empty(like: Tensor, *shape: int) -> Tensor:
 def zeros(like: Tensor, *shape: int) -> Tensor:
     """Like `like.new_zeros(shape)`, but a large tensor reuses a freed block."""
     return empty(like, *shape).zero_()
+
+
+def lasting_zeros(like: Tensor, *shape: int) -> Tensor:
+    """`like.new_zeros(shape)` for a large table. On huge pages its rows are quicker to reach."""
+    size = math.prod(shape) * like.element_size()
+    if size < MIN_BYTES or not like.is_cpu:
+        return like.new_zeros(shape)
+    return torch.from_numpy(np.ndarray(shape, absent(like.dtype).dtype, _new_block(size))).zero_()
 
 
 def release_memory() -> None:
@@ -50,8 +60,11 @@ def _take(size: int) -> NDArray:
             if size <= len(block) <= size * SLACK**3:
                 return block
             _spare.append(block)
-    # NumPy, unlike torch, asks for huge pages.
-    block = np.empty(int(size * SLACK) + ALIGNMENT, np.uint8)
+    return _new_block(int(size * SLACK))
+
+
+def _new_block(size: int) -> NDArray:
+    block = np.empty(size + ALIGNMENT, np.uint8)  # NumPy, unlike torch, asks for huge pages
     return block[-block.ctypes.data % ALIGNMENT :]
 
 
