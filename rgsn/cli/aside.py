@@ -10,9 +10,10 @@ from typing import Any
 
 
 @contextmanager
-def prepared(function: str) -> Iterator[Callable[[Any], Any]]:
+def prepared(function: str, *modules: str) -> Iterator[Callable[[Any], Any]]:
     """Yields a stand-in for `function`, named as `module:name`, to call once with one argument.
 
+    `modules` are those that the function would only import once it is called.
     If the other process fails in any way, the call is made here, so errors are raised as usual.
     """
     if "numpy" in sys.modules:  # the slow imports are over, and threads make a fork unsafe
@@ -20,7 +21,7 @@ def prepared(function: str) -> Iterator[Callable[[Any], Any]]:
         return
     ours, theirs = multiprocessing.Pipe()
     child = multiprocessing.get_context("fork").Process(
-        target=_serve, args=(function, theirs, ours)
+        target=_serve, args=(function, modules, theirs, ours)
     )
     child.start()
     theirs.close()
@@ -39,8 +40,10 @@ def prepared(function: str) -> Iterator[Callable[[Any], Any]]:
         ours.close()
 
 
-def _serve(function: str, connection: Connection, other_end: Connection) -> None:
+def _serve(
+    function: str, modules: tuple[str, ...], connection: Connection, other_end: Connection
+) -> None:
     other_end.close()  # or the parent's death would go unnoticed
     with suppress(Exception, KeyboardInterrupt):
-        ready = resolve_name(function)
+        ready, *_ = map(resolve_name, [function, *modules])
         connection.send(ready(connection.recv()))

@@ -4,6 +4,7 @@ Labels are an int array of classes, or a matrix of 0s and 1s for several labels,
 unknown; or an array of floats to predict, with NaN.
 """
 
+import math
 from collections.abc import Callable, Collection, Iterable, Iterator
 from itertools import chain
 from typing import NamedTuple
@@ -12,7 +13,6 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from scipy import sparse
-from scipy.special import gammaln
 
 from rgsn.errors import DataError
 from rgsn.graph import AttributedGraph, Features, Relation, SparseRows
@@ -234,6 +234,7 @@ class _Truth:
 
 def _is_no_chance(count: int, sizes: NDArray, rivals: int) -> bool:
     """Whether `rivals` random sets of `count` nodes would hardly hit a class of these sizes."""
+    gammaln = np.vectorize(math.lgamma, [float])  # scipy.special is slow to import
     log_sets = gammaln(count + 1) - gammaln(sizes + 1) - gammaln(count - sizes + 1)
     return bool(log_sets.max(initial=0) >= np.log(ODDS * rivals))
 

@@ -8,9 +8,11 @@ rgsn data dataset=ogbn-mag paths.data=/big/disk
 from rgsn.cli import aside, jobs
 from rgsn.cli.config import configure
 
+FOR_PDF = "matplotlib.backends.backend_pdf", "fontTools.subset"
+
 
 def main(arguments: list[str]) -> None:
-    with aside.prepared("rgsn.report.render:render_schema") as render_schema:
+    with aside.prepared("rgsn.report.render:render_schema", *FOR_PDF) as render_schema:
         config = configure(arguments)
         folder = jobs.store_statistics(config, "schema")
         from rgsn.data.summary import summary  # brings in torch
