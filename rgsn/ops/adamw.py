@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from rgsn.ops import backend
+from rgsn.ops.cpu.memory import lasting_zeros
 
 BETA1, BETA2 = 0.9, 0.999
 # From this step on both bias corrections are 1, even in float64.
@@ -33,7 +34,7 @@ class ReplayedAdamW:
 
     def __init__(self, table: Tensor, lr: float, eps: float, weight_decay: float) -> None:
         self.table = table.detach()
-        self.exp_avg, self.exp_avg_sq = torch.zeros_like(self.table), torch.zeros_like(self.table)
+        self.exp_avg, self.exp_avg_sq = (lasting_zeros(table, *table.shape) for _ in range(2))
         self.steps = torch.zeros(1, dtype=torch.int32, device=table.device)
         self.row_steps = torch.zeros(len(table), dtype=torch.int32, device=table.device)
         step = torch.arange(1, CORRECTED_STEPS + 1, dtype=torch.float64)
