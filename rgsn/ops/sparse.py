@@ -15,6 +15,8 @@ from rgsn.ops.rowwise import MIN_NORM, gather_rows
 from rgsn.ops.scaled import Rows, materialize
 from rgsn.ops.spmm_autograd import spmm_with_gradient
 
+FEW_EDGES, FEW_PER_SOURCE = 2**17, 8
+
 
 class Adjacency(NamedTuple):
     """A sparse matrix of in-edges, like CSR with a row for each target.
@@ -133,7 +135,8 @@ def spmm_means(
     if any(edges.matrix is not None for edges in adjacencies):
         return list(spmm(materialize(x), adjacencies, scores, score_rows))
     rows, gain, bias = (x, None, None) if isinstance(x, Tensor) else (x.rows, x.gain, x.bias)
-    if backend.use_cpu_kernel(rows) and (scores is None or directions is not None):
+    fusable = backend.use_cpu_kernel(rows) and (scores is None or directions is not None)
+    if fusable and (not rows.requires_grad or _worth_sorting(rows, adjacencies, scores)):
         scoring = (None, None) if scores is None else (directions, scores.detach())
         given = *scoring, score_rows, adjacencies, MIN_NORM
         return list(Means.apply(rows, gain, bias, *given))
@@ -144,6 +147,12 @@ def spmm_means(
         torch.addcmul((softmax[:, 1:] > 0) * bias, mean, gain)
         for mean, softmax in zip(means, softmaxes, strict=True)
     ]
+
+
+def _worth_sorting(x: Tensor, adjacencies: Sequence[Adjacency], scores: Tensor | None) -> bool:
+    """Whether sorting the edges by source costs less than the calls and passes that it spares."""
+    edges = sum(each.sources.shape[0] for each in adjacencies)
+    return edges <= FEW_EDGES or (scores is not None and edges <= FEW_PER_SOURCE * x.shape[0])
 
 
 def _sums(

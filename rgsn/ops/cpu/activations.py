@@ -12,7 +12,7 @@ from rgsn.ops.cpu.intrinsics import dot
 from rgsn.ops.cpu.launch import Array, kernel
 from rgsn.ops.cpu.memory import empty
 from rgsn.ops.cpu.random import drop_row, dropout_mask
-from rgsn.ops.cpu.rowwise import PARTS, rows_of
+from rgsn.ops.cpu.rows import PARTS, rows_of
 
 
 class ReluDropout(Function):

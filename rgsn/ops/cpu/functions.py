@@ -15,6 +15,7 @@ from rgsn.ops.cpu.launch import Array, absent
 from rgsn.ops.cpu.matmul import matmul, products
 from rgsn.ops.cpu.memory import empty
 from rgsn.ops.cpu.random import dropout_mask, new_seed
+from rgsn.ops.cpu.rows import PARTS, count_parts
 
 
 def gradient_for(like: Tensor, wanted: bool) -> Tensor | Array:
@@ -24,7 +25,7 @@ def gradient_for(like: Tensor, wanted: bool) -> Tensor | Array:
 
 def part_sums(like: Tensor, rows: int, count: int) -> Array:
     """Zeros in which each part of so many rows keeps `count` sums, each as wide as `like`."""
-    return like.new_zeros(rowwise.count_parts(rows), count, like.shape[-1]).numpy()
+    return like.new_zeros(count_parts(rows), count, like.shape[-1]).numpy()
 
 
 def returned(ctx: Any, *grads: Tensor | Array | None) -> tuple[Tensor | None, ...]:
@@ -126,7 +127,7 @@ class WeightedSum(Function):
     def backward(ctx: Any, grad: Tensor) -> Any:
         if not (terms := ctx.saved_tensors):
             return None, *[grad] * len(ctx.weights)
-        grad, sums = grad.contiguous(), grad.new_zeros(len(terms), rowwise.PARTS)
+        grad, sums = grad.contiguous(), grad.new_zeros(len(terms), PARTS)
         grads = [empty(grad, *grad.shape) for _ in terms]
         for term, *rest in zip(terms, ctx.weights, grads, sums, strict=True):
             rowwise.add_term_backward(grad, term.contiguous(), *rest)

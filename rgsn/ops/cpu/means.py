@@ -19,7 +19,7 @@ from rgsn.ops.cpu.functions import part_sums, returned
 from rgsn.ops.cpu.intrinsics import array_at, longest, matrix_at, row_at
 from rgsn.ops.cpu.launch import OPTIONS, Array, Arrays, absent, addresses, kernel, routine
 from rgsn.ops.cpu.memory import empty
-from rgsn.ops.cpu.rowwise import add_up, inverse_norm, rows_of
+from rgsn.ops.cpu.rows import add_up, inverse_norm, rows_of
 from rgsn.ops.cpu.scaled_means import scaled_backward
 from rgsn.ops.cpu.sparse import edge_lists, spmm_many
 from rgsn.ops.cpu.vectors import add_to, blocks, clear, inner, load, preload_row, store

@@ -11,7 +11,7 @@ from numba import prange
 
 from rgsn.ops.cpu.intrinsics import array_at, matrix_at, prefetch_one
 from rgsn.ops.cpu.launch import Array, Arrays, kernel, routine
-from rgsn.ops.cpu.rowwise import add_up, inverse_length, rows_of
+from rgsn.ops.cpu.rows import add_up, inverse_length, rows_of
 from rgsn.ops.cpu.sparse import BATCH, edge_weight
 from rgsn.ops.cpu.vectors import blocks, inner, load, preload_row, store, total, zeros
 

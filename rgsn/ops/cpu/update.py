@@ -15,7 +15,7 @@ from torch.autograd.function import once_differentiable
 from rgsn.ops.cpu.functions import part_sums, returned, stacked_linear, stacked_linear_backward
 from rgsn.ops.cpu.launch import Array, absent, kernel, routine
 from rgsn.ops.cpu.memory import empty
-from rgsn.ops.cpu.rowwise import (
+from rgsn.ops.cpu.rows import (
     add_up,
     apply_gain,
     inverse_norm,
