@@ -30,6 +30,8 @@ class Adjacency(NamedTuple):
     sources: Tensor  # int32 (edges,)
     weights: Tensor | None = None  # (edges,), constants
     matrix: Tensor | None = None  # the same weights as (targets, sources), where that is faster
+    # Two far sparser adjacencies, whose sums one after the other give the same means on a CPU.
+    halves: "tuple[Adjacency, Adjacency] | None" = None
 
     @staticmethod
     def of_offsets(offsets: Tensor, sources: Tensor, weights: Tensor | None = None) -> "Adjacency":
@@ -59,6 +61,9 @@ class Adjacency(NamedTuple):
         rows = targets.clamp(min=0)
         starts = self.starts.index_select(0, rows)
         ends = torch.where(targets >= 0, self.ends.index_select(0, rows), starts)
+        if self.halves is not None:
+            halves = self.halves[0], self.halves[1].select(targets)
+            return Adjacency(starts, ends, self.sources, self.weights, None, halves)
         matrix = self.matrix
         if matrix is not None:
             matrix = gather_rows(matrix, rows)
@@ -86,8 +91,8 @@ class Adjacency(NamedTuple):
 
     def to(self, device: torch.device) -> "Adjacency":
         """Moves every tensor to `device`."""
-        parts: list[Any] = [None if part is None else part.to(device) for part in self]
-        return Adjacency(*parts)
+        parts: list[Any] = [None if part is None else part.to(device) for part in self[:5]]
+        return Adjacency(*parts)._replace(halves=self.halves if parts[0].is_cpu else None)
 
 
 def spmm(
@@ -110,14 +115,21 @@ def spmm(
         scores: (any, sources). Needs `mean`: the softmax is what keeps the exponent in range.
         score_rows: the row of `scores` for each adjacency, -1 for none; by default 0, 1, 2…
     """
-    if scores is None and any(edges.matrix is not None for edges in adjacencies):
-        return tuple(
-            spmm(x, [edges], mean=mean)[0]
-            if edges.matrix is None
-            else dense_spmm(edges.matrix.to(x), x, mean)
-            for edges in adjacencies
-        )
+    if scores is None and any(map(_has_shortcut, adjacencies)):
+        return tuple(_by_shortcut(x, edges, mean) for edges in adjacencies)
     return tuple(_sums(x, adjacencies, scores, score_rows, mean)[0])
+
+
+def _has_shortcut(edges: Adjacency) -> bool:
+    return edges.matrix is not None or edges.halves is not None
+
+
+def _by_shortcut(x: Tensor, edges: Adjacency, mean: bool) -> Tensor:
+    if edges.halves is not None and mean:
+        return spmm(spmm(x, edges.halves[:1], mean=False)[0], edges.halves[1:], mean=False)[0]
+    if edges.matrix is not None:
+        return dense_spmm(edges.matrix.to(x), x, mean)
+    return _sums(x, [edges], None, None, mean)[0][0]
 
 
 def spmm_means(
@@ -132,7 +144,7 @@ def spmm_means(
     Give `directions` if the scores are `cosines(x, directions)`: a CPU then finds the gradients of
     both steps in one pass over `x`.
     """
-    if any(edges.matrix is not None for edges in adjacencies):
+    if any(map(_has_shortcut, adjacencies)):
         return list(spmm(materialize(x), adjacencies, scores, score_rows))
     rows, gain, bias = (x, None, None) if isinstance(x, Tensor) else (x.rows, x.gain, x.bias)
     fusable = backend.use_cpu_kernel(rows) and (scores is None or directions is not None)
