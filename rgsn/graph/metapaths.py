@@ -14,6 +14,7 @@ from rgsn.ops import Adjacency
 MOST_PAIRS = 2 * 10**8  # that a product may join
 # A relation is also kept as a matrix when this share of its pairs are edges, up to this size.
 DENSE_SHARE, MOST_CELLS = 1 / 12, 2**26
+LEAST_SAVING = 8  # times as many pairs as its halves have edges, for a meta-path to be halved
 
 
 def parse(schema: Schema, text: str) -> Metapath:
@@ -72,6 +73,23 @@ def matrix_of(block: Block, path: Metapath) -> sparse.csr_array:
             f"of nodes; the limit is {MOST_PAIRS:,}. Set model.metapaths to ones without a hub."
         )
     return near @ far
+
+
+def counted(block: Block, path: Metapath, halved: bool) -> Adjacency:
+    """The meta-path's `matrix_of` as edges; if `halved`, with any `halves` that are far sparser."""
+    edges = adjacency_of(matrix_of(block, path))
+    if not (halved and (middle := len(path) // 2)):
+        return edges
+    far, near = (matrix_of(block, half).astype(float) for half in (path[:middle], path[middle:]))
+    if (far.nnz + near.nnz) * LEAST_SAVING > len(edges.sources):
+        return edges
+    totals = near @ far.sum(axis=1)
+    near.data /= np.where(totals > 0, totals, 1).repeat(np.diff(near.indptr))
+    first, second = (
+        Adjacency.of_offsets(*map(torch.from_numpy, (m.indptr, m.indices, m.data)))
+        for m in (far, near)
+    )
+    return edges._replace(halves=(first, second))
 
 
 def adjacency_of(matrix: sparse.csr_array) -> Adjacency:

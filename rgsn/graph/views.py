@@ -36,6 +36,7 @@ class Options(NamedTuple):
     hops: int = 1
     full_batch: bool = False
     tricks: Tricks = Tricks()  # for the meta-paths of rgsn-plus
+    plain_means: bool = False  # whether neighbours are weighed by their edges alone
 
 
 View = Callable[[AttributedGraph, Options], DeviceGraph]
@@ -85,10 +86,9 @@ def gcn_normalized(dataset: AttributedGraph, options: Options) -> DeviceGraph:
 
 def metapath_counts(dataset: AttributedGraph, options: Options) -> DeviceGraph:
     """A relation for each of the target type's meta-paths, weighted by its instances."""
-    matrices = _path_matrices(dataset, options)
-    return _among_targets(
-        dataset, options, {name: metapaths.adjacency_of(m) for name, m in matrices.items()}
-    )
+    whole, paths = dataset.block(), _paths_back(dataset, options)
+    edges = {n: metapaths.counted(whole, path, options.plain_means) for n, path in paths.items()}
+    return _among_targets(dataset, options, edges)
 
 
 def metapath_pairs(dataset: AttributedGraph, options: Options) -> DeviceGraph:
@@ -169,13 +169,16 @@ def _among_targets(
     return DeviceGraph(Schema((target,), tuple(edges)), whole, _target_features(dataset, options))
 
 
-def _path_matrices(dataset: AttributedGraph, options: Options) -> dict[str, sparse.csr_array]:
-    whole, target = dataset.block(), options.target
+def _paths_back(dataset: AttributedGraph, options: Options) -> dict[str, Metapath]:
+    paths = metapaths.choose(dataset.schema, options.target, options.metapaths)
     return {
-        name: metapaths.matrix_of(whole, path)
-        for name, path in metapaths.choose(dataset.schema, target, options.metapaths).items()
-        if path[0][0] == path[-1][2] == target
+        name: path for name, path in paths.items() if path[0][0] == path[-1][2] == options.target
     }
+
+
+def _path_matrices(dataset: AttributedGraph, options: Options) -> dict[str, sparse.csr_array]:
+    whole, paths = dataset.block(), _paths_back(dataset, options)
+    return {name: metapaths.matrix_of(whole, path) for name, path in paths.items()}
 
 
 def _links(dataset: AttributedGraph, options: Options) -> sparse.csr_array:
