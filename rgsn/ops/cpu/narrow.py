@@ -11,7 +11,7 @@ from torch.autograd import Function
 from torch.autograd.function import once_differentiable
 
 from rgsn.ops.cpu.launch import Array, kernel
-from rgsn.ops.cpu.rowwise import rows_of
+from rgsn.ops.cpu.rows import rows_of
 from rgsn.ops.cpu.vectors import add_to, inner
 
 MOST_COLUMNS = 8
