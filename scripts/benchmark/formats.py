@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import dgl
-import duckdb
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -34,7 +33,7 @@ def convert(folder: Path, form: str) -> None:
             with closing(sqlite3.connect(path)) as connection:
                 frame.to_sql(name, connection, index=False)
         elif path.suffix == ".duckdb":
-            with duckdb.connect(path) as database:
+            with _open_duckdb(path) as database:
                 database.from_df(frame).create(name)
         else:
             (frame.to_excel if path.suffix == ".xlsx" else frame.to_parquet)(path, index=False)
@@ -51,7 +50,7 @@ def with_pandas(folder: Path, form: str) -> dgl.DGLGraph:
             with closing(sqlite3.connect(path)) as connection:
                 return pd.read_sql(f"SELECT * FROM {name}", connection)
         if path.suffix == ".duckdb":
-            with duckdb.connect(path, read_only=True) as database:
+            with _open_duckdb(path, read_only=True) as database:
                 return database.table(name).df()
         return (
             pd.read_excel(path, engine="calamine")
@@ -73,7 +72,7 @@ def with_arrow(folder: Path, form: str) -> dgl.DGLGraph:
                 cursor.execute(f"SELECT * FROM {name}")
                 return cursor.fetch_arrow_table()
         if path.suffix == ".duckdb":
-            with duckdb.connect(path, read_only=True) as database:
+            with _open_duckdb(path, read_only=True) as database:
                 return database.table(name).to_arrow_table()
         if path.suffix == ".xlsx":
             return pa.table(fastexcel.read_excel(path).load_sheet(0).to_arrow())
@@ -100,3 +99,9 @@ def _graph(
 
 
 PEERS = {"pandas": with_pandas, "Arrow": with_arrow}
+
+
+def _open_duckdb(path: Path, read_only: bool = False) -> Any:
+    import duckdb  # late, so that `make gpu-check` runs without it
+
+    return duckdb.connect(path, read_only=read_only)
