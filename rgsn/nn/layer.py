@@ -96,7 +96,7 @@ class RelationalLayer(Layer):
         if not isinstance(block, Block):
             block, x = self._from_dgl(block, x)
         if weights is None and can_fuse(self, self._like()):
-            return fused_steps(self, block, x)
+            return fused_steps(self, block, x)  # the steps below, in fewer calls
         own, means = self.aggregate(block, self.transform(block, x))
         out = {}
         for name, size in block.sizes.items():

@@ -10,8 +10,8 @@ from torch import Tensor
 class Scaled:
     """The matrix `rows * gain + bias`, not yet computed.
 
-    `spmm` and `linear` commute with the gain and bias, and `cosines` applies them on the fly. So
-    features under a LayerNorm need no gradient of their own size: most of a batch's input.
+    `spmm_means` and `linear` commute with the gain and bias, and `cosines` applies them on the
+    fly. So features under a LayerNorm, most of a batch's input, need no gradient of their own size.
     """
 
     rows: Tensor

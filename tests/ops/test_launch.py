@@ -13,6 +13,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from rgsn import ops
 from rgsn.ops import Adjacency, backend
+from rgsn.ops.cpu import launch
 from rgsn.train.randomness import fixed_order
 
 
@@ -132,6 +133,20 @@ def test_a_cpu_kernel_runs_when_it_cannot_be_cached(obstacle, monkeypatch):
     x = torch.zeros(3)
     runpy.run_path(str(Path("kernels.py").absolute()))["add_one"](x)
     assert x.tolist() == [1, 1, 1]
+
+
+def test_a_cached_kernel_is_not_reused_after_a_shared_routine_changed(monkeypatch):
+    monkeypatch.setattr(numba.config, "CACHE_DIR", "")
+    Path("kernels.py").write_text(KERNEL)
+    for version, compiled in (1, 1), (1, 1), (2, 2):
+        monkeypatch.setattr(launch, "VERSION", version)
+        runpy.run_path(str(Path("kernels.py").absolute()))["add_one"](torch.zeros(3))
+        assert len(list(Path("__pycache__").glob("*.nbc"))) == compiled
+
+
+def test_a_list_of_tensors_must_be_contiguous():
+    with pytest.raises(ValueError, match="not contiguous"):
+        launch.addresses([torch.ones(3), strided(torch.ones(3))])
 
 
 def test_triton_gets_a_folder_when_there_is_no_home(monkeypatch):

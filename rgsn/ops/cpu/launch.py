@@ -2,7 +2,9 @@
 
 import functools
 import threading
+import zlib
 from collections.abc import Callable, Iterable
+from pathlib import Path
 from typing import Any
 
 import numba
@@ -17,6 +19,9 @@ Arrays = Any  # a list of tensors, which a kernel reads by `intrinsics.array_at`
 OPTIONS = {"fastmath": False, "error_model": "numpy"}
 # Only `prange`. Numba would also fuse loops, though it cannot see what a `routine` writes.
 PARALLEL = dict.fromkeys(["fusion", "numpy", "setitem", "reduction", "comprehension"], False)
+# Numba's cache notices edits only to a kernel's own file, so its name also stands for these.
+SHARED = ("launch", "intrinsics", "vectors", "rows", "random", "sparse")
+VERSION = zlib.crc32(b"".join(Path(__file__).with_stem(name).read_bytes() for name in SHARED))
 PLAIN = {np.ndarray, int, float, bool}
 
 helper = numba.njit(inline="always", **OPTIONS)
@@ -68,6 +73,7 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     Where it takes `Arrays`, it is called with a list of tensors or with their `addresses`.
     The machine code is cached on disk where that is possible, and else compiled in each process.
     """
+    function.__qualname__ += f"_{VERSION:08x}"
 
     def jit(cache: bool = False) -> Any:
         parallel = "prange" in function.__code__.co_names and dict(PARALLEL)  # Numba empties it

@@ -53,8 +53,11 @@ class Options(NamedTuple):
 
 
 class FusedUpdate(Function):
-    """Takes the own term's bias, MsgNorm's scale, LayerNorm's gain and bias (all three or none),
-    then the arguments of `stacked_linear`: the own rows first, and each relation's means."""
+    """Transforms, normalises and combines a node type's means, and updates its own rows by them.
+
+    MsgNorm's `scale` and the LayerNorm's `gain` and `shift` come all three or not at all. `inputs`
+    are the own rows and each relation's means, then their matrices, as for `stacked_linear`.
+    """
 
     @staticmethod
     def forward(
