@@ -19,7 +19,7 @@ from rgsn.infer.local import around, neighbourhood
 from rgsn.models import Network, RelationWeights
 from rgsn.models.network import ByType
 from rgsn.nn import Layer
-from rgsn.nn.streamed import chunks_of
+from rgsn.nn.streamed import column_sums
 from rgsn.ops import Adjacency
 
 MOST_NEIGHBOURS = 2000  # of one relation that are tried one by one; the work is their square
@@ -130,7 +130,7 @@ def _inputs_near(
 def _mean_input(network: Network, graph: DeviceGraph) -> Tensor:
     """The mean of the target nodes' input rows."""
     rows = read_all(network, graph, [network.target])[network.target]
-    return torch.stack([rows[part].sum(0) for part in chunks_of(rows)]).sum(0) / len(rows)
+    return column_sums(rows) / len(rows)
 
 
 def _copies(block: Block, nodes: dict[str, Tensor], omissions: list[Omission]) -> Block:

@@ -27,6 +27,7 @@ CHUNK_VALUES = 2**21  # input values at a time, which stay in the cache
 FEWEST_VALUES = 2**23  # in all the inputs; fewer are quicker to read at once
 # Scores lie within ±‖u‖. Up to this length, sums of their exponentials can be squared in float32.
 LONGEST_DIRECTION = 15
+FEW_SOURCES = 8  # times fewer than targets; then means are quicker to sum twice than to keep
 EDGE_SAVING = 2**10  # multiply-adds that cost as much as weighing one edge by its score
 
 
@@ -45,9 +46,9 @@ class LazyRows:
     @cached_property
     def whole(self) -> Tensor:
         """All the rows."""
-        out = ops.empty(self.read(slice(0, 0)), *self.shape)
+        out = ops.empty(self[0:0], *self.shape)
         for rows in chunks_of(self):
-            out[rows] = self.read(rows)
+            out[rows] = self[rows]
         return out
 
 
@@ -82,17 +83,21 @@ def infer_type(
 ) -> Tensor:
     """`Layer.infer` for all the targets of one node type, which are those of `block`."""
     relations, size, like = layer.schema.into(name), block.sizes[name], next(layer.parameters())
-    out = ops.empty(like, size, layer.out_width)
+    out, kept = ops.empty(like, size, layer.out_width), list[Tensor | LazyRows]()
+    sent = (_Means(layer, block, x, relation, layer._matrix(relation)) for relation in relations)
     if relations and layer.weighted and name not in weights:
-        kept = [out, *(ops.empty(like, *out.shape) for _ in relations[1:])]
-        for relation, means in zip(relations, kept, strict=True):
-            _send(layer, block, x, relation, layer._matrix(relation), means)
+        for relation in relations:
+            if len(x[relation[0]]) * FEW_SOURCES <= size:
+                kept.append(next(sent))
+            else:
+                is_taken = any(each is out for each in kept)
+                kept.append(next(sent).write(ops.empty(out, *out.shape) if is_taken else out))
         parts = [layer.across.statistics([g[rows] for g in kept]) for rows in chunks_of(out)]
         beta = weights[name] = layer.across(torch.stack(parts).sum(0) / max(size, 1))
     else:
         factors = weights[name].tolist() if name in weights else [1.0] * len(relations)
-        for index, (relation, factor) in enumerate(zip(relations, factors, strict=True)):
-            _send(layer, block, x, relation, layer._matrix(relation), out, factor, index > 0)
+        for index, factor in enumerate(factors):
+            next(sent).write(out, factor=factor, onto=index > 0)
         kept, beta = [out] * bool(relations), None
     for rows in chunks_of(x[name]):
         out[rows] = layer.update(name, x[name][rows], layer.combine([g[rows] for g in kept], beta))
@@ -104,39 +109,55 @@ def message_sums(layer: "RelationalLayer", block: Block, x: Inputs, name: str) -
 
     A layer that widens sends narrower messages: with W = QR, Σ n(W m) = Q Σ n(R m).
     """
-    sums = []
-    for relation in layer.schema.into(name):
+
+    def summed(relation: Relation) -> Tensor:
         q, r = torch.linalg.qr(layer._matrix(relation))
-        means = ops.empty(r, block.sizes[name], len(r))
-        _send(layer, block, x, relation, r, means)
-        sums.append(q @ means.sum(0))
-        del means  # whose memory the next relation takes
-    return torch.stack(sums)
+        return q @ column_sums(_Means(layer, block, x, relation, r))
+
+    return torch.stack([summed(relation) for relation in layer.schema.into(name)])
 
 
-def _send(
-    layer: "RelationalLayer",
-    block: Block,
-    inputs: Inputs,
-    relation: Relation,
-    matrix: Tensor,
-    out: Tensor,
-    factor: float = 1.0,
-    onto: bool = False,
-) -> None:
-    """Steps 1 and 2. Writes `factor` times the relation's g_r to `out`, or adds it `onto` that."""
-    schema, edges, x = layer.schema, block.edges[relation], inputs[relation[0]]
-    within = layer.within[schema.node_types.index(relation[0])]
-    values, matrix = ops.empty(out, len(x), len(matrix)), matrix.T.contiguous()
-    for rows in chunks_of(x):
-        chunk, sent = x[rows], values[rows]
-        products([chunk], False, [matrix], False, [sent])
-        if isinstance(within, SimAttention):  # whose means get length 1, so no softmax is divided
-            u = within.u[schema.out_of(relation[0]).index(relation)]
-            sent.mul_(ops.cosines(chunk, u[None]).add_(u.norm()).exp_().T)
-    weights = out.new_empty(0) if edges.weights is None else edges.weights.to(out.dtype)
-    how = MIN_NORM * layer.unit_length, factor, onto
-    write_means(torch.get_num_threads(), values, *edges.csr(), weights, *how, out)
+class _Means(LazyRows):
+    """One relation's g_r, with `matrix` as its W. It holds each source's weighted message."""
+
+    def __init__(
+        self,
+        layer: "RelationalLayer",
+        block: Block,
+        inputs: Inputs,
+        relation: Relation,
+        matrix: Tensor,
+    ) -> None:
+        schema, x, turned = layer.schema, inputs[relation[0]], matrix.T.contiguous()
+        within = layer.within[schema.node_types.index(relation[0])]
+        self.shape = block.sizes[relation[2]], len(matrix)
+        self.edges, self.min_norm = block.edges[relation], MIN_NORM * layer.unit_length
+        self.values = ops.empty(matrix, len(x), len(matrix))
+        for rows in chunks_of(x):
+            chunk, sent = x[rows], self.values[rows]
+            products([chunk], False, [turned], False, [sent])
+            if isinstance(within, SimAttention):  # whose means get length 1: no total is needed
+                u = within.u[schema.out_of(relation[0]).index(relation)]
+                sent.mul_(ops.cosines(chunk, u[None]).add_(u.norm()).exp_().T)
+        given = self.edges.weights
+        self.weights = matrix.new_empty(0) if given is None else given.to(matrix.dtype)
+
+    def __getitem__(self, rows: slice) -> Tensor:
+        return self.write(ops.empty(self.values, rows.stop - rows.start, self.shape[1]), rows)
+
+    def write(
+        self, out: Tensor, rows: slice = slice(None), factor: float = 1.0, onto: bool = False
+    ) -> Tensor:
+        """Writes `factor` times some targets' means to `out`, or adds them `onto` that."""
+        starts, ends, sources = self.edges.csr()
+        edges = starts[rows], ends[rows], sources, self.weights
+        write_means(torch.get_num_threads(), self.values, *edges, self.min_norm, factor, onto, out)
+        return out
+
+
+def column_sums(x: Tensor | LazyRows) -> Tensor:
+    """The sum of the rows."""
+    return torch.stack([x[rows].sum(0) for rows in chunks_of(x)]).sum(0)
 
 
 def chunks_of(x: Tensor | LazyRows) -> list[slice]:

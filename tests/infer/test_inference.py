@@ -75,10 +75,16 @@ def test_a_large_graph_s_way_gives_what_a_small_one_s_does(model, width, kept, m
     network, graph = network_on(random_dataset(), settings)
     for projection in network.inputs.summary_maps:
         projection.weight.data.normal_()
-    whole, nodes, calls, send = infer(network, graph), torch.tensor([9, 3]), [], streamed._send
-    monkeypatch.setattr(streamed, "_send", lambda *given: calls.append(send(*given)))
+    whole, nodes, calls, send = (
+        infer(network, graph),
+        torch.tensor([9, 3]),
+        [],
+        streamed.write_means,
+    )
+    monkeypatch.setattr(streamed, "write_means", lambda *given: calls.append(send(*given)))
     monkeypatch.setattr(streamed, "FEWEST_VALUES", 0)
     monkeypatch.setattr(streamed, "CHUNK_VALUES", 50)
+    monkeypatch.setattr(streamed, "FEW_SOURCES", 1.2)
     monkeypatch.setattr(chunked, "KEPT_VALUES", kept)
     assert_close(infer(network, graph), whole, **CLOSE)
     assert_close(infer(network, graph, nodes).logits, whole.logits[nodes], **CLOSE)
