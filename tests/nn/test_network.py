@@ -16,7 +16,7 @@ from tests.graphs import WIDTH, dataset_of, network_on, random_dataset, small_se
 def dense(rows):
     if isinstance(rows, torch.Tensor):
         return rows
-    starts, ends, columns, values, _ = rows.entries
+    starts, ends, columns, values, *_ = rows.entries
     offsets = torch.cat([starts, ends[-1:]])
     return torch.tensor(sparse.csr_array((values, columns, offsets), rows.shape).toarray())
 
