@@ -54,6 +54,7 @@ def build_graph(
         model.hops,
         settings.sampler.name == "full",
         deepcopy(tricks) if view is path_view else Tricks(),
+        model.within == "mean",
     )
     if _views.get(dataset, (None,))[0] != (view, options):
         _views.pop(dataset, None)
