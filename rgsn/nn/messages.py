@@ -19,7 +19,7 @@ from rgsn.ops import Adjacency
 # Roughly how many multiply-adds of a matrix product cost as much as one value read along an edge.
 EDGE_COST = 16
 # Multiply-adds that transforming first must save, since it takes a relation out of shared calls.
-LEAST_SAVING = 2**26
+LEAST_SAVING = 2**22
 
 
 class Senders(NamedTuple):
