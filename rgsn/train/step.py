@@ -78,6 +78,7 @@ class Step:
 def _add_gradients(loss: Tensor, leaves: list[Tensor]) -> None:
     """`loss.backward()`, but adds to the earlier gradients in one call, not in one for each."""
     earlier = [(leaf, total) for leaf in leaves if (total := leaf.grad) is not None]
+    earlier = [pair for pair in earlier if pair[0].device == loss.device]  # not a table on the host
     for leaf, _ in earlier:
         leaf.grad = None
     loss.backward()
