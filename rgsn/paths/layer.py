@@ -66,7 +66,7 @@ class PathLayer(Layer):
         if not (linear and self.across.sums_messages and isinstance(self.update.own, Bias)):
             return rows
         filled = (rows.amin(0).ne(0) | rows.amax(0).ne(0)).nonzero()[:, 0]
-        if len(filled) > MOST_FILLED * rows.shape[1]:
+        if not 0 < len(filled) <= MOST_FILLED * rows.shape[1]:
             return rows
         self.filled = filled
         return rows.gather(1, filled.expand(len(rows), -1))

@@ -35,7 +35,9 @@ def time_command(device: torch.device) -> Timings:
         caches = dict.fromkeys(
             ["TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR"], f"{folder}/compiled"
         )
-        variables = os.environ | caches | {"PYTHONPATH": os.pathsep.join(paths)}
+        variables = (
+            os.environ | caches | {"PYTHONPATH": os.pathsep.join(paths), "WANDB_MODE": "offline"}
+        )
         spent = seconds(lambda: subprocess.run(command, cwd=folder, env=variables, check=True))
     return {work: {"seconds": spent, "peak_gb": None}}
 

@@ -81,7 +81,7 @@ def compare_with_one_process(case):
     plain, generator = copy.deepcopy(network), torch.Generator().manual_seed(1)
     rates = {"lr": 0.004, "eps": 1e-6, "weight_decay": 0.01}
     adam = torch.optim.Adam(plain.parameters(), **rates, decoupled_weight_decay=options.decoupled)
-    for epoch in range(5):
+    for epoch in range(7):  # the second process needs six steps to capture both of its buffers
         requests = sampler.epoch(generator)  # three, so that one process sits a step out
         for together in filter(None, [requests[:2], requests[2:]]):
             torch.manual_seed(epoch)

@@ -100,7 +100,7 @@ def test_the_source_hash_covers_everything_that_trains():
     }
     packages = "cli data drawing grenn install predictor report rewrite runs"
     modules = "api dataset device errors files identity metric outputs records spreadsheet"
-    modules += " __init__ __main__"
+    modules += " environment lazy __init__ __main__"
     assert left_out <= {*packages.split(), *(f"{name}.py" for name in modules.split())}
 
 
