@@ -22,16 +22,43 @@ class Headline(NamedTuple):
     work: str
 
 
-STEP = "An R-GSN step at ogbn-mag's size, beside R-GCN"
+MAG_STEP, MAG_EVALUATION = "R-GSN(2+), synthetic-mag", "exact evaluation, synthetic-mag"
 HEADLINES = [
-    Headline(STEP, "cuda", CHECK, "R-GSN(2+), synthetic-mag"),
-    Headline("Exact evaluation of that graph", "cuda", CHECK, "exact evaluation, synthetic-mag"),
-    Headline("All 70 runs of Table 4 at that size", "cuda", "table4", "Table 4, 70 runs"),
-    Headline(STEP, "cpu", "steps", "R-GSN(2+), synthetic-mag"),
+    Headline("An R-GSN step at ogbn-mag's size, beside R-GCN", "cpu", "steps", MAG_STEP),
     Headline("The same on a small graph", "cpu", "steps", "R-GSN(2+), mini-mag"),
+    Headline("Exact evaluation at ogbn-mag's size", "cpu", "inference", MAG_EVALUATION),
+    Headline("Updating its predictions for a new edge", "cpu", "updates", "one author-paper edge"),
+    Headline("75 epochs on IMDB, as a command", "cpu", "commands", "75 epochs on imdb"),
     Headline(
-        "Exact evaluation at that size", "cpu", "inference", "exact evaluation, synthetic-mag"
+        "Loading ten million edges from CSV", "cpu", "loading", "CSV files with 10,000,000 edges"
     ),
+    Headline(
+        "As-of features from ten million events",
+        "cpu",
+        "temporal",
+        "10,000,000 events, 1,000,000 examples",
+    ),
+    Headline(
+        "The default model on 200,000 customers (ROC AUC)",
+        "cpu",
+        "tables",
+        "two classes, 200,000 customers",
+    ),
+    Headline("Learning MovieLens's links (NDCG@20)", "cpu", "links", "train, movielens-directors"),
+    Headline(
+        "`rgsn predict` on small tables, as a command",
+        "cpu",
+        "commands",
+        "`rgsn predict run=runs`, the default model, 10,000 edges",
+    ),
+    Headline(
+        "Rewriting a million engagements: set-up and a cycle",
+        "cpu",
+        "rewriting",
+        "set-up and first cycle, 1,000,000 even",
+    ),
+    Headline("An R-GSN step at ogbn-mag's size, beside R-GCN", "cuda", CHECK, MAG_STEP),
+    Headline("All 70 runs of Table 4 at that size", "cuda", "table4", "Table 4, 70 runs"),
 ]
 
 

@@ -25,15 +25,17 @@ def als(task: LinkRanking) -> Ranker:
 def als_on(links: sparse.csr_array) -> Ranker:
     """`als`, from a matrix of links."""
     from implicit.als import AlternatingLeastSquares
-    from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
+    from threadpoolctl import ThreadpoolController  # type: ignore[import-untyped]
 
-    with threadpool_limits(1, "blas"):  # as the library asks
+    pools = ThreadpoolController()
+    with pools.limit(limits=1, user_api="blas"):  # as the library asks: it has threads of its own
         model = AlternatingLeastSquares(64, alpha=10, random_state=0)
         model.fit(sparse.csr_matrix(links, dtype=np.float32), show_progress=False)
 
     def rank(queries: Queries, count: int) -> Lists:
         known = sparse.csr_matrix(queries.known, dtype=np.float32)  # the only form that it takes
-        return Lists(*model.recommend(queries.sources, known, count))
+        with pools.limit(limits=1, user_api="blas"):
+            return Lists(*model.recommend(queries.sources, known, count))
 
     return rank
 
