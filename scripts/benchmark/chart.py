@@ -9,7 +9,7 @@ from matplotlib.patches import Patch
 from rgsn.report.figure import COLOURS, saved_figure
 from scripts.benchmark.page import Stored, by_work, format_gain, gain
 
-PALETTE = (*COLOURS, "#0072B2")
+PALETTE = (*COLOURS, "#0072B2", "#D55E00", "#332288", "#117733", "#882255")
 GOAL = 2  # times the fastest peer
 
 
@@ -44,4 +44,4 @@ def draw(stem: Path, found: dict[str, Stored]) -> None:
             axes.axvline(GOAL, color="grey", linewidth=0.8, linestyle=":")
             axes.margins(x=0.15)
         keys = [Patch(color=colour, label=name) for name, colour in colours.items()]
-        figure.legend(handles=keys, loc="outside upper center", ncols=len(keys), frameon=False)
+        figure.legend(handles=keys, loc="outside upper center", ncols=6, frameon=False)

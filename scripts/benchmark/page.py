@@ -97,7 +97,8 @@ def gain(systems: dict[str, Timing]) -> float | None:
 
 
 def format_gain(gain: float) -> str:
-    return f"{gain:.1f}" if gain >= 0.1 else f"{gain:.2f}"
+    """Formats a gain to one decimal, or below 0.1 to one digit."""
+    return f"{gain:.1f}" if gain >= 0.1 else f"{gain:.1g}"
 
 
 def table(rows: list[Timing]) -> list[str]:

@@ -77,11 +77,11 @@ def random_edges(targets, sources, most, device, weighted=False):
     ("within", "across", "scaled"), [(SimAttention, Sim, True), (Mean, Sum, False)]
 )
 def test_a_sampled_layer_and_its_gradients(within, across, scaled, triton_device, monkeypatch):
-    from rgsn.ops.cuda import hubs, sparse
+    from rgsn.ops.cuda import edgewise, hubs
 
     monkeypatch.setattr(hubs, "HUB", 8)
     monkeypatch.setattr(hubs, "PIECE", 4)
-    monkeypatch.setattr(sparse, "SUMMING_PROGRAMS", 3)
+    monkeypatch.setattr(edgewise, "SUMMING_PROGRAMS", 3)
     relations = [("a", "x", "a"), ("b", "y", "a"), ("a", "z", "b"), ("c", "w", "b")]
     sources, sizes = {"a": 9, "b": 7, "c": 3}, {"a": 4, "b": 3, "c": 2}
     edges = {

@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from rgsn.ops.cuda.sparse import LANES, Reading, spmm, spmm_backward
+from rgsn.ops.cuda.edgewise import LANES, spmm_backward
+from rgsn.ops.cuda.sparse import Reading, spmm
 from rgsn.ops.sparse import Adjacency
 
 PARTS = 32  # of the rows, in the gradient of a batched product
