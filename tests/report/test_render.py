@@ -164,7 +164,7 @@ def test_the_underivable_count_and_the_swapped_columns_have_footnotes():
 def test_the_committed_tables_follow_from_their_records(unfigured, monkeypatch):
     def tables(folder):
         paths = (path for pattern in rendered_files for path in folder.glob(f"*/*/{pattern}"))
-        return {path.relative_to(folder): path.read_text() for path in paths}
+        return {p.relative_to(folder): p.read_text() for p in paths if p.suffix != ".json"}
 
     monkeypatch.setattr("rgsn.report.web.document.write", lambda *arguments: None)
     rendered_files = "table.*", "table?.*", "differences.csv"
