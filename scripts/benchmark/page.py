@@ -22,8 +22,7 @@ INTRODUCTION = """\
 `make benchmark` and `make gpu-check` write this page from the measurements beside it.
 [Speed](../../docs/speed.md) has the main figures and the method.
 
-**Gain** is the fastest peer's time over rgsn's. **Products** is the share of rgsn's step that is
-dense matrix products. A number in brackets is that system's validation score.
+**Gain** is the fastest peer's time over rgsn's. A number in brackets is that system's validation score.
 """
 
 Stored = dict[str, Any]
@@ -104,14 +103,14 @@ def format_gain(gain: float) -> str:
 def table(rows: list[Timing]) -> list[str]:
     """Returns the lines of a Markdown table, with a column for each system."""
     names = list(dict.fromkeys(row["system"] for row in rows))
-    compared, profiled = len(names) > 1, any("products" in row for row in rows)
-    lines = [["Work", *names] + ["Gain"] * compared + ["Products"] * profiled]
+    compared = len(names) > 1
+    lines = [["Work", *names] + ["Gain"] * compared]
     lines.append([":--"] + ["--:"] * (len(lines[0]) - 1))
     for work, systems in by_work(rows).items():
         cells = [format_cell(systems[name]) if name in systems else "" for name in names]
-        times, share = gain(systems), systems.get(OURS, {}).get("products")
+        times = gain(systems)
         cells += ["" if times is None else f"**{format_gain(times)}×**"] * compared
-        lines.append([work, *cells] + ["" if share is None else f"{share:.0%}"] * profiled)
+        lines.append([work, *cells])
     return [f"| {' | '.join(line)} |" for line in lines]
 
 

@@ -2,7 +2,6 @@
 
 import functools
 import itertools
-import re
 import time
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -22,7 +21,6 @@ from scripts.benchmark.peers.twin import Twin, stepper
 WARM_UP = {"cpu": 3, "cuda": 8}  # steps; a GPU's include compiling and capture
 READY_BATCHES = 8
 LONGEST = 10.0  # seconds, after which an epoch is cut short unless it is wanted whole
-PRODUCTS = re.compile(r"mm$|^Linear|gemm|nvjet")  # in a profile, on a CPU or a GPU
 
 
 def entries(work: str, job: Job, peers: list[str], device: torch.device) -> Iterator[Entry]:
@@ -78,23 +76,19 @@ def time_ours(work: str, job: Job, whole: bool, device: torch.device) -> Timings
 
 
 def profiled(work: Callable[[], object], device: torch.device) -> Timing:
-    """Returns the costliest operations' milliseconds, and the share of dense products."""
+    """Returns the costliest operations' milliseconds."""
     with profile(schedule=schedule(wait=0, warmup=1, active=1, repeat=1)) as events:
         work()
         events.step()
-        total = seconds(work, device)
+        seconds(work, device)
     if device.type == "cpu":
         spent = {e.key: e.self_cpu_time_total / 1e3 for e in events.key_averages()}
     else:
         kernels = (e for e in events.key_averages() if e.device_type.name == "CUDA")
         spent = {e.key[:80]: e.self_device_time_total / 1e3 for e in kernels}
     spent = {name: time for name, time in spent.items() if not name.startswith("ProfilerStep")}
-    products = sum(time for name, time in spent.items() if PRODUCTS.search(name))
     costliest = sorted(spent, key=lambda name: -spent[name])[:8]
-    return {
-        "products": products / total / 1e3,
-        "profile_ms": {name: round(spent[name], 2) for name in costliest},
-    }
+    return {"profile_ms": {name: round(spent[name], 2) for name in costliest}}
 
 
 def time_peer(works: list[str], job: Job, peer: str, device: torch.device) -> Timings:
