@@ -151,7 +151,7 @@ def test_each_twin_trains_on_about_as_many_edges(model, device):
     ours, *peers = run(entries, device)
     assert len(peers) == TWINS[model] or device.type == "cuda"
     assert [row["edges"] for row in peers] == pytest.approx([ours["edges"]] * len(peers), rel=0.2)
-    assert 0 < max(ours["profile_ms"].values())
+    assert max(ours["profile_ms"].values()) > 0
 
 
 def test_every_job_s_options_are_valid(monkeypatch):

@@ -22,7 +22,8 @@ INTRODUCTION = """\
 `make benchmark` and `make gpu-check` write this page from the measurements beside it.
 [Speed](../../docs/speed.md) has the main figures and the method.
 
-**Gain** is the fastest peer's time over rgsn's. A number in brackets is that system's validation score.
+**Gain** is the fastest peer's time over rgsn's.
+A number in brackets is that system's validation score.
 """
 
 Stored = dict[str, Any]
